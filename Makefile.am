@@ -1,0 +1,83 @@
+ACLOCAL_AMFLAGS = -I m4
+ARFLAGS = cr
+
+AM_CPPFLAGS = -I$(srcdir) -D_GNU_SOURCE $(JANSSON_CFLAGS) $(DAEMON_CFLAGS)
+AM_CFLAGS = -std=c11 -pthread $(OPENMP_CFLAGS) -fstack-protector-strong -Wall -Wextra -Wshadow \
+  -Wdouble-promotion -Wmissing-prototypes -Wvla -Wno-missing-field-initializers -Wno-format-truncation
+AM_LDFLAGS = -Wl,--as-needed
+AM_NVCCFLAGS = -std=c++20 -I$(srcdir) $(JANSSON_CFLAGS) $(CUDA_GENCODE)
+if WERROR
+AM_CFLAGS += -Werror
+AM_NVCCFLAGS += -Werror all-warnings
+endif
+
+bin_PROGRAMS = gpusolved gpusolve-worker
+noinst_LIBRARIES = libcommon.a libcompute.a
+
+# What both programs use.
+libcommon_a_SOURCES = \
+  src/base/arena.c src/base/arena.h src/base/array.c src/base/array.h src/base/clock.c src/base/clock.h \
+  src/base/error.c src/base/error.h src/base/file.c src/base/file.h src/base/json.c src/base/json.h \
+  src/base/lock.h src/base/log.c src/base/log.h src/base/names.c src/base/names.h src/base/number.c \
+  src/base/number.h src/base/protocol.c src/base/protocol.h src/base/text.c src/base/text.h \
+  src/formats/npy.c src/formats/npy.h src/formats/npy_write.c src/kinds/array_spec.c \
+  src/kinds/array_spec.h src/kinds/fields.c src/kinds/fields.h src/kinds/generator.c src/kinds/generator.h \
+  src/kinds/kind.c src/kinds/kind.h src/kinds/linear/fields.c src/kinds/linear/linear.h
+
+# Readers, solvers and back ends, which the daemon never links.
+libcompute_a_SOURCES = \
+  src/base/parallel.c src/base/parallel.h src/base/run.c src/base/run.h src/formats/contents.c \
+  src/formats/contents.h src/formats/dense.c src/formats/dense.h src/formats/gzip.c src/formats/lines.c \
+  src/formats/lines.h src/formats/mtx.c src/formats/npz.c src/formats/sparse.c src/formats/sparse.h \
+  src/formats/triplets.c src/formats/zip.c src/formats/zip.h src/linalg/operator.c src/linalg/operator.h \
+  src/linalg/pack.c src/linalg/pack.h src/linalg/pack_diagonals.c src/linalg/pack_slices.c \
+  src/linalg/solve.c src/linalg/solve.h kernels/backend.h kernels/body.h kernels/cg.h kernels/cpu.c \
+  kernels/cpu.h kernels/cpu_loop.c kernels/generate.h kernels/matrix.h kernels/method.h kernels/pack.h \
+  kernels/residual.h kernels/survey.h
+if HAVE_CUDA
+libcompute_a_SOURCES += \
+  kernels/cuda_device.cu kernels/cuda_kernels.cu kernels/cuda_library.cu kernels/cuda_loop.cu \
+  kernels/cuda.cuh kernels/cuda_graph.cuh kernels/cuda_phase.cuh kernels/cuda_resident.cuh
+endif
+
+gpusolved_SOURCES = \
+  src/daemon/device.h src/daemon/dispatch.c src/daemon/main.c src/daemon/process.c src/daemon/scheduler.c \
+  src/daemon/scheduler.h src/daemon/settings.c src/daemon/settings.h src/daemon/supervise.c \
+  src/daemon/watch.c api/access.c api/datasets.c api/exchange.h api/health.c api/job_view.c api/jobs.c \
+  api/jobs.h api/json_body.c api/json_body.h api/listen.c api/outputs.c api/reply.c api/routes.c \
+  api/server.c api/server.h api/submit.c db/datasets.c db/datasets.h db/db.c db/db.h db/files.c db/files.h \
+  db/jobs.c db/jobs.h db/queue.c db/queue.h db/schema.c db/schema.h db/spool.c db/spool.h db/sql.c \
+  db/sql.h src/formats/print.c src/formats/print.h
+gpusolved_LDADD = libcommon.a $(DAEMON_LIBS) $(JANSSON_LIBS) -lm
+
+COMPUTE_LIBS = libcompute.a libcommon.a $(ZIP_LIBS) $(JANSSON_LIBS) $(CUDA_LIBS) -lm
+gpusolve_worker_SOURCES = \
+  src/worker/attempt.c src/worker/budget.c src/worker/main.c src/worker/outputs.c src/worker/worker.h \
+  src/kinds/input.c src/kinds/input.h src/kinds/task.c src/kinds/task.h src/kinds/linear/run.c
+gpusolve_worker_LDADD = $(COMPUTE_LIBS)
+
+if HAVE_CMOCKA
+check_PROGRAMS = unit-tests
+TESTS = unit-tests
+endif
+unit_tests_SOURCES = \
+  tests/unit/main.c tests/unit/number.c tests/unit/protocol.c tests/unit/solver.c tests/unit/unit.h
+unit_tests_LDADD = $(COMPUTE_LIBS) $(CMOCKA_LIBS)
+
+# The peer that tests/bench times; `make cusparse-cg` builds it.
+EXTRA_PROGRAMS = cusparse-cg
+cusparse_cg_SOURCES = kernels/bench/cusparse_cg.cu
+cusparse_cg_LDADD = $(CUDA_LIBS) -lcublas -lm
+
+SUFFIXES = .cu
+.cu.o:
+	$(AM_V_GEN)$(NVCC) $(AM_NVCCFLAGS) $(NVCCFLAGS) -MMD -MP -MF $@.d -c -o $@ $<
+NVCC_DEPFILES = kernels/*.o.d kernels/bench/*.o.d
+-include $(NVCC_DEPFILES)
+CLEANFILES = $(NVCC_DEPFILES) $(EXTRA_PROGRAMS)
+
+dist_doc_DATA = README.md CHANGELOG.md LICENSE
+EXTRA_DIST = .clang-format .clang-tidy pyproject.toml docs examples scripts tests
+
+dist-hook:
+	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +

@@ -1,0 +1,73 @@
+/* One request and its reply. A handler sets a reply, or returns an error, which is sent as problem+json. */
+#pragma once
+
+#include <microhttpd.h>
+
+#include "api/server.h"
+#include "db/spool.h"
+
+enum { CAPTURES_MAX = 2, CAPTURE_TEXT_MAX = 160 };
+
+/* Every route's query parameters; each route's table names those that it takes. */
+struct query {
+    double wait;
+    int64_t limit, after;
+    choice status, kind;
+    bool partial;
+};
+
+struct exchange {
+    struct server *server;
+    struct MHD_Connection *connection;
+    const struct route *route;
+    const char *owner;
+    char captures[CAPTURES_MAX][CAPTURE_TEXT_MAX]; /* what stood for the route's {names} */
+    struct query query;
+    json_t *query_json; /* as given, and with defaults */
+
+    struct spool *body;
+    int64_t body_bytes;
+
+    struct error err;
+    enum status refusal; /* known before the body has ended */
+    char allowed[64];    /* methods, for a 405 */
+    unsigned http_status;
+    struct MHD_Response *response;
+};
+
+typedef enum status handler(struct exchange *x);
+
+struct route {
+    const char *method, *path;
+    handler *handle;
+    const struct field *query;
+    int64_t body_max; /* 0 if it takes no body */
+    bool is_open;     /* to anybody */
+};
+
+/* Sets the route, its captures and its query. */
+MUST_USE enum status route_find(struct exchange *x, const char *method, const char *path);
+
+/* Sets the owner, or refuses the request. */
+MUST_USE enum status access_check(struct exchange *x);
+bool address_is_loopback(const struct sockaddr *address);
+
+const char *exchange_header(const struct exchange *x, const char *name);
+bool exchange_client_has_left(const struct exchange *x);
+
+/* Each takes over the response or the reference that it is given; NULL counts as out of memory. */
+MUST_USE enum status reply_with(struct exchange *x, unsigned http_status, const char *type, struct MHD_Response *response);
+MUST_USE enum status reply_json(struct exchange *x, unsigned http_status, json_t *body);
+MUST_USE enum status reply_no_content(struct exchange *x);
+void reply_header(struct exchange *x, const char *name, const char *format, ...) PRINTF_LIKE(3);
+void reply_problem(struct exchange *x, enum status status);
+
+/* Rows were read with a limit one above the query's. Replies {member: [...], "next": cursor or null}. */
+MUST_USE enum status reply_page(struct exchange *x, const char *member, const json_t *rows,
+                                json_t *(*view)(const json_t *row, const void *context), const void *context);
+/* RFC 3339 from a row's microseconds, or null. */
+json_t *time_view(const json_t *row, const char *column);
+
+handler handle_health, handle_readiness;
+handler handle_submit, handle_job, handle_jobs, handle_job_cancel, handle_job_delete, handle_output;
+handler handle_upload, handle_dataset, handle_datasets, handle_dataset_delete;

@@ -1,0 +1,74 @@
+#include "api/exchange.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "src/base/clock.h"
+#include "src/base/json.h"
+#include "src/base/log.h"
+
+enum status reply_with(struct exchange *x, unsigned http_status, const char *type, struct MHD_Response *response) {
+    if (x->response) MHD_destroy_response(x->response);
+    x->response = response;
+    x->http_status = http_status;
+    if (!response) return fail_memory(&x->err);
+    if (type) MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
+    MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+    return OK;
+}
+
+static enum status reply_json_as(struct exchange *x, unsigned http_status, const char *type, json_t *body) {
+    char *text = json_dumps(body, JSON_ENCODE_ANY);
+    json_decref(body);
+    if (!text) return reply_with(x, http_status, type, NULL);
+    size_t length = strlen(text);
+    text[length] = '\n'; /* in place of the terminator, so that a shell's prompt starts on its own line */
+    struct MHD_Response *response = MHD_create_response_from_buffer(length + 1, text, MHD_RESPMEM_MUST_FREE);
+    if (!response) free(text);
+    return reply_with(x, http_status, type, response);
+}
+
+enum status reply_json(struct exchange *x, unsigned http_status, json_t *body) {
+    return reply_json_as(x, http_status, "application/json", body);
+}
+
+enum status reply_no_content(struct exchange *x) {
+    return reply_with(x, MHD_HTTP_NO_CONTENT, NULL, MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT));
+}
+
+void reply_header(struct exchange *x, const char *name, const char *format, ...) {
+    char value[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(value, sizeof value, format, arguments);
+    va_end(arguments);
+    MHD_add_response_header(x->response, name, value);
+}
+
+void reply_problem(struct exchange *x, enum status status) {
+    unsigned http_status = status_http(status);
+    if (status == ERR_INTERNAL || status == ERR_DISK_FULL) log_line("%s", x->err.detail);
+    json_t *problem = json_pack("{ss ss si}", "type", "about:blank", "title", MHD_get_reason_phrase_for(http_status), "status", (int)http_status);
+    json_object_update_new(problem, error_to_json(&x->err));
+    if (reply_json_as(x, http_status, "application/problem+json", problem) != OK) return;
+    if (status == ERR_METHOD) reply_header(x, MHD_HTTP_HEADER_ALLOW, "%s", x->allowed);
+    if (status == ERR_UNAUTHORIZED) reply_header(x, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
+}
+
+enum status reply_page(struct exchange *x, const char *member, const json_t *rows, json_t *(*view)(const json_t *row, const void *context),
+                       const void *context) {
+    size_t limit = (size_t)x->query.limit;
+    json_t *items = json_array();
+    for (size_t k = 0; k < json_array_size(rows) && k < limit; k++) json_array_append_new(items, view(json_array_get(rows, k), context));
+    json_t *next = json_array_size(rows) > limit ? json_sprintf("%lld", (long long)json_member_integer(json_array_get(rows, limit - 1), "seq")) : json_null();
+    return reply_json(x, MHD_HTTP_OK, json_pack("{so so}", member, items, "next", next));
+}
+
+json_t *time_view(const json_t *row, const char *column) {
+    if (!json_object_get(row, column)) return json_null();
+    char text[CLOCK_TEXT_MAX];
+    clock_format(json_member_integer(row, column), text);
+    return json_string(text);
+}

@@ -1,0 +1,93 @@
+/* Every route, and the query parameters that each takes. */
+#include "api/exchange.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "api/jobs.h"
+#include "src/kinds/kind.h"
+
+#define JSON_BODY_MAX (INT64_C(256) << 20)
+#define UPLOAD_MAX (INT64_C(256) << 30)
+
+#define WAIT_FIELD {FIELD(query, wait), .max = 1e6, .doc = "Hold the reply until the work ends, or for this many seconds."}
+#define PAGE_FIELDS \
+    {FIELD(query, limit), .min = 1, .max = 1000, .preset = "100", .doc = "The most items to return."}, \
+    {FIELD(query, after), .min = 1, .max = 0x1p62, .doc = "The `next` cursor of the page before."}
+
+static const struct field no_query[] = {{0}};
+static const struct field wait_query[] = {WAIT_FIELD, {0}};
+static const struct field page_query[] = {PAGE_FIELDS, {0}};
+static const struct field jobs_query[] = {{FIELD(query, status), .choices = job_statuses, .doc = "Only jobs with this status."},
+                                          {FIELD(query, kind), .choices = kind_names, .doc = "Only jobs of this kind."},
+                                          PAGE_FIELDS,
+                                          {0}};
+static const struct field output_query[] = {{FIELD(query, partial), .doc = "Give the newest values of a job that has not succeeded."}, {0}};
+
+static const struct route routes[] = {
+    {"GET", "/healthz", handle_health, no_query, .is_open = true},
+    {"GET", "/readyz", handle_readiness, no_query, .is_open = true},
+    {"POST", "/v1/jobs", handle_submit, wait_query, .body_max = JSON_BODY_MAX},
+    {"GET", "/v1/jobs", handle_jobs, jobs_query},
+    {"GET", "/v1/jobs/{id}", handle_job, wait_query},
+    {"DELETE", "/v1/jobs/{id}", handle_job_delete, no_query},
+    {"POST", "/v1/jobs/{id}/cancel", handle_job_cancel, no_query},
+    {"GET", "/v1/jobs/{id}/outputs/{file}", handle_output, output_query},
+    {"POST", "/v1/datasets", handle_upload, no_query, .body_max = UPLOAD_MAX},
+    {"GET", "/v1/datasets", handle_datasets, page_query},
+    {"GET", "/v1/datasets/{id}", handle_dataset, no_query},
+    {"DELETE", "/v1/datasets/{id}", handle_dataset_delete, no_query},
+};
+
+/* A {name} stands for one or more characters, up to a slash or to whatever follows it in the pattern. */
+static bool path_matches(const char *pattern, const char *path, char (*captures)[CAPTURE_TEXT_MAX]) {
+    while (*pattern) {
+        if (*pattern != '{') {
+            if (*pattern++ != *path++) return false;
+            continue;
+        }
+        pattern = strchr(pattern, '}') + 1;
+        size_t length = strcspn(path, (char[]){'/', *pattern, 0});
+        if (length == 0 || length >= CAPTURE_TEXT_MAX) return false;
+        *(char *)mempcpy(*captures++, path, length) = 0;
+        path += length;
+    }
+    return !*path;
+}
+
+static enum status parameter_add(struct exchange *x, const char *name, const char *value) {
+    const struct field *tables[] = {x->route->query, NULL}, *field;
+    TRY(fields_find(tables, "query parameter", name, &field, &x->err));
+    if (json_object_get(x->query_json, name)) return fail_field(&x->err, name, "is given twice");
+    /* A form's empty box, as in ?status=&limit=, asks for nothing; a bare ?partial is a yes. */
+    if (value ? !*value : field->type != FIELD_BOOLEAN) return OK;
+    return json_object_set_new(x->query_json, name, field_from_text(field, value ? value : "1")) ? fail_memory(&x->err) : OK;
+}
+
+static enum MHD_Result on_parameter(void *context, enum MHD_ValueKind kind, const char *name, const char *value) {
+    (void)kind;
+    return !*name || parameter_add(context, name, value) == OK ? MHD_YES : MHD_NO;
+}
+
+static enum status query_read(struct exchange *x) {
+    x->query = (struct query){.after = INT64_MAX, .status = -1, .kind = -1};
+    x->query_json = json_object();
+    MHD_get_connection_values(x->connection, MHD_GET_ARGUMENT_KIND, on_parameter, x);
+    TRY(x->err.status);
+    return fields_read(x->route->query, x->query_json, &x->query, x->query_json, &x->err);
+}
+
+enum status route_find(struct exchange *x, const char *method, const char *path) {
+    if (strcmp(method, "HEAD") == 0) method = "GET"; /* the library leaves the body out */
+    for (const struct route *route = routes; route < routes + COUNT_OF(routes); route++) {
+        if (!path_matches(route->path, path, x->captures)) continue;
+        if (strcmp(route->method, method) == 0) {
+            x->route = route;
+            return query_read(x);
+        }
+        size_t used = strlen(x->allowed);
+        if (!strstr(x->allowed, route->method)) snprintf(x->allowed + used, sizeof x->allowed - used, "%s%s", used ? ", " : "", route->method);
+    }
+    if (x->allowed[0]) return fail(&x->err, ERR_METHOD, "%.100s takes %s", path, x->allowed);
+    return fail(&x->err, ERR_NOT_FOUND, "there is no route %.100s; jobs are at /v1/jobs", path);
+}

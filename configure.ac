@@ -1,0 +1,33 @@
+AC_INIT([gpusolve], [0.1.0])
+AC_CONFIG_SRCDIR([src/daemon/main.c])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIR([m4])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-pax -Wall])
+AM_SILENT_RULES([yes])
+
+: "${CFLAGS=-O3 -g}"
+AC_PROG_CC
+AC_PROG_RANLIB
+AM_PROG_AR
+AC_OPENMP
+AS_IF([test -z "$OPENMP_CFLAGS"], [AC_MSG_ERROR([the C compiler must support OpenMP])])
+
+PKG_CHECK_MODULES([JANSSON], [jansson >= 2.13])
+PKG_CHECK_MODULES([DAEMON], [libmicrohttpd >= 0.9.71 sqlite3 >= 3.34 gnutls])
+PKG_CHECK_MODULES([ZIP], [minizip zlib])
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
+AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make compiler warnings errors])])
+AM_CONDITIONAL([WERROR], [test "$enable_werror" = yes])
+
+GPUSOLVE_CUDA
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
+
+AS_IF([test -n "$NVCC"],
+  [AC_MSG_NOTICE([building with CUDA, for compute capabilities $cuda_archs, plus PTX for newer GPUs])],
+  [AC_MSG_NOTICE([building for the CPU only: $why_no_cuda])])
+AS_IF([test "$have_cmocka" = no], [AC_MSG_NOTICE([cmocka was not found, so make check has no unit tests to run])])

@@ -1,0 +1,62 @@
+/* What kernel bodies are written in: the subset that C11 and CUDA C++ share.
+ *
+ * A body is the work at one index. It writes only that index's outputs and reads nobody else's.
+ *   map:  void NAME_at(const struct NAME_args *k, int64_t i)
+ *   fold: void NAME_at(const struct NAME_args *k, int64_t i, struct tally *t)
+ * Each subject's header ends in a list of its maps and folds, from which both back ends make launchers. */
+#pragma once
+
+#include <math.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __CUDACC__
+#define BODY static __device__ __forceinline__
+#define UNROLL _Pragma("unroll")
+/* For data that is read once a pass, so that it does not push the vectors out of the cache. */
+#define LOAD_ONCE(address) __ldcs(address)
+#else
+#define BODY static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 8")
+#define LOAD_ONCE(address) (*(address))
+#endif
+
+typedef double real;
+
+enum { TALLY_SUMS = 4, TALLY_MAXIMA = 6 };
+
+/* What a fold gathers. It starts at zero, so maxima are of magnitudes. Back ends combine tallies in a
+ * fixed order: the same input on the same device gives the same bits. */
+struct tally {
+    double sum[TALLY_SUMS], max[TALLY_MAXIMA];
+    uint64_t bits;
+};
+
+/* A NaN is dropped here; it shows in sums. */
+BODY double larger(double a, double b) {
+    return b > a ? b : a;
+}
+
+BODY void tally_max(struct tally *t, int which, double value) {
+    t->max[which] = larger(t->max[which], value);
+}
+
+BODY void tally_merge(struct tally *t, const struct tally *other) {
+    UNROLL
+    for (int k = 0; k < TALLY_SUMS; k++) t->sum[k] += other->sum[k];
+    UNROLL
+    for (int k = 0; k < TALLY_MAXIMA; k++) tally_max(t, k, other->max[k]);
+    t->bits |= other->bits;
+}
+
+/* Uses a maximum to find the first index at which something holds. */
+#define TALLY_INDEX_END 0x1p52
+BODY void tally_first(struct tally *t, int which, int64_t i) {
+    tally_max(t, which, TALLY_INDEX_END - (double)i);
+}
+
+/* That index, or -1. */
+static inline int64_t tally_found(const struct tally *t, int which) {
+    return t->max[which] > 0 ? (int64_t)(TALLY_INDEX_END - t->max[which]) : -1;
+}

@@ -1,0 +1,149 @@
+/* The CPU back end: memory, maps, folds and primitives. Every call finishes before it returns. */
+#include "kernels/cpu.h"
+
+#include <malloc.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "src/base/parallel.h"
+
+enum { GRAIN = 8192, FOLD_PIECES_MAX = 256 };
+
+struct launch {
+    const void *args;
+    int64_t grain;
+    struct tally *pieces;
+};
+
+/* The pieces depend on the count alone, so the sums do not depend on the number of threads. */
+static enum status fold(void (*piece)(void *, int64_t, int64_t), const void *args, int64_t count,
+                        struct tally *tally) {
+    struct tally pieces[FOLD_PIECES_MAX];
+    struct launch launch = {args, MAX(GRAIN, howmany(count, FOLD_PIECES_MAX)), pieces};
+    parallel_for(count, launch.grain, piece, &launch);
+    *tally = (struct tally){0};
+    for (int64_t k = 0; k < howmany(count, launch.grain); k++) tally_merge(tally, &pieces[k]);
+    return OK;
+}
+
+/* Pieces copy their arguments, so that the compiler knows that no store changes them. */
+#define CPU_MAP(name) \
+    static void name##_piece(void *context, int64_t begin, int64_t end) { \
+        const struct name##_args args = *(const struct name##_args *)((struct launch *)context)->args; \
+        for (int64_t i = begin; i < end; i++) name##_at(&args, i); \
+    } \
+    static void name##_on_cpu(struct stream *stream, const struct name##_args *args, int64_t count) { \
+        (void)stream; \
+        parallel_for(count, GRAIN, name##_piece, &(struct launch){.args = args}); \
+    }
+#define CPU_FOLD(name) \
+    static void name##_piece(void *context, int64_t begin, int64_t end) { \
+        const struct launch *launch = context; \
+        const struct name##_args args = *(const struct name##_args *)launch->args; \
+        struct tally tally = {0}; \
+        for (int64_t i = begin; i < end; i++) name##_at(&args, i, &tally); \
+        launch->pieces[begin / launch->grain] = tally; \
+    } \
+    static enum status name##_on_cpu(struct stream *stream, const struct name##_args *args, int64_t count, \
+                                     struct tally *tally) { \
+        (void)stream; \
+        return fold(name##_piece, args, count, tally); \
+    }
+KERNELS(CPU_MAP, CPU_FOLD)
+
+#define CPU_SLOT(name) .name = name##_on_cpu,
+static const struct kernels cpu_kernels = {KERNELS(CPU_SLOT, CPU_SLOT)};
+
+static enum status cpu_open(int index, struct device_facts *facts, struct error *err) {
+    (void)index, (void)err;
+    *facts = (struct device_facts){.memory_bytes = host_memory_bytes() / 2, .siblings = 1};
+    snprintf(facts->model, sizeof facts->model, "%d CPU cores", parallel_threads());
+    return OK;
+}
+
+static void cpu_trim(void) {
+    malloc_trim(0);
+}
+
+static enum status cpu_stream_open(struct stream **stream, struct error *err) {
+    *stream = calloc(1, sizeof **stream);
+    return *stream ? OK : fail_memory(err);
+}
+
+static void cpu_stream_close(struct stream *stream) {
+    free(stream);
+}
+
+static void cpu_stream_begin(struct stream *stream, struct error *err) {
+    stream->err = err;
+}
+
+static enum status cpu_wait(struct stream *stream) {
+    (void)stream;
+    return OK;
+}
+
+static void cpu_upload(struct stream *stream, void *device, const void *host, int64_t bytes) {
+    (void)stream;
+    parallel_copy(device, host, bytes);
+}
+
+static enum status cpu_download(struct stream *stream, void *host, const void *device, int64_t bytes) {
+    cpu_upload(stream, host, device, bytes);
+    return OK;
+}
+
+static enum status cpu_scan(struct stream *stream, struct arena *scratch, int64_t *lengths, int64_t count) {
+    (void)stream, (void)scratch;
+    int64_t total = 0;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t length = lengths[i];
+        lengths[i] = total;
+        total += length;
+    }
+    lengths[count] = total;
+    return OK;
+}
+
+/* Least-significant-digit radix sort. After an even number of passes the pairs are back where they began. */
+static enum status cpu_sort(struct stream *stream, struct arena *scratch, uint32_t *keys, int32_t *values,
+                            int64_t count) {
+    enum { DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS };
+    uint32_t *key[2] = {keys};
+    int32_t *value[2] = {values};
+    TRY(ALLOC(scratch, key[1], count));
+    TRY(ALLOC(scratch, value[1], count));
+    for (int shift = 0, from = 0; shift < 32; shift += DIGIT_BITS, from = !from) {
+        int64_t next[DIGITS + 1] = {0};
+        for (int64_t i = 0; i < count; i++) next[(key[from][i] >> shift) % DIGITS]++;
+        TRY(cpu_scan(stream, scratch, next, DIGITS));
+        for (int64_t i = 0; i < count; i++) {
+            int64_t to = next[(key[from][i] >> shift) % DIGITS]++;
+            key[!from][to] = key[from][i];
+            value[!from][to] = value[from][i];
+        }
+    }
+    return OK;
+}
+
+static void cpu_loop_close(struct stream *stream, struct loop *loop) {
+    (void)stream, (void)loop;
+}
+
+#define CPU_METHOD_SLOT(name) .name##_advance = name##_advance_on_cpu,
+const struct backend cpu_backend = {.open = cpu_open,
+                                    .trim = cpu_trim,
+                                    .stream_open = cpu_stream_open,
+                                    .stream_close = cpu_stream_close,
+                                    .stream_begin = cpu_stream_begin,
+                                    .wait = cpu_wait,
+                                    .take = host_take,
+                                    .give = host_give,
+                                    .upload = cpu_upload,
+                                    .download = cpu_download,
+                                    .scan = cpu_scan,
+                                    .sort = cpu_sort,
+                                    .kernels = &cpu_kernels,
+                                    .loop_close = cpu_loop_close,
+                                    METHODS(CPU_METHOD_SLOT)};

@@ -1,0 +1,98 @@
+/* What the files of the CUDA back end share. */
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <iostream> /* CUDA's headers use it, and it must come before our `fail` macro */
+
+extern "C" {
+#include "kernels/backend.h"
+}
+
+constexpr int WARP = 32;
+constexpr unsigned ALL_LANES = 0xffffffff;
+constexpr int BLOCKS_MAX = 2048; /* of a kernel that sums */
+constexpr int STATE_BYTES_MAX = 256;
+
+/* Pinned host memory that kernels write directly, so that a result costs a launch and no copy. */
+struct mailbox {
+    struct tally tally;
+    alignas(16) char state[STATE_BYTES_MAX];
+    double history[LOOP_STEPS_MAX];
+};
+
+/* Device memory in which the blocks of one kernel meet. */
+struct meeting {
+    unsigned arrived; /* 0 between kernels */
+    alignas(16) char state[STATE_BYTES_MAX];
+    double history[LOOP_STEPS_MAX];
+    union {
+        struct tally tallies[BLOCKS_MAX];
+        double terms[2][TERMS_MAX][BLOCKS_MAX];
+    };
+};
+
+struct staging {
+    char *bytes;
+    cudaEvent_t idle;
+};
+
+struct stream {
+    cudaStream_t cuda;
+    cudaDeviceProp device;
+    struct mailbox *mailbox;
+    struct meeting *meeting;
+    struct staging staging[2];
+    int next_staging;
+    struct cusparseContext *cusparse; /* made on first use */
+    struct error *err;
+    enum status failure; /* the first since stream_begin */
+};
+
+/* Records the first failure. Returns whether the stream is still good. */
+bool cuda_check(struct stream *stream, cudaError_t result);
+enum status cuda_wait(struct stream *stream);
+#define CUDA_TRY(stream, call) \
+    do { \
+        if (!cuda_check(stream, call)) return (stream)->failure; \
+    } while (0)
+
+extern const struct kernels cuda_kernels;
+enum status cuda_scan(struct stream *stream, struct arena *scratch, int64_t *lengths, int64_t count);
+enum status cuda_sort(struct stream *stream, struct arena *scratch, uint32_t *keys, int32_t *values, int64_t count);
+
+#define CUDA_METHOD(name) \
+    enum status name##_advance_on_cuda(struct stream *stream, struct loop *loop, const struct name##_vectors *vectors, \
+                                       struct name##_state *state);
+METHODS(CUDA_METHOD)
+void cuda_loop_close(struct stream *stream, struct loop *loop);
+
+/* y = A x through cuSPARSE, for a CSR matrix of fewer than 2^31 entries. `apply` may be captured in a graph. */
+struct library_product {
+    struct cusparseSpMatDescr *a;
+    struct cusparseDnVecDescr *x, *y;
+    void *buffer;
+};
+enum status library_product_open(struct stream *stream, struct loop *loop, real *x, real *y, struct library_product *product);
+void library_product_apply(struct stream *stream, const struct library_product *product, real *x, real *y);
+void library_product_close(struct library_product *product);
+void library_close(struct stream *stream);
+
+__host__ __device__ constexpr int64_t pieces_of(int64_t count, int64_t piece) {
+    return (count + piece - 1) / piece;
+}
+
+/* Whether this block is the last of its kernel to get here. That block sees what thread 0 of each other
+ * block wrote before. */
+static __device__ __forceinline__ bool block_is_last(struct meeting *meeting) {
+    bool last = false;
+    if (threadIdx.x == 0) {
+        __threadfence();
+        last = atomicInc(&meeting->arrived, gridDim.x - 1) == gridDim.x - 1;
+        __threadfence();
+    }
+    return __syncthreads_or(last);
+}

@@ -1,0 +1,168 @@
+/* The CUDA back end's table, with its streams, memory and transfers. */
+#include "kernels/cuda.cuh"
+
+#include <cstdio>
+#include <cstdlib>
+
+extern "C" {
+#include "src/base/parallel.h"
+}
+
+namespace {
+
+/* Pageable copies run at a sixth of the speed of pinned ones, so large ones are staged: while the link
+ * moves one buffer, the host's cores fill the other. */
+constexpr int64_t STAGING_BYTES = 8 << 20, STAGED_UPLOAD_MIN = 64 << 10;
+
+/* A worker process serves one device. */
+int device_index;
+cudaDeviceProp device_properties;
+
+enum status describe(cudaError_t result, struct error *err) {
+    if (result == cudaSuccess) return OK;
+    if (result == cudaErrorMemoryAllocation) return fail(err, ERR_MEMORY, "the GPU is out of memory");
+    return fail(err, ERR_DEVICE, "%s (CUDA error %d)", cudaGetErrorString(result), result);
+}
+
+__global__ void probe() {}
+
+enum status open_device(int index, struct device_facts *facts, struct error *err) {
+    /* Streams share 8 hardware queues by default, where one job's kernels would wait behind another's. */
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
+    TRY(describe(cudaGetDeviceCount(&facts->siblings), err));
+    if (index >= facts->siblings) return fail(err, ERR_DEVICE, "this machine has %d GPUs", facts->siblings);
+    device_index = index;
+    TRY(describe(cudaSetDevice(index), err));
+    TRY(describe(cudaSetDeviceFlags(cudaDeviceScheduleYield), err));
+    TRY(describe(cudaGetDeviceProperties(&device_properties, index), err));
+    snprintf(facts->model, sizeof facts->model, "%s", device_properties.name);
+    probe<<<1, 1>>>();
+    TRY(describe(cudaGetLastError(), err));
+    TRY(describe(cudaDeviceSynchronize(), err));
+
+    cudaMemPool_t pool;
+    uint64_t keep_everything = UINT64_MAX;
+    TRY(describe(cudaDeviceGetDefaultMemPool(&pool, index), err));
+    TRY(describe(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep_everything), err));
+    size_t free_bytes, total_bytes;
+    TRY(describe(cudaMemGetInfo(&free_bytes, &total_bytes), err));
+    facts->memory_bytes = static_cast<int64_t>(free_bytes / 20 * 19); /* the rest is for code, graphs and rounding */
+    return OK;
+}
+
+void trim() {
+    cudaMemPool_t pool;
+    if (cudaSetDevice(device_index) == cudaSuccess && cudaDeviceGetDefaultMemPool(&pool, device_index) == cudaSuccess)
+        cudaMemPoolTrimTo(pool, 0);
+}
+
+void stream_begin(struct stream *stream, struct error *err) {
+    stream->err = err;
+    stream->failure = OK;
+    cuda_check(stream, cudaSetDevice(device_index));
+}
+
+enum status stream_open(struct stream **opened, struct error *err) {
+    struct stream *stream = *opened = static_cast<struct stream *>(calloc(1, sizeof **opened));
+    if (!stream) return fail_memory(err);
+    stream_begin(stream, err);
+    stream->device = device_properties;
+    CUDA_TRY(stream, cudaStreamCreateWithFlags(&stream->cuda, cudaStreamNonBlocking));
+    CUDA_TRY(stream, cudaMallocHost(&stream->mailbox, sizeof *stream->mailbox));
+    CUDA_TRY(stream, cudaMalloc(&stream->meeting, sizeof *stream->meeting));
+    CUDA_TRY(stream, cudaMemsetAsync(stream->meeting, 0, sizeof *stream->meeting, stream->cuda));
+    for (struct staging &staging : stream->staging) {
+        CUDA_TRY(stream, cudaMallocHost(&staging.bytes, STAGING_BYTES));
+        CUDA_TRY(stream, cudaEventCreateWithFlags(&staging.idle, cudaEventDisableTiming));
+    }
+    return cuda_wait(stream);
+}
+
+void stream_close(struct stream *stream) {
+    if (!stream) return;
+    library_close(stream);
+    for (struct staging &staging : stream->staging) {
+        if (staging.idle) cudaEventDestroy(staging.idle);
+        cudaFreeHost(staging.bytes);
+    }
+    cudaFree(stream->meeting);
+    cudaFreeHost(stream->mailbox);
+    if (stream->cuda) cudaStreamDestroy(stream->cuda);
+    free(stream);
+}
+
+void *take(void *source, size_t bytes) {
+    struct stream *stream = static_cast<struct stream *>(source);
+    void *memory;
+    return cuda_check(stream, cudaMallocAsync(&memory, bytes, stream->cuda)) ? memory : nullptr;
+}
+
+void give(void *source, void *memory) {
+    struct stream *stream = static_cast<struct stream *>(source);
+    cuda_check(stream, cudaFreeAsync(memory, stream->cuda));
+}
+
+void upload(struct stream *stream, void *device, const void *host, int64_t bytes) {
+    if (bytes < STAGED_UPLOAD_MIN) {
+        cuda_check(stream, cudaMemcpyAsync(device, host, bytes, cudaMemcpyHostToDevice, stream->cuda));
+        return;
+    }
+    for (int64_t done = 0; done < bytes; done += STAGING_BYTES) {
+        const struct staging &staging = stream->staging[stream->next_staging ^= 1];
+        int64_t piece = std::min(STAGING_BYTES, bytes - done);
+        if (!cuda_check(stream, cudaEventSynchronize(staging.idle))) return;
+        parallel_copy(staging.bytes, static_cast<const char *>(host) + done, piece);
+        cuda_check(stream, cudaMemcpyAsync(static_cast<char *>(device) + done, staging.bytes, piece,
+                                           cudaMemcpyHostToDevice, stream->cuda));
+        cuda_check(stream, cudaEventRecord(staging.idle, stream->cuda));
+    }
+}
+
+enum status download(struct stream *stream, void *host, const void *device, int64_t bytes) {
+    int64_t pieces = pieces_of(bytes, STAGING_BYTES);
+    auto size_of = [=](int64_t k) { return std::min(STAGING_BYTES, bytes - k * STAGING_BYTES); };
+    for (int64_t k = 0; k <= pieces; k++) {
+        const struct staging &filling = stream->staging[k % 2], &draining = stream->staging[(k + 1) % 2];
+        if (k < pieces) {
+            CUDA_TRY(stream, cudaMemcpyAsync(filling.bytes, static_cast<const char *>(device) + k * STAGING_BYTES,
+                                             size_of(k), cudaMemcpyDeviceToHost, stream->cuda));
+            CUDA_TRY(stream, cudaEventRecord(filling.idle, stream->cuda));
+        }
+        if (k > 0) {
+            CUDA_TRY(stream, cudaEventSynchronize(draining.idle));
+            parallel_copy(static_cast<char *>(host) + (k - 1) * STAGING_BYTES, draining.bytes, size_of(k - 1));
+        }
+    }
+    return stream->failure;
+}
+
+} // namespace
+
+bool cuda_check(struct stream *stream, cudaError_t result) {
+    if (result != cudaSuccess) {
+        cudaGetLastError(); /* or the thread's next launch would report it again */
+        if (stream->failure != ERR_DEVICE) stream->failure = describe(result, stream->err);
+    }
+    return stream->failure == OK;
+}
+
+enum status cuda_wait(struct stream *stream) {
+    cuda_check(stream, cudaStreamSynchronize(stream->cuda));
+    return stream->failure;
+}
+
+#define CUDA_METHOD_SLOT(name) .name##_advance = name##_advance_on_cuda,
+const struct backend cuda_backend = {.open = open_device,
+                                     .trim = trim,
+                                     .stream_open = stream_open,
+                                     .stream_close = stream_close,
+                                     .stream_begin = stream_begin,
+                                     .wait = cuda_wait,
+                                     .take = take,
+                                     .give = give,
+                                     .upload = upload,
+                                     .download = download,
+                                     .scan = cuda_scan,
+                                     .sort = cuda_sort,
+                                     .kernels = &cuda_kernels,
+                                     METHODS(CUDA_METHOD_SLOT).loop_close = cuda_loop_close};

@@ -1,0 +1,42 @@
+/* Memory that is released in bulk. A pool says where the bytes come from and how many may be out at
+ * once; an arena owns some of them. Each is used by one thread at a time. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "src/base/error.h"
+
+struct pool {
+    const char *name; /* "host" or the device's name, for messages */
+    void *(*take)(void *source, size_t bytes); /* NULL when there is no memory */
+    void (*give)(void *source, void *memory);
+    void *source;
+    int64_t used, peak, limit;
+    struct error *err; /* where a failed allocation is described */
+};
+
+struct arena {
+    struct pool *pool;
+    struct arena_block *blocks;
+};
+
+/* A pool of ordinary memory. */
+struct pool pool_of_host(int64_t limit, struct error *err);
+void *host_take(void *source, size_t bytes);
+void host_give(void *source, void *memory);
+int64_t host_memory_bytes(void);
+
+/* Uninitialised room for `count` items, aligned for any of them. */
+MUST_USE enum status arena_alloc(struct arena *arena, int64_t count, size_t item_bytes, void **memory);
+#define ALLOC(arena, pointer, count) arena_alloc(arena, count, sizeof *(pointer), (void **)&(pointer))
+
+/* Maps a file read-only, without counting it against the pool. */
+MUST_USE enum status arena_map_file(struct arena *arena, const char *path, const char **bytes, int64_t *size);
+
+/* Releases one allocation early. Memory that the arena does not own is left alone. */
+void arena_free(struct arena *arena, const void *memory);
+void arena_release(struct arena *arena);
+
+/* A second arena on the same pool, released at the end of the scope. */
+#define SCRATCH(name, parent) SCOPED(arena_release) struct arena name = {.pool = (parent)->pool}

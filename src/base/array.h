@@ -1,0 +1,70 @@
+/* A view of a dense array in host memory, in whatever form its file had. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "src/base/error.h"
+
+/* Enumerator, NumPy's name, NumPy's kind letter, bytes. float128 is the platform's long double. */
+#define DTYPES(X) \
+    X(DTYPE_FLOAT64, "float64", 'f', 8) \
+    X(DTYPE_FLOAT32, "float32", 'f', 4) \
+    X(DTYPE_FLOAT16, "float16", 'f', 2) \
+    X(DTYPE_FLOAT128, "float128", 'f', 16) \
+    X(DTYPE_INT64, "int64", 'i', 8) \
+    X(DTYPE_INT32, "int32", 'i', 4) \
+    X(DTYPE_INT16, "int16", 'i', 2) \
+    X(DTYPE_INT8, "int8", 'i', 1) \
+    X(DTYPE_UINT64, "uint64", 'u', 8) \
+    X(DTYPE_UINT32, "uint32", 'u', 4) \
+    X(DTYPE_UINT16, "uint16", 'u', 2) \
+    X(DTYPE_UINT8, "uint8", 'u', 1) \
+    X(DTYPE_BOOL, "bool", 'b', 1)
+
+#define DTYPE_ENUMERATOR(name, text, kind, bytes) name,
+enum dtype { DTYPES(DTYPE_ENUMERATOR) DTYPE_COUNT };
+
+extern const char *const dtype_names[DTYPE_COUNT + 1];
+char dtype_kind(enum dtype dtype);
+int dtype_bytes(enum dtype dtype);
+
+/* Members of a zip archive start at any byte, and are read where they lie. */
+typedef double loose_float64 __attribute__((aligned(1)));
+typedef int64_t loose_int64 __attribute__((aligned(1)));
+typedef int32_t loose_int32 __attribute__((aligned(1)));
+
+enum { RANK_MAX = 8, SHAPE_TEXT_MAX = 24 * RANK_MAX };
+
+struct array {
+    enum dtype dtype;
+    int rank; /* 0 for a single number */
+    int64_t shape[RANK_MAX];
+    const void *data;  /* not owned, and not always aligned */
+    bool swapped;      /* the other byte order */
+    bool column_major; /* the first axis runs fastest */
+};
+
+static inline struct array array_vector(enum dtype dtype, const void *data, int64_t length) {
+    return (struct array){.dtype = dtype, .rank = 1, .shape = {length}, .data = data};
+}
+
+/* Both give INT64_MAX where the product overflows. */
+int64_t array_count(const struct array *array);
+int64_t array_bytes(const struct array *array);
+
+/* Whether at most one axis is longer than 1: a list, a row or a column. */
+bool array_is_vector(const struct array *array);
+
+/* The element at a row-major position. */
+double array_get(const struct array *array, int64_t position);
+
+/* "(2, 3)", as Python writes it. Returns `text`. */
+const char *array_shape_text(const struct array *array, char text[SHAPE_TEXT_MAX]);
+
+/* "[1][2]" for a row-major position. Returns `text`. */
+const char *array_position_text(const struct array *array, int64_t position, char text[SHAPE_TEXT_MAX]);
+
+json_t *array_shape_to_json(const struct array *array);
+/* Takes a list of whole numbers, or one. */
+MUST_USE enum status array_shape_from_json(struct array *array, const json_t *shape, struct error *err);

@@ -1,0 +1,66 @@
+/* What the scheduler's files share. One mutex guards all of it. Each device has two threads: the dispatcher, which
+ * alone writes to the link, and the supervisor, which alone reads it and which replaces the worker when it dies. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "src/base/protocol.h"
+#include "src/daemon/scheduler.h"
+
+struct attempt {
+    LIST_ENTRY(attempt) link;
+    struct device *device;
+    int64_t seq, started_at;
+    struct id job, id;
+    json_t *progress;
+    bool runs_alone;
+    bool ended; /* it holds no slot, but keeps its job from starting again until the outcome is committed */
+    bool must_cancel;
+    struct frame outcome;
+};
+
+struct device {
+    struct scheduler *scheduler;
+    int index; /* -1 for the CPU */
+    char name[32], model[256];
+    int64_t memory_bytes, free_bytes;
+    int siblings;
+
+    pid_t pid;
+    int link;
+    bool ready;
+    bool sending; /* the dispatcher is using the link without the mutex */
+    pthread_cond_t wake;
+    bool has_threads;
+    pthread_t dispatcher, supervisor;
+};
+
+enum { DEVICES_MAX = 64 };
+
+struct scheduler {
+    struct db *db;
+    const struct settings *settings;
+    const char *worker_program;
+
+    pthread_mutex_t mutex;
+    pthread_cond_t settled; /* an attempt is gone, a send is over, or we are stopping */
+    bool stopping;
+    LIST_HEAD(, attempt) attempts;
+    LIST_HEAD(, watch) watches;
+    int device_count;
+    struct device devices[DEVICES_MAX];
+};
+
+/* Starts the worker and waits for its greeting. Not under the mutex. */
+MUST_USE enum status worker_start(struct device *device, struct error *err);
+/* Closes the link and waits for the process. Returns its wait status. */
+int worker_reap(struct device *device);
+
+void *dispatcher_run(void *device);
+void *supervisor_run(void *device);
+
+/* These are called under the mutex. */
+void devices_wake(struct scheduler *scheduler);
+void watches_tell(struct scheduler *scheduler, const char *topic, bool ended);
+int device_running(const struct device *device);
+void attempt_drop(struct attempt *attempt);

@@ -1,0 +1,118 @@
+/* Picks the next job for a device, and sends orders and cancels to its worker. */
+#include "src/daemon/device.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "db/queue.h"
+#include "src/base/clock.h"
+#include "src/base/json.h"
+#include "src/base/lock.h"
+#include "src/base/log.h"
+
+#define RETRY_SECONDS 1.0
+
+struct pick {
+    const struct device *device;
+    int64_t allowance; /* the most memory that the job may take */
+    json_t *job;
+};
+
+static bool is_attempted(const struct scheduler *scheduler, int64_t seq) {
+    const struct attempt *attempt;
+    LIST_FOREACH(attempt, &scheduler->attempts, link)
+        if (attempt->seq == seq) return true;
+    return false;
+}
+
+/* Jobs may pass one that waits for memory, but only if they are so small that all the slots full of them would
+ * still leave it room. So it starts once the jobs ahead of it end, and short jobs never queue behind it. */
+static bool consider(void *context, json_t *job) {
+    struct pick *pick = context;
+    const struct device *device = pick->device;
+    if (is_attempted(device->scheduler, json_member_integer(job, "seq"))) return true;
+    int64_t needs = json_member_integer(job, "needs_bytes"), memory = device->memory_bytes;
+    bool can_ever_fit = needs <= memory; /* if not, the worker says so */
+    if (can_ever_fit && (needs > device->free_bytes || needs > pick->allowance)) {
+        if (pick->allowance == memory) pick->allowance = MAX((memory - needs) / device->scheduler->settings->slots, memory / 1000);
+        return true;
+    }
+    if (!json_member_integer(job, "runs_alone") || device_running(device) == 0) pick->job = json_incref(job);
+    return false;
+}
+
+static bool has_room(const struct device *device) {
+    const struct attempt *attempt;
+    LIST_FOREACH(attempt, &device->scheduler->attempts, link)
+        if (attempt->device == device && attempt->runs_alone && !attempt->ended) return false;
+    return device_running(device) < device->scheduler->settings->slots;
+}
+
+/* Gives up the mutex for as long as the database and the link take. With a `seq`, loads that job into the frame first. */
+static enum status send_unlocked(struct device *device, struct frame *frame, int64_t seq, int64_t allowance, struct error *err) {
+    struct scheduler *scheduler = device->scheduler;
+    device->sending = true;
+    pthread_mutex_unlock(&scheduler->mutex);
+    enum status status = seq ? queue_load(scheduler->db, seq, frame, err) : OK;
+    if (status == OK && seq && json_object_set_new(frame->body, "memory_allowance", json_integer(allowance))) status = fail_memory(err);
+    if (status == OK) status = frame_send(device->link, frame, err);
+    frame_release(frame);
+    pthread_mutex_lock(&scheduler->mutex);
+    device->sending = false;
+    pthread_cond_broadcast(&scheduler->settled);
+    return status;
+}
+
+static enum status cancel_next(struct device *device, bool *acted, struct error *err) {
+    struct attempt *attempt;
+    LIST_FOREACH(attempt, &device->scheduler->attempts, link) {
+        if (attempt->device != device || !attempt->must_cancel) continue;
+        attempt->must_cancel = false;
+        *acted = true;
+        return send_unlocked(device, &(struct frame){.type = FRAME_CANCEL, .job = attempt->job, .attempt = attempt->id}, 0, 0, err);
+    }
+    return OK;
+}
+
+/* The queue is read under the mutex. So a job that is cancelled meanwhile is either not seen here, or is an attempt by
+ * the time scheduler_withdraw looks. */
+static enum status start_next(struct device *device, bool *acted, struct error *err) {
+    struct scheduler *scheduler = device->scheduler;
+    if (device_running(device) == 0) device->free_bytes = device->memory_bytes;
+    struct pick pick = {.device = device, .allowance = device->memory_bytes};
+    enum status status = queue_scan(scheduler->db, consider, &pick, err);
+    json_auto_t *job = pick.job;
+    if (status != OK || !job) return status;
+    struct attempt *attempt = calloc(1, sizeof *attempt);
+    if (!attempt) return fail_memory(err);
+    *attempt = (struct attempt){.device = device,
+                                .seq = json_member_integer(job, "seq"),
+                                .started_at = clock_wall_us(),
+                                .id = id_new(),
+                                .runs_alone = json_member_integer(job, "runs_alone")};
+    snprintf(attempt->job.text, sizeof attempt->job.text, "%s", json_member_text(job, "id"));
+    LIST_INSERT_HEAD(&scheduler->attempts, attempt, link);
+    device->free_bytes = MAX(0, device->free_bytes - json_member_integer(job, "needs_bytes"));
+    watches_tell(scheduler, attempt->job.text, false);
+    *acted = true;
+    status = send_unlocked(device, &(struct frame){.type = FRAME_RUN, .job = attempt->job, .attempt = attempt->id}, attempt->seq, pick.allowance, err);
+    if (status != OK) attempt_drop(attempt);
+    return status == ERR_NOT_FOUND ? OK : status;
+}
+
+void *dispatcher_run(void *argument) {
+    struct device *device = argument;
+    struct scheduler *scheduler = device->scheduler;
+    LOCKED(&scheduler->mutex);
+    while (!scheduler->stopping) {
+        struct error err;
+        bool acted = false;
+        enum status status = device->ready ? cancel_next(device, &acted, &err) : OK;
+        if (!acted && device->ready && has_room(device)) status = start_next(device, &acted, &err);
+        if (status != OK && status != ERR_UNAVAILABLE) log_line("%s: %s", device->name, err.detail);
+        if (scheduler->stopping) break;
+        if (status != OK) clock_wait_until(&device->wake, &scheduler->mutex, clock_now() + RETRY_SECONDS);
+        else if (!acted) pthread_cond_wait(&device->wake, &scheduler->mutex);
+    }
+    return NULL;
+}

@@ -1,0 +1,86 @@
+/* Starting and reaping a worker process. */
+#include "src/daemon/device.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "src/base/file.h"
+#include "src/base/json.h"
+#include "src/base/lock.h"
+
+enum { GREETING_MS = 120000, EXIT_POLLS = 600, EXIT_POLL_US = 5000 };
+
+static enum status process_spawn(struct device *device, struct error *err) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return fail_errno(err, "cannot make a link to a worker");
+    SCOPED(file_close) int theirs = ends[1];
+    LOCKED(&device->scheduler->mutex);
+    device->link = ends[0];
+    char *program = (char *)device->scheduler->worker_program;
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, theirs, STDIN_FILENO);
+    int failure = posix_spawn(&device->pid, program, &actions, NULL, (char *[]){program, NULL}, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    errno = failure;
+    return failure ? fail_errno(err, "cannot start %s", program) : OK;
+}
+
+static enum status greetings_exchange(struct device *device, struct error *err) {
+    const struct settings *settings = device->scheduler->settings;
+    SCOPED(frame_release) struct frame hello = {.type = FRAME_HELLO};
+    hello.body = json_pack("{ss ss si sI sI sI sf sf}", "device", device->name, "backend", device->index < 0 ? "cpu" : "cuda", "index",
+                           device->index, "slots", (json_int_t)settings->slots, "device_memory",
+                           (json_int_t)settings->device_memory_mib << 20, "host_memory", (json_int_t)settings->host_memory_mib << 20,
+                           "checkpoint_s", settings->checkpoint_s, "idle_s", settings->idle_s);
+    SCOPED(frame_release) struct frame answer = {0};
+    enum status status = frame_send(device->link, &hello, err);
+    if (status == OK && poll(&(struct pollfd){.fd = device->link, .events = POLLIN}, 1, GREETING_MS) == 0)
+        return fail(err, ERR_DEVICE, "the worker did not start within %d seconds", GREETING_MS / 1000);
+    if (status == OK) status = frame_receive(device->link, &answer, err);
+    if (status == ERR_UNAVAILABLE) return fail(err, ERR_DEVICE, "the worker exited while starting");
+    TRY(status);
+    const char *refusal = json_member_text(json_object_get(answer.body, "error"), "detail");
+    if (refusal) return fail(err, ERR_DEVICE, "%s", refusal);
+
+    LOCKED(&device->scheduler->mutex);
+    snprintf(device->model, sizeof device->model, "%s", json_member_text(answer.body, "model"));
+    device->memory_bytes = json_member_integer(answer.body, "memory_bytes");
+    device->siblings = (int)json_member_integer(answer.body, "siblings");
+    device->ready = true;
+    pthread_cond_signal(&device->wake);
+    return OK;
+}
+
+enum status worker_start(struct device *device, struct error *err) {
+    enum status status = process_spawn(device, err);
+    if (status == OK) status = greetings_exchange(device, err);
+    if (status != OK) worker_reap(device);
+    return status;
+}
+
+static void link_close(struct device *device) {
+    struct scheduler *scheduler = device->scheduler;
+    LOCKED(&scheduler->mutex);
+    device->ready = false;
+    shutdown(device->link, SHUT_RDWR);
+    while (device->sending) pthread_cond_wait(&scheduler->settled, &scheduler->mutex);
+    file_close(&device->link);
+}
+
+int worker_reap(struct device *device) {
+    link_close(device);
+    int status = 0;
+    for (int polls = 0; device->pid > 0 && waitpid(device->pid, &status, WNOHANG) == 0; polls++) {
+        if (polls == EXIT_POLLS) kill(device->pid, SIGKILL);
+        usleep(EXIT_POLL_US);
+    }
+    device->pid = 0;
+    return status;
+}

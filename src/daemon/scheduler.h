@@ -1,0 +1,47 @@
+/* Keeps a worker process alive for each device, and feeds it from the queue in the database. What it holds in
+ * memory is only what would be untrue after a crash: who runs now, and how far they are. Thread-safe. */
+#pragma once
+
+#include <pthread.h>
+#include <sys/queue.h>
+
+#include "db/db.h"
+#include "src/daemon/settings.h"
+
+struct scheduler;
+
+/* Returns once every device is ready. Call scheduler_close whatever the result. */
+MUST_USE enum status scheduler_open(struct db *db, const struct settings *settings, const char *worker_program,
+                                    struct scheduler **scheduler, struct error *err);
+/* Ends the workers, leaving their jobs queued, and releases everybody who waits. */
+void scheduler_stop(struct scheduler *scheduler);
+void scheduler_close(struct scheduler *scheduler);
+
+/* After jobs have been added to the queue. */
+void scheduler_wake(struct scheduler *scheduler);
+
+/* After a job has been cancelled or deleted: stops its attempt, and waits a moment for its partial outputs. */
+void scheduler_withdraw(struct scheduler *scheduler, const char *job);
+
+/* Each running job's id → its "device", "started_at" and "progress". Ask before reading the database: a job that
+ * ends in between then shows as finished, not as queued. */
+json_t *scheduler_running(struct scheduler *scheduler);
+
+/* A list with each device's "name", "model", "ready", "memory_bytes", "slots" and "running". */
+json_t *scheduler_devices(struct scheduler *scheduler);
+
+/* To wait without missing anything: begin the watch, then read the state, then await. */
+struct watch {
+    const char *topic; /* a job's id */
+    bool follows_progress; /* otherwise only the end is news */
+    struct scheduler *scheduler;
+    LIST_ENTRY(watch) link;
+    pthread_cond_t wake;
+    bool has_news;
+};
+
+enum watch_result { WATCH_NEWS, WATCH_QUIET, WATCH_STOPPING };
+
+void watch_begin(struct scheduler *scheduler, struct watch *watch);
+enum watch_result watch_await(struct watch *watch, double deadline);
+void watch_end(struct watch *watch);

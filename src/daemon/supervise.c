@@ -1,0 +1,137 @@
+/* Reads what a worker sends, commits it, and replaces the worker when it dies. */
+#include "src/daemon/device.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/wait.h>
+
+#include "db/queue.h"
+#include "src/base/clock.h"
+#include "src/base/file.h"
+#include "src/base/json.h"
+#include "src/base/lock.h"
+#include "src/base/log.h"
+
+#define RESTART_SECONDS_MIN 0.1
+#define RESTART_SECONDS_MAX 30.0
+#define COMMIT_RETRY_SECONDS 1.0
+
+/* Returns false if the daemon is stopping. */
+static bool pause_for(struct scheduler *scheduler, double seconds) {
+    LOCKED(&scheduler->mutex);
+    double until = clock_now() + seconds;
+    while (!scheduler->stopping && clock_wait_until(&scheduler->settled, &scheduler->mutex, until)) {}
+    return !scheduler->stopping;
+}
+
+static void attempt_finish(struct attempt *attempt) {
+    char directory[FILE_PATH_MAX];
+    snprintf(directory, sizeof directory, SCRATCH_DIRECTORY "/%s", attempt->id.text);
+    path_remove(directory);
+    LOCKED(&attempt->device->scheduler->mutex);
+    attempt_drop(attempt);
+}
+
+static enum status attempt_commit(const struct attempt *attempt, const struct frame *frame, struct error *err) {
+    struct db *db = attempt->device->scheduler->db;
+    if (frame->type == FRAME_DEFERRED) return queue_note_need(db, attempt->seq, json_member_integer(frame->body, "needs_bytes"), err);
+    json_auto_t *complete = json_object_get(frame->body, "error") ? NULL : json_pack("{sf}", "fraction", 1.0);
+    struct attempt_record record = {attempt->seq, attempt->started_at, attempt->device->name, complete ? complete : attempt->progress};
+    return queue_commit(db, &record, frame, err);
+}
+
+/* On a thread of its own, so that the ends of many jobs share one sync. If the commit fails, the job is still queued
+ * and runs again. */
+static void *outcome_commit(void *argument) {
+    struct attempt *attempt = argument;
+    struct error err;
+    if (attempt_commit(attempt, &attempt->outcome, &err) != OK) {
+        log_line("job %s will run again: %s", attempt->job.text, err.detail);
+        pause_for(attempt->device->scheduler, COMMIT_RETRY_SECONDS);
+    }
+    attempt_finish(attempt);
+    return NULL;
+}
+
+/* Notes what the frame says about its attempt, and returns that. A frame for no running attempt is stale. */
+static struct attempt *frame_note(struct device *device, const struct frame *frame) {
+    struct scheduler *scheduler = device->scheduler;
+    LOCKED(&scheduler->mutex);
+    struct attempt *attempt;
+    LIST_FOREACH(attempt, &scheduler->attempts, link)
+        if (attempt->device == device && !attempt->ended && strcmp(attempt->id.text, frame->attempt.text) == 0) break;
+    if (!attempt) return NULL;
+    if (frame->type == FRAME_PROGRESS) {
+        json_decref(attempt->progress);
+        attempt->progress = json_deep_copy(frame->body);
+        watches_tell(scheduler, attempt->job.text, false);
+    } else if (frame->type == FRAME_END || frame->type == FRAME_DEFERRED) {
+        attempt->ended = true;
+        device->free_bytes = json_member_integer(frame->body, "free_bytes");
+        pthread_cond_signal(&device->wake);
+    }
+    return attempt;
+}
+
+static enum status link_read(struct device *device, struct error *err) {
+    for (;;) {
+        SCOPED(frame_release) struct frame frame;
+        TRY(frame_receive(device->link, &frame, err));
+        struct attempt *attempt = frame_note(device, &frame);
+        if (attempt && frame.type == FRAME_CHECKPOINT && attempt_commit(attempt, &frame, err) != OK)
+            log_line("job %s: no checkpoint: %s", attempt->job.text, err->detail);
+        if (!attempt || (frame.type != FRAME_END && frame.type != FRAME_DEFERRED)) continue;
+        attempt->outcome = frame;
+        frame = (struct frame){0};
+        pthread_t thread;
+        if (pthread_create(&thread, NULL, outcome_commit, attempt) == 0) pthread_detach(thread);
+        else outcome_commit(attempt);
+    }
+}
+
+/* Marks one of the device's running attempts as ended, and returns it. */
+static struct attempt *casualty_take(struct device *device, int *among, bool *stopping) {
+    LOCKED(&device->scheduler->mutex);
+    *among = MAX(*among, device_running(device));
+    *stopping = device->scheduler->stopping;
+    struct attempt *attempt;
+    LIST_FOREACH(attempt, &device->scheduler->attempts, link)
+        if (attempt->device == device && !attempt->ended) break;
+    if (attempt) attempt->ended = true;
+    return attempt;
+}
+
+/* Only a job that ran alone can be blamed. A crash then counts for half of STRIKES_MAX. SIGKILL counts for little: it
+ * may be the kernel's answer to the job's appetite, but it may as well be an administrator. */
+static void death_settle(struct device *device, int wait_status) {
+    char cause[96];
+    if (WIFSIGNALED(wait_status)) snprintf(cause, sizeof cause, "was ended by signal %d (%s)", WTERMSIG(wait_status), sigdescr_np(WTERMSIG(wait_status)));
+    else snprintf(cause, sizeof cause, "exited with status %d", WEXITSTATUS(wait_status));
+    struct error err;
+    error_set(&err, ERR_CRASHED, "", "the worker %s each time that it ran this job alone; the daemon's log may say why", cause);
+    json_auto_t *error = error_to_json(&err);
+    int strikes = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL ? 1 : STRIKES_MAX / 2, among = 0;
+    bool stopping;
+    for (struct attempt *attempt; (attempt = casualty_take(device, &among, &stopping)); attempt_finish(attempt))
+        if (!stopping && queue_note_crash(device->scheduler->db, attempt->seq, among == 1 ? strikes : 0, error, &err) != OK)
+            log_line("job %s: %s", attempt->job.text, err.detail);
+    if (!stopping || wait_status != 0) log_line("%s: the worker %s", device->name, cause);
+}
+
+void *supervisor_run(void *argument) {
+    struct device *device = argument;
+    for (;;) {
+        struct error err;
+        if (link_read(device, &err) != ERR_UNAVAILABLE) log_line("%s: %s", device->name, err.detail);
+        death_settle(device, worker_reap(device));
+        double delay = RESTART_SECONDS_MIN;
+        for (;; delay = MIN(2 * delay, RESTART_SECONDS_MAX)) {
+            if (!pause_for(device->scheduler, delay)) return NULL;
+            if (worker_start(device, &err) == OK) break;
+            log_line("%s: %s", device->name, err.detail);
+        }
+        log_line("%s: started a new worker", device->name);
+    }
+}

@@ -1,0 +1,34 @@
+/* What a data file holds, and the readers of each format. A reader's result points into the file's bytes
+ * or into `arena`, and is checked only as far as reading needs: see sparse.h and dense.h for the rest. */
+#pragma once
+
+#include "src/base/run.h"
+#include "src/base/text.h"
+
+enum sparse_form { SPARSE_COO, SPARSE_CSR, SPARSE_CSC };
+
+/* Indices count from 0, in any order, and repeated entries add up. */
+struct sparse {
+    enum sparse_form form;
+    int64_t rows, columns;
+    struct array major, minor; /* SciPy's row and col, or indptr and indices */
+    struct array values;       /* one number stands for all */
+    int mirror;                /* COO: 1 or -1 if each entry off the diagonal also stands for its mirror image */
+};
+
+struct contents {
+    bool is_sparse;
+    struct array dense;
+    struct sparse sparse;
+};
+
+/* Tells the format from the bytes, after unzipping them if they are gzipped. */
+MUST_USE enum status contents_read(struct run *run, struct arena *arena, struct span file, struct contents *contents);
+
+/* Replaces gzipped bytes by what they hold, and leaves others alone. */
+MUST_USE enum status gzip_undo(struct run *run, struct arena *arena, struct span *file);
+
+MUST_USE enum status npz_read(struct run *run, struct arena *arena, struct span file, struct contents *contents);
+
+bool mtx_recognise(struct span text);
+MUST_USE enum status mtx_read(struct run *run, struct arena *arena, struct span text, struct contents *contents);

@@ -1,0 +1,25 @@
+/* Turns a request's array fields into arrays. Errors name the field; memory is the run's host arena. */
+#pragma once
+
+#include "src/formats/contents.h"
+#include "src/kinds/generator.h"
+#include "src/kinds/task.h"
+
+/* One number gives an array of rank 0. */
+MUST_USE enum status input_dense(struct task *task, const json_t *spec, const char *path, struct array *array);
+
+/* An output of this job's last checkpoint. Leaves array->data NULL if there is none. */
+MUST_USE enum status input_checkpoint(struct task *task, const char *output, struct array *array);
+
+/* A matrix whose size is known, and which has not been built yet. */
+struct matrix_input {
+    const char *path;
+    int64_t rows, columns, entries; /* entries: at most this many */
+    struct contents contents;
+    struct generator generator; /* used if it has rows */
+};
+
+MUST_USE enum status input_matrix(struct task *task, const json_t *spec, const char *path, struct matrix_input *matrix);
+
+/* Checks every entry, and builds the matrix in `device`. */
+MUST_USE enum status input_matrix_load(struct task *task, const struct matrix_input *matrix, struct arena *device, struct csr *csr);

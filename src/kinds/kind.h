@@ -1,0 +1,41 @@
+/* Job kinds, and requests read by them. A kind is a folder that defines NAME_kind, which both programs link,
+ * and NAME_runner (task.h), which only the worker links. */
+#pragma once
+
+#include "src/kinds/fields.h"
+
+#define KINDS(X) X(linear)
+
+struct kind {
+    const char *name, *doc;
+    const struct field *fields;
+    size_t params_size;
+    /* Rules that span fields. */
+    enum status (*check)(const void *params, struct error *err);
+};
+
+#define KIND_ENUMERATOR(name) KIND_##name,
+enum { KINDS(KIND_ENUMERATOR) KIND_COUNT };
+extern const struct kind *const kinds[KIND_COUNT];
+extern const char *const kind_names[KIND_COUNT + 1];
+
+/* What every request may say. */
+struct common_params {
+    choice kind;
+    const char *name;
+    int64_t priority;
+    double timeout_s;
+};
+extern const struct field common_fields[];
+
+/* Points into the JSON that it was read from. */
+struct request {
+    struct common_params common;
+    const struct kind *kind;
+    void *params;     /* the kind's own struct */
+    json_t *defaults; /* the fields that were filled in */
+};
+
+/* Call request_release whatever the result. */
+MUST_USE enum status request_read(json_t *json, struct request *request, struct error *err);
+void request_release(struct request *request);

@@ -1,0 +1,38 @@
+/* A job as its kind sees it inside the worker. */
+#pragma once
+
+#include "src/base/protocol.h"
+#include "src/base/run.h"
+
+enum { OUTPUTS_MAX = 16 };
+
+struct task {
+    struct run run;
+    const struct frame *order; /* the FRAME_RUN */
+    const json_t *request;     /* as given, without defaults */
+    json_t *result;
+
+    int output_count;
+    struct output {
+        const char *name;
+        struct array array; /* row-major, on the host */
+    } outputs[OUTPUTS_MAX];
+
+    /* Tells clients how far the job is, at most a few times a second. Takes the reference. */
+    void (*report)(struct task *task, json_t *progress);
+    /* Once this is true, set the outputs so far and call `checkpoint`, which saves and clears them.
+     * A later attempt can read them back. */
+    bool (*checkpoint_is_due)(const struct task *task);
+    void (*checkpoint)(struct task *task);
+};
+
+/* Adds or replaces an output. The memory must last as long as the run's host arena. */
+void task_output(struct task *task, const char *name, struct array array);
+
+struct runner {
+    size_t state_size; /* zeroed, and passed to both calls */
+    /* Reads the inputs on the host, and says how much device memory `run` will take at most. */
+    enum status (*plan)(struct task *task, const void *params, void *state, double *device_bytes);
+    /* Outputs that are set when it fails are kept as partial. */
+    enum status (*run)(struct task *task, const void *params, void *state);
+};

@@ -1,0 +1,88 @@
+/* Finds out whether a matrix lies on a few diagonals, as grid stencils do. The longest row proposes the
+ * diagonals, a pass checks every row against them, and a row that does not fit proposes more. */
+#include "src/linalg/pack.h"
+
+#include <stdlib.h>
+
+static int by_offset(const void *a, const void *b) {
+    int32_t left = ((const struct diagonal *)a)->offset, right = ((const struct diagonal *)b)->offset;
+    return (left > right) - (left < right);
+}
+
+static const struct diagonal *diagonal_at(const struct diagonals *known, int32_t offset) {
+    return bsearch(&(struct diagonal){.offset = offset}, known->diagonal, (size_t)known->count,
+                   sizeof *known->diagonal, by_offset);
+}
+
+/* Adds the diagonals that one row touches. Leaves *fits false if they become too many. */
+static enum status learn_row(struct run *run, const struct csr *a, int64_t row, struct diagonals *known, bool *fits) {
+    *fits = false;
+    int64_t bounds[2];
+    TRY(DOWNLOAD(run, bounds, a->row_start + row, 2));
+    int64_t length = bounds[1] - bounds[0];
+    if (length > DIAGONALS_MAX) return OK;
+    int32_t column[DIAGONALS_MAX];
+    real value[DIAGONALS_MAX];
+    TRY(DOWNLOAD(run, column, a->column + bounds[0], length));
+    TRY(DOWNLOAD(run, value, a->value + bounds[0], length));
+    for (int k = 0; k < length; k++) {
+        int32_t offset = (int32_t)(column[k] - row);
+        if (diagonal_at(known, offset)) continue;
+        if (known->count == DIAGONALS_MAX) return OK;
+        known->diagonal[known->count++] = (struct diagonal){.constant = value[k], .offset = offset};
+        qsort(known->diagonal, (size_t)known->count, sizeof *known->diagonal, by_offset);
+    }
+    *fits = true;
+    return OK;
+}
+
+/* The diagonal above the main one whose values serve diagonal d too, or NULL. */
+static const struct diagonal *mirror_of(const struct packing *packing, const struct diagonals *known, uint64_t varying,
+                                        int d) {
+    int32_t offset = known->diagonal[d].offset;
+    const struct diagonal *mirror = packing->symmetric && offset < 0 ? diagonal_at(known, -offset) : NULL;
+    return mirror && varying >> (mirror - known->diagonal) & 1 ? mirror : NULL;
+}
+
+static enum status store_values(struct run *run, struct arena *arena, const struct packing *packing, uint64_t varying,
+                                struct diagonals *known) {
+    const struct csr *a = &packing->a;
+    struct diagonals_fill_args fill = {*a, known->count, known->present, {NULL}, packing->scale};
+    for (int d = known->count - 1; d >= 0; d--) {
+        struct diagonal *diagonal = &known->diagonal[d];
+        diagonal->constant *= packing->scale;
+        if (!(varying >> d & 1)) continue;
+        const struct diagonal *mirror = mirror_of(packing, known, varying, d);
+        if (!mirror) TRY(ALLOC(arena, fill.values[d], a->rows));
+        diagonal->values = mirror ? mirror->values + diagonal->offset : fill.values[d];
+    }
+    for (int d = known->count; d < DIAGONALS_MAX; d++) known->diagonal[d] = (struct diagonal){.offset = INT32_MIN};
+    if (varying) run->backend->kernels->diagonals_fill(run->stream, &fill, a->rows);
+    return OK;
+}
+
+enum status pack_diagonals(struct run *run, struct arena *arena, const struct packing *packing, struct matrix *packed) {
+    const struct csr *a = &packing->a;
+    if (packing->longest_length > DIAGONALS_MAX || packing->scattered_entries > a->entries / 4) return OK;
+    struct diagonals_match_args match = {.a = *a};
+    TRY(ALLOC(arena, match.present, a->rows * (DIAGONALS_MAX / GROUP_DIAGONALS)));
+    struct tally found = {0};
+    bool fits = true;
+    for (int64_t row = packing->longest_row; fits && row >= 0; row = tally_found(&found, 0)) {
+        TRY(learn_row(run, a, row, &match.known, &fits));
+        if (fits) TRY(run->backend->kernels->diagonals_match(run->stream, &match, a->rows, &found));
+    }
+
+    /* Every diagonal costs a load of x in every row, and every array 8 bytes, against 12 an entry in slices. */
+    int64_t arrays = 0;
+    for (int d = 0; fits && d < match.known.count; d++)
+        arrays += found.bits >> d & 1 && !mirror_of(packing, &match.known, found.bits, d);
+    if (!fits || match.known.count * a->rows > 3 * a->entries || 8 * arrays * a->rows > 12 * a->entries) {
+        arena_free(arena, match.present);
+        return OK;
+    }
+    packed->layout = LAYOUT_DIAGONALS;
+    packed->diagonals = match.known;
+    packed->diagonals.present = match.present;
+    return store_values(run, arena, packing, found.bits, &packed->diagonals);
+}

@@ -1,0 +1,126 @@
+/* One attempt at one job: plan, reserve, run, store. */
+#include "src/worker/worker.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "src/base/clock.h"
+#include "src/base/json.h"
+#include "src/base/log.h"
+#include "src/base/parallel.h"
+#include "src/kinds/kind.h"
+
+#define REPORT_SECONDS 0.1
+
+#define RUNNER_DECLARATION(name) extern const struct runner name##_runner;
+KINDS(RUNNER_DECLARATION)
+#define RUNNER_ADDRESS(name) &name##_runner,
+static const struct runner *const runners[KIND_COUNT] = {KINDS(RUNNER_ADDRESS)};
+
+static struct frame frame_for(const struct slot *slot, enum frame_type type, json_t *body) {
+    return (struct frame){.type = type, .job = slot->order.job, .attempt = slot->order.attempt, .body = body};
+}
+
+static void report(struct task *task, json_t *progress) {
+    struct slot *slot = (struct slot *)task;
+    SCOPED(frame_release) struct frame frame = frame_for(slot, FRAME_PROGRESS, progress);
+    if (clock_now() - slot->reported < REPORT_SECONDS) return;
+    slot->reported = clock_now();
+    worker_send(slot->worker, &frame);
+}
+
+static bool checkpoint_is_due(const struct task *task) {
+    const struct slot *slot = (const struct slot *)task;
+    return clock_now() - slot->checkpointed >= slot->worker->checkpoint_s;
+}
+
+/* A checkpoint that cannot be stored only costs time after a crash, so the job goes on without it. */
+static void checkpoint(struct task *task) {
+    struct slot *slot = (struct slot *)task;
+    SCOPED(frame_release) struct frame frame = frame_for(slot, FRAME_CHECKPOINT, json_object());
+    if (outputs_save(slot, &frame) == OK) worker_send(slot->worker, &frame);
+    else log_line("job %s: no checkpoint: %s", slot->order.job.text, task->run.err->detail);
+    task->output_count = 0;
+    slot->checkpointed = clock_now();
+}
+
+static enum status plan_and_run(struct slot *slot, double *device_bytes) {
+    struct task *task = &slot->task;
+    struct run *run = &task->run;
+    json_t *json = json_object_get(slot->order.body, "request");
+    SCOPED(request_release) struct request request;
+    TRY(request_read(json, &request, run->err));
+    task->request = json;
+    run->timeout_s = request.common.timeout_s;
+
+    const struct runner *runner = runners[request.common.kind];
+    void *state;
+    TRY(arena_alloc(run->host, 1, runner->state_size, &state));
+    memset(state, 0, runner->state_size);
+    TRY(runner->plan(task, request.params, state, device_bytes));
+    TRY(budget_reserve(slot, *device_bytes, json_member_integer(slot->order.body, "memory_allowance")));
+    run->device->pool->limit = slot->reserved;
+    return runner->run(task, request.params, state);
+}
+
+static json_t *timing_of(struct run *run) {
+    run_enter(run, STAGE_STORE);
+    json_t *timing = json_object();
+    for (int stage = 0; stage < STAGE_COUNT; stage++) {
+        char key[32];
+        snprintf(key, sizeof key, "%s_s", stage_names[stage]);
+        json_object_set_new(timing, key, json_real(run->stage_seconds[stage]));
+    }
+    return timing;
+}
+
+static void task_begin(struct slot *slot, struct error *err, struct arena *host, struct arena *device) {
+    struct task *task = &slot->task;
+    struct run *run = &task->run;
+    task->order = &slot->order;
+    task->report = report;
+    task->checkpoint_is_due = checkpoint_is_due;
+    task->checkpoint = checkpoint;
+    run->err = err;
+    run->host = host;
+    run->device = device;
+    run->backend = slot->worker->backend;
+    run->stream = slot->stream;
+    run->started = run->stage_started = slot->reported = slot->checkpointed = clock_now();
+    run->backend->stream_begin(run->stream, err);
+}
+
+void attempt_run(struct slot *slot, struct frame *end) {
+    struct worker *worker = slot->worker;
+    struct run *run = &slot->task.run;
+    struct error err = {0};
+    struct pool host_pool = pool_of_host(worker->host_memory, &err);
+    struct pool device_pool = {worker->device, worker->backend->take, worker->backend->give, slot->stream, .err = &err};
+    SCOPED(arena_release) struct arena host = {.pool = &host_pool};
+    struct arena device = {.pool = &device_pool};
+    task_begin(slot, &err, &host, &device);
+
+    parallel_count_job(1);
+    double device_bytes = 0;
+    enum status status = plan_and_run(slot, &device_bytes);
+    parallel_count_job(-1);
+    arena_release(&device);
+    /* A fault poisons the process. The daemon starts another, and finds out which job was to blame. */
+    if (status == ERR_DEVICE || worker->backend->wait(slot->stream) == ERR_DEVICE) {
+        log_line("%s: job %s: %s", worker->device, slot->order.job.text, err.detail);
+        _exit(1);
+    }
+    budget_release(slot);
+    if (status == ERR_DEFERRED) {
+        *end = frame_for(slot, FRAME_DEFERRED, json_pack("{sI}", "needs_bytes", (json_int_t)device_bytes));
+        return;
+    }
+
+    run_enter(run, STAGE_STORE);
+    *end = frame_for(slot, FRAME_END, json_pack("{so*}", "error", status == OK ? NULL : error_to_json(&err)));
+    if (outputs_save(slot, end) != OK && status == OK) json_object_set_new(end->body, "error", error_to_json(&err));
+    json_object_set_new(slot->task.result, "peak_device_bytes", json_integer(device_pool.peak));
+    json_object_set_new(end->body, "result", slot->task.result);
+    json_object_set_new(end->body, "timing", timing_of(run));
+}

@@ -1,0 +1,172 @@
+/* gpusolve-worker: started by gpusolved in the data directory, with the link as its standard input. */
+#include "src/worker/worker.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "config.h"
+#include "src/base/clock.h"
+#include "src/base/json.h"
+#include "src/base/lock.h"
+#include "src/base/log.h"
+
+enum { IDLE_POLL_MS = 250, EXIT_SECONDS = 2 };
+
+void worker_send(struct worker *worker, struct frame *frame) {
+    LOCKED(&worker->sending);
+    /* Read under the lock, so that the newest figure is also the last to arrive. */
+    if (frame->type == FRAME_END || frame->type == FRAME_DEFERRED)
+        json_object_set_new(frame->body, "free_bytes", json_integer(budget_free_bytes(worker)));
+    struct error err;
+    if (frame_send(worker->link, frame, &err) != OK && err.status != ERR_UNAVAILABLE) {
+        log_line("%s: %s", worker->device, err.detail);
+        _exit(1); /* the daemon would wait for this frame for ever */
+    }
+    frame_release(frame);
+}
+
+static bool slot_await_order(struct slot *slot) {
+    LOCKED(&slot->worker->mutex);
+    while (!slot->busy && !slot->worker->stopping) pthread_cond_wait(&slot->wake, &slot->worker->mutex);
+    return slot->busy;
+}
+
+/* Returns false if the link has dropped: the job was then stopped by us, and its answer must not count. */
+static bool slot_free(struct slot *slot) {
+    LOCKED(&slot->worker->mutex);
+    frame_release(&slot->order);
+    slot->busy = false;
+    slot->worker->idle_since = clock_now();
+    return !slot->worker->stopping;
+}
+
+static void *slot_serve(void *argument) {
+    struct slot *slot = argument;
+    while (slot_await_order(slot)) {
+        SCOPED(frame_release) struct frame end;
+        attempt_run(slot, &end);
+        if (slot_free(slot)) worker_send(slot->worker, &end); /* in this order: the next job may follow at once */
+    }
+    return NULL;
+}
+
+/* The lowest free slot takes a job, so that light loads stay on warm threads. */
+static enum status frame_obey(struct worker *worker, struct frame *frame, struct error *err) {
+    LOCKED(&worker->mutex);
+    for (struct slot *slot = worker->slots; slot < worker->slots + worker->slot_count; slot++) {
+        if (frame->type == FRAME_CANCEL && slot->busy && strcmp(slot->order.attempt.text, frame->attempt.text) == 0)
+            slot->task.run.cancelled = true;
+        if (frame->type != FRAME_RUN || slot->busy) continue;
+        memset(&slot->task, 0, sizeof slot->task);
+        slot->order = *frame;
+        *frame = (struct frame){0};
+        slot->busy = true;
+        pthread_cond_signal(&slot->wake);
+        return OK;
+    }
+    return frame->type == FRAME_CANCEL ? OK : fail(err, ERR_INTERNAL, "the daemon sent a frame that no slot can take");
+}
+
+static void idle_release(struct worker *worker) {
+    LOCKED(&worker->mutex);
+    if (worker->reserved > 0 || clock_now() - worker->idle_since < worker->idle_s) return;
+    worker->backend->trim();
+    worker->idle_since = INFINITY;
+}
+
+static enum status link_serve(struct worker *worker, struct error *err) {
+    for (;;) {
+        while (poll(&(struct pollfd){.fd = worker->link, .events = POLLIN}, 1, IDLE_POLL_MS) <= 0) idle_release(worker);
+        SCOPED(frame_release) struct frame frame;
+        TRY(frame_receive(worker->link, &frame, err));
+        TRY(frame_obey(worker, &frame, err));
+    }
+}
+
+static enum status backend_find(const char *name, const struct backend **backend, struct error *err) {
+    *backend = &cpu_backend;
+    if (name && strcmp(name, "cpu") == 0) return OK;
+#ifdef HAVE_CUDA
+    (void)err;
+    *backend = &cuda_backend;
+    return OK;
+#else
+    return fail(err, ERR_DEVICE, "this build has no CUDA support; install the CUDA Toolkit and run configure again");
+#endif
+}
+
+static enum status worker_open(struct worker *worker, const json_t *hello, struct device_facts *facts, struct error *err) {
+    TRY(backend_find(json_member_text(hello, "backend"), &worker->backend, err));
+    snprintf(worker->device, sizeof worker->device, "%s", json_member_text(hello, "device"));
+    TRY(worker->backend->open((int)json_member_integer(hello, "index"), facts, err));
+    int64_t cap = json_member_integer(hello, "device_memory");
+    worker->memory = cap ? MIN(cap, facts->memory_bytes) : facts->memory_bytes;
+    worker->host_memory = json_member_integer(hello, "host_memory");
+    worker->checkpoint_s = json_number_value(json_object_get(hello, "checkpoint_s"));
+    worker->idle_s = json_number_value(json_object_get(hello, "idle_s"));
+
+    int64_t slots = json_member_integer(hello, "slots");
+    worker->slots = calloc((size_t)slots, sizeof *worker->slots);
+    if (!worker->slots) return fail_memory(err);
+    for (struct slot *slot = worker->slots; worker->slot_count < slots; slot++, worker->slot_count++) {
+        slot->worker = worker;
+        pthread_cond_init(&slot->wake, NULL);
+        TRY(worker->backend->stream_open(&slot->stream, err));
+        if (pthread_create(&slot->thread, NULL, slot_serve, slot)) return fail(err, ERR_INTERNAL, "cannot start a thread");
+    }
+    return OK;
+}
+
+static void worker_close(struct worker *worker) {
+    alarm(EXIT_SECONDS); /* in case a job does not stop */
+    pthread_mutex_lock(&worker->mutex);
+    worker->stopping = true;
+    for (int k = 0; k < worker->slot_count; k++) {
+        worker->slots[k].task.run.cancelled = true;
+        pthread_cond_signal(&worker->slots[k].wake);
+    }
+    pthread_mutex_unlock(&worker->mutex);
+    for (int k = 0; k < worker->slot_count; k++) {
+        pthread_join(worker->slots[k].thread, NULL);
+        worker->backend->stream_close(worker->slots[k].stream);
+    }
+    free(worker->slots);
+}
+
+static enum status greet(struct worker *worker, struct error *err) {
+    SCOPED(frame_release) struct frame hello;
+    TRY(frame_receive(worker->link, &hello, err));
+    struct device_facts facts = {0};
+    bool opened = worker_open(worker, hello.body, &facts, err) == OK;
+    struct frame answer = {.type = FRAME_HELLO};
+    answer.body = opened ? json_pack("{ss sI si}", "model", facts.model, "memory_bytes", (json_int_t)worker->memory, "siblings", facts.siblings)
+                         : json_pack("{so}", "error", error_to_json(err));
+    worker_send(worker, &answer);
+    return opened ? OK : fail(err, ERR_UNAVAILABLE, "the daemon has been told");
+}
+
+int main(void) {
+    struct stat link;
+    if (fstat(STDIN_FILENO, &link) != 0 || !S_ISSOCK(link.st_mode)) {
+        log_line("gpusolve-worker is started by gpusolved, not by hand");
+        return 2;
+    }
+    /* Ctrl-C and systemd signal every process. We leave when the link drops, so that it counts against no job. */
+    signal(SIGINT, SIG_IGN);
+    signal(SIGTERM, SIG_IGN);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    struct worker worker = {.link = STDIN_FILENO, .sending = PTHREAD_MUTEX_INITIALIZER, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    struct error err;
+    enum status status = greet(&worker, &err);
+    if (status == OK) status = link_serve(&worker, &err);
+    if (status != ERR_UNAVAILABLE) log_line("gpusolve-worker: %s", err.detail);
+    worker_close(&worker);
+    return status != ERR_UNAVAILABLE;
+}

@@ -1,0 +1,43 @@
+import pytest
+
+from harness import SHARED, Daemon
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", default="cpu", help="what the daemon under test is given as --device")
+
+
+@pytest.fixture(scope="session")
+def device(request):
+    return request.config.getoption("--device")
+
+
+@pytest.fixture(scope="session")
+def daemon(tmp_path_factory, device):
+    """One daemon for all the tests that do not disturb it."""
+    running = Daemon(tmp_path_factory.mktemp("daemon"), device)
+    yield running
+    running.stop()
+    assert "the worker" not in running.log, running.log
+
+
+@pytest.fixture
+def start(tmp_path, device):
+    """Starts a daemon of the test's own, with the given flags."""
+    started = []
+
+    def start_with(*flags):
+        started.append(Daemon(tmp_path, device, *flags))
+        return started[-1]
+
+    yield start_with
+    for running in started:
+        if running.process.poll() is None:
+            running.stop()
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not (SHARED / "data").is_dir():
+        pytest.skip(f"{SHARED / 'data'} is absent")
+    return SHARED / "data"

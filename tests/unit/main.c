@@ -1,0 +1,5 @@
+#include "tests/unit/unit.h"
+
+int main(void) {
+    return number_tests() + protocol_tests() + solver_tests() != 0;
+}

@@ -1,0 +1,193 @@
+/* One list of systems that reaches every layout and, on a GPU, every driver. GPUSOLVE_DEVICE=cuda picks the back end. */
+#include "tests/unit/unit.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "config.h"
+#include "src/linalg/solve.h"
+
+enum shape { CONSTANT, VARYING, RAGGED, SHUFFLED, ARROW };
+
+static const struct system {
+    enum shape shape;
+    int32_t rows;
+    enum layout layout;
+    bool renumbered;
+} systems[] = {
+    {VARYING, 1, LAYOUT_CSR},
+    {VARYING, 33, LAYOUT_CSR},
+    {CONSTANT, 1001, LAYOUT_DIAGONALS},
+    {VARYING, 9973, LAYOUT_DIAGONALS},
+    {VARYING, 100003, LAYOUT_DIAGONALS},
+    {RAGGED, 1201, LAYOUT_SLICES, true},
+    {RAGGED, 20011, LAYOUT_SLICES, true},
+    {SHUFFLED, 100003, LAYOUT_SLICES, true},
+    {ARROW, 5003, LAYOUT_CSR},
+    /* Too large for a GPU's shared memory. */
+    {CONSTANT, 4000037, LAYOUT_DIAGONALS},
+    {SHUFFLED, 4000037, LAYOUT_SLICES, true},
+};
+
+static struct {
+    const struct backend *backend;
+    struct stream *stream;
+    int64_t takes_left;
+    struct error err;
+} device;
+
+static void *take_or_refuse(void *stream, size_t bytes) {
+    return device.takes_left-- == 0 ? NULL : device.backend->take(stream, bytes);
+}
+
+/* ---- A graph Laplacian plus the identity, so positive definite, with a known solution. */
+
+struct built {
+    struct csr a;
+    double *x, *b;
+    int32_t *number; /* of each node of the graph */
+    int64_t *next; /* per row: its length while counting, then its cursor */
+};
+
+static void entry_add(struct built *built, int32_t i, int32_t j, double value) {
+    int64_t at = built->next[i]++;
+    if (!built->a.column) return;
+    for (; at > built->a.row_start[i] && built->a.column[at - 1] > j; at--) {
+        built->a.column[at] = built->a.column[at - 1];
+        built->a.value[at] = built->a.value[at - 1];
+    }
+    built->a.column[at] = j;
+    built->a.value[at] = value;
+    built->b[i] += value * built->x[j];
+}
+
+static void entries_add(struct built *built, const struct system *system) {
+    uint64_t seed = 7;
+    int64_t rows = system->rows;
+    for (int64_t node = 0; node < rows; node++) {
+        int32_t i = built->number[node];
+        int64_t ragged = 2 + (int64_t)(random_next(&seed) % 300), reach = system->shape == RAGGED ? ragged : 31;
+        int64_t others[] = {node + 1, system->shape == ARROW ? rows - 1 : node + reach};
+        for (int k = 0; k < 2; k++) {
+            if (others[k] >= rows || others[k] == node || (k == 1 && others[1] == others[0])) continue;
+            double weight = system->shape == CONSTANT ? 1 : random_unit(&seed);
+            entry_add(built, i, built->number[others[k]], -weight);
+            entry_add(built, built->number[others[k]], i, -weight);
+        }
+    }
+    for (int32_t i = 0; i < rows; i++) {
+        double diagonal = 1;
+        for (int64_t e = built->a.row_start[i]; built->a.column && e < built->next[i]; e++) diagonal -= built->a.value[e];
+        entry_add(built, i, i, system->shape == CONSTANT ? 5 : diagonal);
+    }
+}
+
+static void *zeroed(struct arena *arena, int64_t count, size_t item_bytes) {
+    void *memory = NULL;
+    if (arena_alloc(arena, count, item_bytes, &memory) != OK) abort();
+    memset(memory, 0, (size_t)count * item_bytes);
+    return memory;
+}
+
+static struct built system_build(struct arena *arena, const struct system *system) {
+    int64_t rows = system->rows;
+    struct built built = {{.rows = rows, .row_start = zeroed(arena, rows + 1, 8)}, zeroed(arena, rows, 8), zeroed(arena, rows, 8), zeroed(arena, rows, 4), zeroed(arena, rows, 8)};
+    uint64_t seed = 3;
+    for (int32_t i = 0; i < rows; i++) {
+        uint64_t other = system->shape == SHUFFLED ? random_next(&seed) % ((uint64_t)i + 1) : (uint64_t)i;
+        built.number[i] = built.number[other];
+        built.number[other] = i;
+    }
+    entries_add(&built, system);
+    for (int64_t i = 0; i < rows; i++) {
+        built.a.row_start[i + 1] = built.a.entries += built.next[i];
+        built.next[i] = built.a.row_start[i];
+        built.x[i] = random_unit(&seed) - 0.5;
+    }
+    built.a.column = zeroed(arena, built.a.entries, 4);
+    built.a.value = zeroed(arena, built.a.entries, 8);
+    entries_add(&built, system);
+    return built;
+}
+
+/* ---- Solving it, within the memory that a job would reserve. */
+
+static enum status system_solve(struct arena *host, const struct system *system, const struct built *built, double *x) {
+    struct pool pool = {"device", take_or_refuse, device.backend->give, device.stream, .err = &device.err};
+    pool.limit = (int64_t)(operator_bytes(system->rows, (double)built->a.entries) + solve_bytes(system->rows));
+    SCOPED(arena_release) struct arena arena = {.pool = &pool};
+    struct run run = {.err = &device.err, .host = host, .device = &arena, .backend = device.backend, .stream = device.stream};
+    device.backend->stream_begin(device.stream, &device.err);
+    struct csr a;
+    TRY(csr_alloc(&arena, built->a.rows, built->a.entries, &a));
+    UPLOAD(&run, a.row_start, built->a.row_start, a.rows + 1);
+    UPLOAD(&run, a.column, built->a.column, a.entries);
+    UPLOAD(&run, a.value, built->a.value, a.entries);
+    struct linear_operator op;
+    TRY(operator_build(&run, &arena, a, &op));
+    assert_int_equal(op.a.layout, system->layout);
+    assert_int_equal(op.order != NULL, system->renumbered);
+
+    SCOPED(solve_close) struct solve solve;
+    struct solve_request request = {.jacobi = true, .tolerance = 1e-12, .max_iterations = 200};
+    TRY(solve_begin(&solve, &run, &op, &request, (struct host_vector){built->b, 0, 1}, (struct host_vector){0}, NULL));
+    while (!solve.finished) TRY(solve_advance(&solve));
+    return solve_export(&solve, x);
+}
+
+static void every_layout_gives_the_known_solution(void **state) {
+    (void)state;
+    for (const struct system *system = systems; system < systems + COUNT_OF(systems); system++) {
+        if (device.backend == &cpu_backend && system->rows > 1000000) continue; /* it has one driver for all sizes */
+        struct pool pool = pool_of_host(INT64_MAX, &device.err);
+        SCOPED(arena_release) struct arena host = {.pool = &pool};
+        struct built built = system_build(&host, system);
+        double *x = zeroed(&host, system->rows, 8), *again = zeroed(&host, system->rows, 8);
+        device.takes_left = -1;
+        assert_int_equal(system_solve(&host, system, &built, x), OK);
+        /* The eigenvalues are at least 1, so the error is below 1e-12 ‖b‖, and ‖b‖ is below 1e4. */
+        for (int32_t i = 0; i < system->rows; i++) assert_true(fabs(x[i] - built.x[i]) <= 1e-8);
+        assert_int_equal(system_solve(&host, system, &built, again), OK);
+        assert_true(memcmp((const char *)x, (const char *)again, sizeof *x * (size_t)system->rows) == 0);
+    }
+}
+
+static void any_allocation_may_fail(void **state) {
+    (void)state;
+    for (const struct system *system = systems; system < systems + COUNT_OF(systems); system++) {
+        if (system->rows > 10000) continue;
+        struct pool pool = pool_of_host(INT64_MAX, &device.err);
+        SCOPED(arena_release) struct arena host = {.pool = &pool};
+        struct built built = system_build(&host, system);
+        double *x = zeroed(&host, system->rows, 8);
+        for (int64_t allowed = 0;; allowed++) {
+            device.takes_left = allowed;
+            enum status status = system_solve(&host, system, &built, x);
+            assert_int_equal(status, device.takes_left < 0 ? ERR_MEMORY : OK);
+            if (status == OK) break;
+            assert_non_null(strstr(device.err.detail, "bytes of device memory"));
+        }
+    }
+}
+
+static int device_open(void **state) {
+    (void)state;
+    const char *name = getenv("GPUSOLVE_DEVICE");
+    device.backend = name && strncmp(name, "cuda", 4) == 0 ? NULL : &cpu_backend;
+#ifdef HAVE_CUDA
+    if (!device.backend) device.backend = &cuda_backend;
+#endif
+    struct device_facts facts;
+    return !device.backend || device.backend->open(0, &facts, &device.err) || device.backend->stream_open(&device.stream, &device.err);
+}
+
+static int device_close(void **state) {
+    (void)state;
+    if (device.stream) device.backend->stream_close(device.stream);
+    return 0;
+}
+
+int solver_tests(void) {
+    const struct CMUnitTest tests[] = {cmocka_unit_test(every_layout_gives_the_known_solution), cmocka_unit_test(any_allocation_may_fail)};
+    return cmocka_run_group_tests_name("solver", tests, device_open, device_close);
+}

@@ -22,31 +22,37 @@ union address {
 };
 
 bool address_is_loopback(const struct sockaddr *address) {
-    if (address->sa_family == AF_INET) return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
-    return address->sa_family == AF_INET6 && IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)address)->sin6_addr);
+    if (address->sa_family == AF_INET)
+        return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+    return address->sa_family == AF_INET6 &&
+           IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)address)->sin6_addr);
 }
 
 static void endpoint_fill(const union address *address, __be16 *port, __be32 host[4]) {
     bool v4 = address->any.sa_family == AF_INET;
     *port = v4 ? address->v4.sin_port : address->v6.sin6_port;
-    if (v4) host[0] = address->v4.sin_addr.s_addr;
-    else memcpy(host, &address->v6.sin6_addr, sizeof address->v6.sin6_addr);
+    if (v4)
+        host[0] = address->v4.sin_addr.s_addr;
+    else
+        memcpy(host, &address->v6.sin6_addr, sizeof address->v6.sin6_addr);
 }
 
 /* Asks the kernel who owns the other end of a loopback connection. */
 static bool peer_is_own_user(int connection) {
     union address ours = {.v6 = {0}}, theirs = {.v6 = {0}};
     if (getsockname(connection, &ours.any, &(socklen_t){sizeof ours}) != 0 ||
-        getpeername(connection, &theirs.any, &(socklen_t){sizeof theirs}) != 0 || !address_is_loopback(&theirs.any))
+        getpeername(connection, &theirs.any, &(socklen_t){sizeof theirs}) != 0 ||
+        !address_is_loopback(&theirs.any))
         return false;
     struct {
         struct nlmsghdr header;
         struct inet_diag_req_v2 socket;
-    } question = {{.nlmsg_len = sizeof question, .nlmsg_type = SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST},
-                  {.sdiag_family = (__u8)theirs.any.sa_family,
-                   .sdiag_protocol = IPPROTO_TCP,
-                   .idiag_states = ~0U,
-                   .id.idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}};
+    } question = {
+        {.nlmsg_len = sizeof question, .nlmsg_type = SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST},
+        {.sdiag_family = (__u8)theirs.any.sa_family,
+         .sdiag_protocol = IPPROTO_TCP,
+         .idiag_states = ~0U,
+         .id.idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}};
     struct inet_diag_sockid *id = &question.socket.id;
     endpoint_fill(&theirs, &id->idiag_sport, id->idiag_src);
     endpoint_fill(&ours, &id->idiag_dport, id->idiag_dst);
@@ -55,8 +61,11 @@ static bool peer_is_own_user(int connection) {
         struct inet_diag_msg socket;
     } answer;
     SCOPED(file_close) int kernel = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
-    if (kernel < 0 || send(kernel, &question, sizeof question, 0) < 0 || recv(kernel, &answer, sizeof answer, 0) != sizeof answer) return false;
-    /* A socket that its process has closed has no inode and is reported as root's; and a look-up that misses may find a listener. */
+    if (kernel < 0 || send(kernel, &question, sizeof question, 0) < 0 ||
+        recv(kernel, &answer, sizeof answer, 0) != sizeof answer)
+        return false;
+    /* A socket that its process has closed has no inode and is reported as root's; and a look-up that misses
+     * may find a listener. */
     return answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY && answer.socket.idiag_inode != 0 &&
            answer.socket.id.idiag_dport == id->idiag_dport && answer.socket.idiag_uid == geteuid();
 }
@@ -71,12 +80,15 @@ static bool host_is_loopback(const char *host) {
     snprintf(name, sizeof name, "%.*s", (int)length, host + bracketed);
     union address address = {.v6.sin6_family = bracketed ? AF_INET6 : AF_INET};
     void *number = bracketed ? (void *)&address.v6.sin6_addr : &address.v4.sin_addr;
-    return strcasecmp(name, "localhost") == 0 || (inet_pton(address.any.sa_family, name, number) == 1 && address_is_loopback(&address.any));
+    return strcasecmp(name, "localhost") == 0 ||
+           (inet_pton(address.any.sa_family, name, number) == 1 && address_is_loopback(&address.any));
 }
 
-static enum MHD_Result forwarding_find(void *found, enum MHD_ValueKind kind, const char *name, const char *value) {
+static enum MHD_Result forwarding_find(void *found, enum MHD_ValueKind kind, const char *name,
+                                       const char *value) {
     (void)kind, (void)value;
-    static const char *const prefixes[] = {"Forwarded", "X-Forwarded", "X-Real-IP", "X-Client-IP", "CF-Connecting-IP", "True-Client-IP", "Via"};
+    static const char *const prefixes[] = {"Forwarded",        "X-Forwarded",    "X-Real-IP", "X-Client-IP",
+                                           "CF-Connecting-IP", "True-Client-IP", "Via"};
     for (int k = 0; k < COUNT_OF(prefixes); k++)
         if (strncasecmp(name, prefixes[k], strlen(prefixes[k])) == 0) *(const char **)found = name;
     return MHD_YES;
@@ -84,19 +96,25 @@ static enum MHD_Result forwarding_find(void *found, enum MHD_ValueKind kind, con
 
 static enum status turn_away(struct exchange *x, const char *reason) {
     return fail(&x->err, ERR_UNAUTHORIZED,
-                "%s. Only the user that gpusolved runs as is let in, at a loopback address; from another machine, use an SSH tunnel as that user", reason);
+                "%s. Only the user that gpusolved runs as is let in, at a loopback address; from another "
+                "machine, use an SSH tunnel as that user",
+                reason);
 }
 
 enum status access_check(struct exchange *x) {
-    const char *host = exchange_header(x, MHD_HTTP_HEADER_HOST), *origin = exchange_header(x, MHD_HTTP_HEADER_ORIGIN), *forwarding = NULL;
-    if (origin && (!host || strncmp(origin, "http://", strlen("http://")) != 0 || strcasecmp(origin + strlen("http://"), host) != 0))
+    const char *host = exchange_header(x, MHD_HTTP_HEADER_HOST),
+               *origin = exchange_header(x, MHD_HTTP_HEADER_ORIGIN), *forwarding = NULL;
+    if (origin && (!host || strncmp(origin, "http://", strlen("http://")) != 0 ||
+                   strcasecmp(origin + strlen("http://"), host) != 0))
         return fail(&x->err, ERR_FORBIDDEN, "requests from pages of another origin are refused");
     if (!host_is_loopback(host)) return turn_away(x, "the Host header is not a loopback name");
     MHD_get_connection_values(x->connection, MHD_HEADER_KIND, forwarding_find, &forwarding);
     if (forwarding) return turn_away(x, "the request came through a proxy");
     bool *known = MHD_get_connection_info(x->connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     if (!known) return fail_memory(&x->err);
-    if (!*known) *known = peer_is_own_user(MHD_get_connection_info(x->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+    if (!*known)
+        *known = peer_is_own_user(
+            MHD_get_connection_info(x->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
     if (!*known) return turn_away(x, "the connection belongs to another user");
     x->owner = LOCAL_OWNER;
     return OK;

@@ -4,15 +4,19 @@
 
 static json_t *dataset_view(const json_t *row, const void *unused) {
     (void)unused;
-    return json_pack("{sO sO so}", "id", json_object_get(row, "id"), "bytes", json_object_get(row, "bytes"), "created_at", time_view(row, "created_at"));
+    return json_pack("{sO sO so}", "id", json_object_get(row, "id"), "bytes", json_object_get(row, "bytes"),
+                     "created_at", time_view(row, "created_at"));
 }
 
 enum status handle_upload(struct exchange *x) {
     struct new_file file;
     TRY(spool_finish(x->body, true, &file, &x->err));
-    if (file.bytes == 0) return fail(&x->err, ERR_UNREADABLE, "the body is empty; send the file with curl --data-binary @FILE");
+    if (file.bytes == 0)
+        return fail(&x->err, ERR_UNREADABLE,
+                    "the body is empty; send the file with curl --data-binary @FILE");
     TRY(datasets_add(x->server->db, x->owner, &file, &x->err));
-    TRY(reply_json(x, MHD_HTTP_CREATED, json_pack("{ss sI}", "id", file.sha256, "bytes", (json_int_t)file.bytes)));
+    TRY(reply_json(x, MHD_HTTP_CREATED,
+                   json_pack("{ss sI}", "id", file.sha256, "bytes", (json_int_t)file.bytes)));
     reply_header(x, MHD_HTTP_HEADER_LOCATION, "/v1/datasets/%s", file.sha256);
     return OK;
 }

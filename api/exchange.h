@@ -56,7 +56,8 @@ const char *exchange_header(const struct exchange *x, const char *name);
 bool exchange_client_has_left(const struct exchange *x);
 
 /* Each takes over the response or the reference that it is given; NULL counts as out of memory. */
-MUST_USE enum status reply_with(struct exchange *x, unsigned http_status, const char *type, struct MHD_Response *response);
+MUST_USE enum status reply_with(struct exchange *x, unsigned http_status, const char *type,
+                                struct MHD_Response *response);
 MUST_USE enum status reply_json(struct exchange *x, unsigned http_status, json_t *body);
 MUST_USE enum status reply_no_content(struct exchange *x);
 void reply_header(struct exchange *x, const char *name, const char *format, ...) PRINTF_LIKE(3);

@@ -31,14 +31,17 @@ void json_turn_end(struct json_turn *turn) {
 }
 
 static const char *hint_for(const json_error_t *problem, struct span text) {
-    if (strstr(problem->text, "'NaN'") || strstr(problem->text, "'Infinity'")) return ". Write it as a string: \"NaN\", \"Infinity\"";
+    if (strstr(problem->text, "'NaN'") || strstr(problem->text, "'Infinity'"))
+        return ". Write it as a string: \"NaN\", \"Infinity\"";
     if (json_error_code(problem) == json_error_duplicate_key) return ". A field may be given only once";
-    if (SPAN_STARTS(text, "%%") || SPAN_STARTS(text, "\x1f\x8b") || SPAN_STARTS(text, "PK") || SPAN_STARTS(text, "\x93NUMPY"))
+    if (SPAN_STARTS(text, "%%") || SPAN_STARTS(text, "\x1f\x8b") || SPAN_STARTS(text, "PK") ||
+        SPAN_STARTS(text, "\x93NUMPY"))
         return ". This looks like a data file: upload it to /v1/datasets";
     return "";
 }
 
-enum status json_body_parse(struct arena *arena, const struct new_file *body, struct json_turn *turn, json_t **json) {
+enum status json_body_parse(struct arena *arena, const struct new_file *body, struct json_turn *turn,
+                            json_t **json) {
     struct error *err = arena->pool->err;
     struct span text = {body->content, NULL};
     int64_t size = body->bytes;
@@ -55,7 +58,13 @@ enum status json_body_parse(struct arena *arena, const struct new_file *body, st
     bool exhausted = tree_bytes_left < 0;
     tree_bytes_left = INT64_MAX;
     if (*json) return OK;
-    if (exhausted) return fail(err, ERR_TOO_LARGE, "the JSON has more than about 40 million values; upload large arrays as files");
-    if (size == 0) return fail(err, ERR_UNREADABLE, "the body is empty; send a JSON request such as {\"kind\": \"linear\", \"matrix\": [[2]]}");
-    return fail(err, ERR_UNREADABLE, "the JSON is malformed at line %d, column %d: %s%s", problem.line, problem.column, problem.text, hint_for(&problem, text));
+    if (exhausted)
+        return fail(err, ERR_TOO_LARGE,
+                    "the JSON has more than about 40 million values; upload large arrays as files");
+    if (size == 0)
+        return fail(
+            err, ERR_UNREADABLE,
+            "the body is empty; send a JSON request such as {\"kind\": \"linear\", \"matrix\": [[2]]}");
+    return fail(err, ERR_UNREADABLE, "the JSON is malformed at line %d, column %d: %s%s", problem.line,
+                problem.column, problem.text, hint_for(&problem, text));
 }

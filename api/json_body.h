@@ -10,4 +10,5 @@ struct json_turn {
 };
 void json_turn_end(struct json_turn *turn);
 
-MUST_USE enum status json_body_parse(struct arena *arena, const struct new_file *body, struct json_turn *turn, json_t **json);
+MUST_USE enum status json_body_parse(struct arena *arena, const struct new_file *body, struct json_turn *turn,
+                                     json_t **json);

@@ -1,4 +1,5 @@
-/* Sends an output. It is stored as .npy, which goes out as it is; text formats are printed as they are sent. */
+/* Sends an output. It is stored as .npy, which goes out as it is; text formats are printed as they are sent.
+ */
 #include "api/exchange.h"
 
 #include <fcntl.h>
@@ -45,11 +46,13 @@ static ssize_t download_print(void *context, uint64_t position, char *text, size
     struct download *download = context;
     if (download->printer.finished) return MHD_CONTENT_READER_END_OF_STREAM;
     /* Pages that were read count as the daemon's memory until it lets go of them. */
-    if (json_object_get(download->row, "path") && download->printer.next - download->dropped_at > RESIDENT_ELEMENTS_MAX) {
+    if (json_object_get(download->row, "path") &&
+        download->printer.next - download->dropped_at > RESIDENT_ELEMENTS_MAX) {
         madvise((void *)download->file.at, (size_t)span_size(download->file), MADV_DONTNEED);
         download->dropped_at = download->printer.next;
     }
-    return room < PRINT_ROOM_MIN ? MHD_CONTENT_READER_END_WITH_ERROR : (ssize_t)printer_fill(&download->printer, text, room);
+    return room < PRINT_ROOM_MIN ? MHD_CONTENT_READER_END_WITH_ERROR
+                                 : (ssize_t)printer_fill(&download->printer, text, room);
 }
 
 static enum status output_find(struct exchange *x, const char *name, json_t **row) {
@@ -58,22 +61,26 @@ static enum status output_find(struct exchange *x, const char *name, json_t **ro
     const char *why = json_member_text(json_object_get(*row, "error"), "detail");
     bool succeeded = strcmp(status, "succeeded") == 0;
     if (!succeeded && (!x->query.partial || !names))
-        return fail(&x->err, ERR_CONFLICT, "the job has not succeeded: %.400s. %s", why ? why : "it has not ended; wait for it with ?wait=SECONDS",
+        return fail(&x->err, ERR_CONFLICT, "the job has not succeeded: %.400s. %s",
+                    why ? why : "it has not ended; wait for it with ?wait=SECONDS",
                     names ? "Add ?partial=1 for its newest values" : "It has no partial outputs");
     if (json_object_get(*row, "bytes")) return OK;
-    return fail(&x->err, ERR_NOT_FOUND, "the job has no output \"%s\"; it has %s", name, names ? names : "none");
+    return fail(&x->err, ERR_NOT_FOUND, "the job has no output \"%s\"; it has %s", name,
+                names ? names : "none");
 }
 
 static enum status reply_npy(struct exchange *x, const struct download *download) {
     const char *path = json_member_text(download->row, "path");
     uint64_t bytes = (uint64_t)span_size(download->file);
     if (!path)
-        return reply_with(x, MHD_HTTP_OK, media_types[FORMAT_NPY], MHD_create_response_from_buffer(bytes, (void *)download->file.at, MHD_RESPMEM_MUST_COPY));
-    SCOPED(file_close) int file = open(path, O_RDONLY | O_CLOEXEC);
+        return reply_with(
+            x, MHD_HTTP_OK, media_types[FORMAT_NPY],
+            MHD_create_response_from_buffer(bytes, (void *)download->file.at, MHD_RESPMEM_MUST_COPY));
+    int file = open(path, O_RDONLY | O_CLOEXEC);
     if (file < 0) return fail_errno(&x->err, "cannot open the output");
-    TRY(reply_with(x, MHD_HTTP_OK, media_types[FORMAT_NPY], MHD_create_response_from_fd_at_offset64(bytes, file, 0)));
-    file = -1; /* the response has it now */
-    return OK;
+    struct MHD_Response *response = MHD_create_response_from_fd_at_offset64(bytes, file, 0);
+    if (!response) file_close(&file);
+    return reply_with(x, MHD_HTTP_OK, media_types[FORMAT_NPY], response);
 }
 
 static enum status download_open(struct exchange *x, const char *name, struct download *download) {
@@ -92,14 +99,18 @@ static enum status download_open(struct exchange *x, const char *name, struct do
 enum status handle_output(struct exchange *x) {
     char *name = x->captures[1], *dot = strrchr(name, '.'), all[64];
     int format = dot ? names_find(extensions, dot + 1) : -1;
-    if (format < 0) return fail(&x->err, ERR_NOT_FOUND, "an output's name must end in a format, as in x.npy. Formats: %s", names_join(extensions, all, sizeof all));
+    if (format < 0)
+        return fail(&x->err, ERR_NOT_FOUND, "an output's name must end in a format, as in x.npy. Formats: %s",
+                    names_join(extensions, all, sizeof all));
     *dot = 0;
     SCOPED(download_close) struct download *download = calloc(1, sizeof *download);
     if (!download) return fail_memory(&x->err);
     TRY(download_open(x, name, download));
     if (format == FORMAT_NPY) return reply_npy(x, download);
     download->printer.format = (enum print_format)format;
-    TRY(reply_with(x, MHD_HTTP_OK, media_types[format], MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, BLOCK_BYTES, download_print, download, download_free)));
+    TRY(reply_with(x, MHD_HTTP_OK, media_types[format],
+                   MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, BLOCK_BYTES, download_print, download,
+                                                     download_free)));
     download = NULL; /* the response has it now */
     return OK;
 }

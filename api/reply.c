@@ -9,7 +9,8 @@
 #include "src/base/json.h"
 #include "src/base/log.h"
 
-enum status reply_with(struct exchange *x, unsigned http_status, const char *type, struct MHD_Response *response) {
+enum status reply_with(struct exchange *x, unsigned http_status, const char *type,
+                       struct MHD_Response *response) {
     if (x->response) MHD_destroy_response(x->response);
     x->response = response;
     x->http_status = http_status;
@@ -35,7 +36,8 @@ enum status reply_json(struct exchange *x, unsigned http_status, json_t *body) {
 }
 
 enum status reply_no_content(struct exchange *x) {
-    return reply_with(x, MHD_HTTP_NO_CONTENT, NULL, MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT));
+    return reply_with(x, MHD_HTTP_NO_CONTENT, NULL,
+                      MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT));
 }
 
 void reply_header(struct exchange *x, const char *name, const char *format, ...) {
@@ -50,19 +52,24 @@ void reply_header(struct exchange *x, const char *name, const char *format, ...)
 void reply_problem(struct exchange *x, enum status status) {
     unsigned http_status = status_http(status);
     if (status == ERR_INTERNAL || status == ERR_DISK_FULL) log_line("%s", x->err.detail);
-    json_t *problem = json_pack("{ss ss si}", "type", "about:blank", "title", MHD_get_reason_phrase_for(http_status), "status", (int)http_status);
+    json_t *problem = json_pack("{ss ss si}", "type", "about:blank", "title",
+                                MHD_get_reason_phrase_for(http_status), "status", (int)http_status);
     json_object_update_new(problem, error_to_json(&x->err));
     if (reply_json_as(x, http_status, "application/problem+json", problem) != OK) return;
     if (status == ERR_METHOD) reply_header(x, MHD_HTTP_HEADER_ALLOW, "%s", x->allowed);
     if (status == ERR_UNAUTHORIZED) reply_header(x, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
 }
 
-enum status reply_page(struct exchange *x, const char *member, const json_t *rows, json_t *(*view)(const json_t *row, const void *context),
-                       const void *context) {
+enum status reply_page(struct exchange *x, const char *member, const json_t *rows,
+                       json_t *(*view)(const json_t *row, const void *context), const void *context) {
     size_t limit = (size_t)x->query.limit;
     json_t *items = json_array();
-    for (size_t k = 0; k < json_array_size(rows) && k < limit; k++) json_array_append_new(items, view(json_array_get(rows, k), context));
-    json_t *next = json_array_size(rows) > limit ? json_sprintf("%lld", (long long)json_member_integer(json_array_get(rows, limit - 1), "seq")) : json_null();
+    for (size_t k = 0; k < json_array_size(rows) && k < limit; k++)
+        json_array_append_new(items, view(json_array_get(rows, k), context));
+    json_t *next =
+        json_array_size(rows) > limit
+            ? json_sprintf("%lld", (long long)json_member_integer(json_array_get(rows, limit - 1), "seq"))
+            : json_null();
     return reply_json(x, MHD_HTTP_OK, json_pack("{so so}", member, items, "next", next));
 }
 

@@ -10,19 +10,23 @@
 #define JSON_BODY_MAX (INT64_C(256) << 20)
 #define UPLOAD_MAX (INT64_C(256) << 30)
 
-#define WAIT_FIELD {FIELD(query, wait), .max = 1e6, .doc = "Hold the reply until the work ends, or for this many seconds."}
-#define PAGE_FIELDS \
-    {FIELD(query, limit), .min = 1, .max = 1000, .preset = "100", .doc = "The most items to return."}, \
-    {FIELD(query, after), .min = 1, .max = 0x1p62, .doc = "The `next` cursor of the page before."}
+#define WAIT_FIELD                                                                                           \
+    { FIELD(query, wait), .max = 1e6, .doc = "Hold the reply until the work ends, or for this many seconds." }
+#define PAGE_FIELDS                                                                                          \
+    {FIELD(query, limit), .min = 1, .max = 1000, .preset = "100", .doc = "The most items to return."}, {     \
+        FIELD(query, after), .min = 1, .max = 0x1p62, .doc = "The `next` cursor of the page before."         \
+    }
 
 static const struct field no_query[] = {{0}};
 static const struct field wait_query[] = {WAIT_FIELD, {0}};
 static const struct field page_query[] = {PAGE_FIELDS, {0}};
-static const struct field jobs_query[] = {{FIELD(query, status), .choices = job_statuses, .doc = "Only jobs with this status."},
-                                          {FIELD(query, kind), .choices = kind_names, .doc = "Only jobs of this kind."},
-                                          PAGE_FIELDS,
-                                          {0}};
-static const struct field output_query[] = {{FIELD(query, partial), .doc = "Give the newest values of a job that has not succeeded."}, {0}};
+static const struct field jobs_query[] = {
+    {FIELD(query, status), .choices = job_statuses, .doc = "Only jobs with this status."},
+    {FIELD(query, kind), .choices = kind_names, .doc = "Only jobs of this kind."},
+    PAGE_FIELDS,
+    {0}};
+static const struct field output_query[] = {
+    {FIELD(query, partial), .doc = "Give the newest values of a job that has not succeeded."}, {0}};
 
 static const struct route routes[] = {
     {"GET", "/healthz", handle_health, no_query, .is_open = true},
@@ -61,10 +65,13 @@ static enum status parameter_add(struct exchange *x, const char *name, const cha
     if (json_object_get(x->query_json, name)) return fail_field(&x->err, name, "is given twice");
     /* A form's empty box, as in ?status=&limit=, asks for nothing; a bare ?partial is a yes. */
     if (value ? !*value : field->type != FIELD_BOOLEAN) return OK;
-    return json_object_set_new(x->query_json, name, field_from_text(field, value ? value : "1")) ? fail_memory(&x->err) : OK;
+    return json_object_set_new(x->query_json, name, field_from_text(field, value ? value : "1"))
+               ? fail_memory(&x->err)
+               : OK;
 }
 
-static enum MHD_Result on_parameter(void *context, enum MHD_ValueKind kind, const char *name, const char *value) {
+static enum MHD_Result on_parameter(void *context, enum MHD_ValueKind kind, const char *name,
+                                    const char *value) {
     (void)kind;
     return !*name || parameter_add(context, name, value) == OK ? MHD_YES : MHD_NO;
 }
@@ -86,7 +93,8 @@ enum status route_find(struct exchange *x, const char *method, const char *path)
             return query_read(x);
         }
         size_t used = strlen(x->allowed);
-        if (!strstr(x->allowed, route->method)) snprintf(x->allowed + used, sizeof x->allowed - used, "%s%s", used ? ", " : "", route->method);
+        if (!strstr(x->allowed, route->method))
+            snprintf(x->allowed + used, sizeof x->allowed - used, "%s%s", used ? ", " : "", route->method);
     }
     if (x->allowed[0]) return fail(&x->err, ERR_METHOD, "%.100s takes %s", path, x->allowed);
     return fail(&x->err, ERR_NOT_FOUND, "there is no route %.100s; jobs are at /v1/jobs", path);

@@ -1,4 +1,5 @@
-/* Drives an exchange through libmicrohttpd's calls: one for the headers, one for each piece of body, and a last one. */
+/* Drives an exchange through libmicrohttpd's calls: one for the headers, one for each piece of body, and a
+ * last one. */
 #include "api/exchange.h"
 
 #include <poll.h>
@@ -11,7 +12,8 @@ enum {
     CONNECTIONS_MAX = 1000,
     CONNECTION_BYTES = 256 << 10, /* uploads are twice as fast as with the default 32 KiB */
     IDLE_SECONDS = 120,
-    /* Many clients see no reply until they have sent everything, so this much of a refused body is read and dropped. */
+    /* Many clients see no reply until they have sent everything, so this much of a refused body is read and
+       dropped. */
     DISCARD_MAX = 64 << 20,
 };
 
@@ -20,13 +22,15 @@ const char *exchange_header(const struct exchange *x, const char *name) {
 }
 
 bool exchange_client_has_left(const struct exchange *x) {
-    struct pollfd socket = {MHD_get_connection_info(x->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd, POLLRDHUP, 0};
+    struct pollfd socket = {
+        MHD_get_connection_info(x->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd, POLLRDHUP, 0};
     return poll(&socket, 1, 0) > 0;
 }
 
 static enum status length_check(struct exchange *x, int64_t bytes) {
     if (x->route->body_max == 0 || bytes <= x->route->body_max) return OK;
-    return fail(&x->err, ERR_TOO_LARGE, "the body is over this route's limit of %lld bytes%s", (long long)x->route->body_max,
+    return fail(&x->err, ERR_TOO_LARGE, "the body is over this route's limit of %lld bytes%s",
+                (long long)x->route->body_max,
                 x->route->handle == handle_submit ? "; upload large arrays as files" : "");
 }
 
@@ -36,7 +40,8 @@ static int64_t stated_length(const struct exchange *x) {
 }
 
 static enum status exchange_begin(struct exchange *x, const char *method, const char *path) {
-    if (exchange_header(x, MHD_HTTP_HEADER_TRANSFER_ENCODING) && exchange_header(x, MHD_HTTP_HEADER_CONTENT_LENGTH))
+    if (exchange_header(x, MHD_HTTP_HEADER_TRANSFER_ENCODING) &&
+        exchange_header(x, MHD_HTTP_HEADER_CONTENT_LENGTH))
         return fail(&x->err, ERR_UNREADABLE, "send Transfer-Encoding or Content-Length, not both");
     /* A stranger learns nothing, not even which routes exist. */
     enum status routed = route_find(x, method, path);
@@ -58,8 +63,9 @@ static enum MHD_Result exchange_finish(struct exchange *x) {
     return x->response ? MHD_queue_response(x->connection, x->http_status, x->response) : MHD_NO;
 }
 
-static enum MHD_Result on_request(void *server, struct MHD_Connection *connection, const char *path, const char *method,
-                                  const char *version, const char *bytes, size_t *size, void **state) {
+static enum MHD_Result on_request(void *server, struct MHD_Connection *connection, const char *path,
+                                  const char *method, const char *version, const char *bytes, size_t *size,
+                                  void **state) {
     (void)version;
     struct exchange *x = *state;
     if (!x) {
@@ -69,7 +75,8 @@ static enum MHD_Result on_request(void *server, struct MHD_Connection *connectio
         x->connection = connection;
         x->refusal = exchange_begin(x, method, path);
         /* A reply in this first call closes the connection, and spares the client its upload. */
-        bool is_better_now = exchange_header(x, MHD_HTTP_HEADER_EXPECT) || stated_length(x) > DISCARD_MAX || x->refusal == ERR_UNREADABLE;
+        bool is_better_now = exchange_header(x, MHD_HTTP_HEADER_EXPECT) || stated_length(x) > DISCARD_MAX ||
+                             x->refusal == ERR_UNREADABLE;
         return x->refusal && is_better_now ? exchange_finish(x) : MHD_YES;
     }
     if (*size == 0) return exchange_finish(x);
@@ -82,7 +89,8 @@ static enum MHD_Result on_request(void *server, struct MHD_Connection *connectio
     return x->body || x->body_bytes <= DISCARD_MAX ? MHD_YES : MHD_NO;
 }
 
-static void on_completed(void *server, struct MHD_Connection *connection, void **state, enum MHD_RequestTerminationCode why) {
+static void on_completed(void *server, struct MHD_Connection *connection, void **state,
+                         enum MHD_RequestTerminationCode why) {
     (void)server, (void)connection, (void)why;
     struct exchange *x = *state;
     if (!x) return;
@@ -94,18 +102,22 @@ static void on_completed(void *server, struct MHD_Connection *connection, void *
 }
 
 /* Each connection has room to remember who is at its other end. */
-static void on_connection(void *server, struct MHD_Connection *connection, void **peer, enum MHD_ConnectionNotificationCode event) {
+static void on_connection(void *server, struct MHD_Connection *connection, void **peer,
+                          enum MHD_ConnectionNotificationCode event) {
     (void)server, (void)connection;
-    if (event == MHD_CONNECTION_NOTIFY_STARTED) *peer = calloc(1, sizeof(bool));
-    else free(*peer);
+    if (event == MHD_CONNECTION_NOTIFY_STARTED)
+        *peer = calloc(1, sizeof(bool));
+    else
+        free(*peer);
 }
 
 enum status server_start(struct server *server, struct error *err) {
-    server->http = MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_INTERNAL_POLLING_THREAD | MHD_USE_POLL | MHD_USE_ITC, 0, NULL,
-                                    NULL, on_request, server, MHD_OPTION_LISTEN_SOCKET, server->socket, MHD_OPTION_NOTIFY_COMPLETED,
-                                    on_completed, NULL, MHD_OPTION_NOTIFY_CONNECTION, on_connection, NULL, MHD_OPTION_CONNECTION_LIMIT,
-                                    (unsigned)CONNECTIONS_MAX, MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
-                                    MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS, MHD_OPTION_END);
+    server->http = MHD_start_daemon(
+        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_INTERNAL_POLLING_THREAD | MHD_USE_POLL | MHD_USE_ITC, 0, NULL,
+        NULL, on_request, server, MHD_OPTION_LISTEN_SOCKET, server->socket, MHD_OPTION_NOTIFY_COMPLETED,
+        on_completed, NULL, MHD_OPTION_NOTIFY_CONNECTION, on_connection, NULL, MHD_OPTION_CONNECTION_LIMIT,
+        (unsigned)CONNECTIONS_MAX, MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
+        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS, MHD_OPTION_END);
     if (!server->http) return fail(err, ERR_INTERNAL, "cannot start the HTTP service");
     server->socket = -1; /* the library closes it */
     return OK;

@@ -27,7 +27,8 @@ static void intake_close(struct intake *intake) {
 /* A long list becomes a .npy file that lives as long as the job, so that showing the job stays cheap. */
 static enum status list_store(struct intake *intake, json_t *holder, const char *key, const char *path) {
     struct error *err = &intake->x->err;
-    if (intake->file_count == ATTACHMENTS_MAX) return fail_field(err, path, "is one of more than %d long lists", ATTACHMENTS_MAX);
+    if (intake->file_count == ATTACHMENTS_MAX)
+        return fail_field(err, path, "is one of more than %d long lists", ATTACHMENTS_MAX);
     SCRATCH(scratch, intake->arena);
     struct array array;
     TRY(array_spec_inline(&scratch, json_object_get(holder, key), &array));
@@ -38,7 +39,8 @@ static enum status list_store(struct intake *intake, json_t *holder, const char 
     TRY(spool_add(*spool, header, (size_t)npy_header(&array, header), err));
     TRY(spool_add(*spool, array.data, (size_t)array_bytes(&array), err));
     TRY(spool_finish(*spool, true, file, err));
-    return json_object_set_new(holder, key, json_pack("{ss}", "dataset", file->sha256)) ? fail_memory(err) : OK;
+    return json_object_set_new(holder, key, json_pack("{ss}", "dataset", file->sha256)) ? fail_memory(err)
+                                                                                        : OK;
 }
 
 static enum status array_take(void *context, json_t *holder, const char *key, const char *path) {
@@ -48,7 +50,9 @@ static enum status array_take(void *context, json_t *holder, const char *key, co
     if (json_is_array(spec) && array_spec_shape(spec, &stated) && array_count(&stated) > SHOWN_VALUES_MAX)
         TRY(list_store(intake, holder, key, path));
     const char *dataset = json_member_text(json_object_get(holder, key), "dataset");
-    return dataset && json_object_set_new(intake->datasets, dataset, json_string(path)) ? fail_memory(&intake->x->err) : OK;
+    return dataset && json_object_set_new(intake->datasets, dataset, json_string(path))
+               ? fail_memory(&intake->x->err)
+               : OK;
 }
 
 static enum status submit(struct exchange *x, struct id id) {
@@ -64,10 +68,13 @@ static enum status submit(struct exchange *x, struct id id) {
     TRY(request_read(json, &request, &x->err));
     SCOPED(intake_close) struct intake intake = {.x = x, .arena = &arena, .datasets = json_object()};
     for (const struct field *field = request.kind->fields; field->name; field++)
-        if (field->type == FIELD_ARRAY) TRY(array_spec_walk(json, field->name, field->name, array_take, &intake));
+        if (field->type == FIELD_ARRAY)
+            TRY(array_spec_walk(json, field->name, field->name, array_take, &intake));
     json_turn_end(&turn);
-    struct new_job job = {id, request.kind->name, request.common.priority, json, request.defaults, intake.datasets};
-    return jobs_submit(x->server->db, &(struct submission){x->owner, &job, 1, intake.files, intake.file_count}, &x->err);
+    struct new_job job = {id,   request.kind->name, request.common.priority,
+                          json, request.defaults,   intake.datasets};
+    return jobs_submit(x->server->db,
+                       &(struct submission){x->owner, &job, 1, intake.files, intake.file_count}, &x->err);
 }
 
 enum status handle_submit(struct exchange *x) {

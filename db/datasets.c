@@ -2,7 +2,8 @@
 
 #include "src/base/json.h"
 
-#define SELECT_DATASETS "SELECT id AS seq, sha256 AS id, bytes, created_at FROM files WHERE owner = ? AND is_dataset "
+#define SELECT_DATASETS                                                                                      \
+    "SELECT id AS seq, sha256 AS id, bytes, created_at FROM files WHERE owner = ? AND is_dataset "
 
 struct dataset {
     const char *owner, *id;
@@ -30,9 +31,11 @@ enum status datasets_get(struct db *db, const char *owner, const char *id, json_
     return find(sql, owner, id, row);
 }
 
-enum status datasets_list(struct db *db, const char *owner, int64_t before, int64_t limit, json_t **rows, struct error *err) {
+enum status datasets_list(struct db *db, const char *owner, int64_t before, int64_t limit, json_t **rows,
+                          struct error *err) {
     READING(sql, db, err);
-    return sql_rows(sql, rows, SELECT_DATASETS "AND files.id < ? ORDER BY files.id DESC LIMIT ?", "tii", owner, before, limit);
+    return sql_rows(sql, rows, SELECT_DATASETS "AND files.id < ? ORDER BY files.id DESC LIMIT ?", "tii",
+                    owner, before, limit);
 }
 
 static enum status withdraw(struct sql *sql, void *context) {
@@ -41,8 +44,12 @@ static enum status withdraw(struct sql *sql, void *context) {
     json_auto_t *user = NULL;
     TRY(find(sql, dataset->owner, dataset->id, &row));
     int64_t file = json_member_integer(row, "seq");
-    TRY(sql_row(sql, &user, "SELECT id FROM job_inputs JOIN jobs ON seq = job WHERE file = ? AND status = 'queued'", "i", file));
-    if (user) return fail(sql->err, ERR_CONFLICT, "job %s needs this dataset; wait for it, or cancel it", json_member_text(user, "id"));
+    TRY(sql_row(sql, &user,
+                "SELECT id FROM job_inputs JOIN jobs ON seq = job WHERE file = ? AND status = 'queued'", "i",
+                file));
+    if (user)
+        return fail(sql->err, ERR_CONFLICT, "job %s needs this dataset; wait for it, or cancel it",
+                    json_member_text(user, "id"));
     return sql_run(sql, "UPDATE files SET is_dataset = 0 WHERE id = ?", "i", file);
 }
 

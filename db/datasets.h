@@ -4,10 +4,12 @@
 #include "db/files.h"
 
 MUST_USE enum status datasets_add(struct db *db, const char *owner, struct new_file *file, struct error *err);
-MUST_USE enum status datasets_get(struct db *db, const char *owner, const char *id, json_t **row, struct error *err);
+MUST_USE enum status datasets_get(struct db *db, const char *owner, const char *id, json_t **row,
+                                  struct error *err);
 
 /* Newest first. Each row's "seq" can serve as `before` for the next page. */
-MUST_USE enum status datasets_list(struct db *db, const char *owner, int64_t before, int64_t limit, json_t **rows, struct error *err);
+MUST_USE enum status datasets_list(struct db *db, const char *owner, int64_t before, int64_t limit,
+                                   json_t **rows, struct error *err);
 
 /* ERR_CONFLICT while an unfinished job needs it. */
 MUST_USE enum status datasets_delete(struct db *db, const char *owner, const char *id, struct error *err);

@@ -36,7 +36,8 @@ struct db {
 };
 
 static enum status directory_enter(const char *directory, int *lock, struct error *err) {
-    if (!directory_make(directory) || chdir(directory) != 0) return fail_errno(err, "cannot use %s", directory);
+    if (!directory_make(directory) || chdir(directory) != 0)
+        return fail_errno(err, "cannot use %s", directory);
     *lock = open(".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (*lock < 0 || flock(*lock, LOCK_EX | LOCK_NB) != 0)
         return errno == EWOULDBLOCK ? fail(err, ERR_CONFLICT, "another gpusolved is using %s", directory)
@@ -44,7 +45,8 @@ static enum status directory_enter(const char *directory, int *lock, struct erro
     /* A sticky directory, such as /tmp, belongs to everybody, and making it private would lock them out. */
     struct stat facts;
     if (fstat(*lock, &facts) == 0 && facts.st_mode & S_ISVTX)
-        return fail(err, ERR_CONFLICT, "%s is shared with other users; name a directory inside it", directory);
+        return fail(err, ERR_CONFLICT, "%s is shared with other users; name a directory inside it",
+                    directory);
     if (chmod(".", 0700) != 0) return fail_errno(err, "cannot make %s private", directory);
     directory_sync(".."); /* its parent need not be readable */
     return OK;
@@ -53,7 +55,8 @@ static enum status directory_enter(const char *directory, int *lock, struct erro
 enum status db_open(const char *directory, struct db **opened, struct error *err) {
     struct db *db = *opened = malloc(sizeof *db);
     if (!db) return fail_memory(err);
-    *db = (struct db){.lock = -1, .mutex = PTHREAD_MUTEX_INITIALIZER, .waiting = STAILQ_HEAD_INITIALIZER(db->waiting)};
+    *db = (struct db){
+        .lock = -1, .mutex = PTHREAD_MUTEX_INITIALIZER, .waiting = STAILQ_HEAD_INITIALIZER(db->waiting)};
     TRY(directory_enter(directory, &db->lock, err));
     TRY(sql_open(DATABASE_FILE, true, &db->writer, err));
     TRY(schema_apply(db->writer));
@@ -101,7 +104,8 @@ static void batch_commit(struct sql *sql, struct write_list *batch) {
 }
 
 /* Group commit with no thread of its own: whoever finds the writer free commits everything that waits. */
-enum status db_write(struct db *db, enum status (*change)(struct sql *sql, void *context), void *context, struct error *err) {
+enum status db_write(struct db *db, enum status (*change)(struct sql *sql, void *context), void *context,
+                     struct error *err) {
     struct write mine = {.change = change, .context = context, .err = err, .wake = PTHREAD_COND_INITIALIZER};
     LOCKED(&db->mutex);
     STAILQ_INSERT_TAIL(&db->waiting, &mine, link);

@@ -27,8 +27,9 @@ static enum status files_place(struct new_file *files, int count, struct error *
     return !moved || directory_sync(FILES_DIRECTORY) ? OK : fail_errno(err, "cannot store a file");
 }
 
-enum status files_write(struct db *db, struct new_file *files, int count, enum status (*change)(struct sql *sql, void *context),
-                        void *context, struct error *err) {
+enum status files_write(struct db *db, struct new_file *files, int count,
+                        enum status (*change)(struct sql *sql, void *context), void *context,
+                        struct error *err) {
     enum status status = files_place(files, count, err);
     if (status == OK) status = db_write(db, change, context, err);
     /* After an I/O error the commit may have reached the disk all the same; start-up will know. */
@@ -41,12 +42,15 @@ enum status files_write(struct db *db, struct new_file *files, int count, enum s
 enum status files_insert(struct sql *sql, const char *owner, struct new_file *file, int64_t *id) {
     const char *sha256 = file->sha256[0] ? file->sha256 : NULL;
     json_auto_t *twin = NULL;
-    if (sha256) TRY(sql_row(sql, &twin, "SELECT id FROM files WHERE owner = ? AND sha256 = ?", "tt", owner, sha256));
+    if (sha256)
+        TRY(sql_row(sql, &twin, "SELECT id FROM files WHERE owner = ? AND sha256 = ?", "tt", owner, sha256));
     *id = json_member_integer(twin, "id");
     if (twin) return OK;
-    TRY(sql_run(sql, "INSERT INTO files (owner, sha256, is_dataset, bytes, created_at, name, content) VALUES (?, ?, 0, ?, ?, ?, ?)",
-                "ttiitb", owner, sha256, file->bytes, clock_wall_us(), file->content ? NULL : strrchr(file->path, '/') + 1,
-                file->content, file->bytes));
+    TRY(sql_run(sql,
+                "INSERT INTO files (owner, sha256, is_dataset, bytes, created_at, name, content) VALUES (?, "
+                "?, 0, ?, ?, ?, ?)",
+                "ttiitb", owner, sha256, file->bytes, clock_wall_us(),
+                file->content ? NULL : strrchr(file->path, '/') + 1, file->content, file->bytes));
     file->is_named_by_row = true;
     *id = sql_last_id(sql);
     return OK;
@@ -58,7 +62,10 @@ static enum status deletions_read(struct db *db, json_t **names, struct error *e
 }
 
 static enum status deletions_forget(struct sql *sql, void *names) {
-    return sql_run(sql, "DELETE FROM deleted_files WHERE name IN (SELECT json_extract(value, '$.name') FROM json_each(?))", "j", names);
+    return sql_run(
+        sql,
+        "DELETE FROM deleted_files WHERE name IN (SELECT json_extract(value, '$.name') FROM json_each(?))",
+        "j", names);
 }
 
 static enum status deletions_carry_out(struct db *db, struct error *err) {
@@ -67,7 +74,8 @@ static enum status deletions_carry_out(struct db *db, struct error *err) {
     if (json_array_size(names) == 0) return OK;
     for (size_t k = 0; k < json_array_size(names); k++) {
         char path[FILE_PATH_MAX];
-        snprintf(path, sizeof path, FILES_DIRECTORY "/%s", json_member_text(json_array_get(names, k), "name"));
+        snprintf(path, sizeof path, FILES_DIRECTORY "/%s",
+                 json_member_text(json_array_get(names, k), "name"));
         if (!path_remove(path)) return fail_errno(err, "cannot remove %s", path);
     }
     if (!directory_sync(FILES_DIRECTORY)) return fail_errno(err, "cannot sync " FILES_DIRECTORY);
@@ -82,8 +90,10 @@ void files_purge(struct db *db) {
 static enum status set_aside(const char *path, const char *name, struct error *err) {
     char aside[PATH_MAX];
     snprintf(aside, sizeof aside, SET_ASIDE_DIRECTORY "/%s", name);
-    if (access(aside, F_OK) == 0) snprintf(aside, sizeof aside, SET_ASIDE_DIRECTORY "/%.200s.%s", name, id_new().text);
-    if (!directory_make(SET_ASIDE_DIRECTORY) || rename(path, aside) != 0) return fail_errno(err, "cannot set %s aside", path);
+    if (access(aside, F_OK) == 0)
+        snprintf(aside, sizeof aside, SET_ASIDE_DIRECTORY "/%.200s.%s", name, id_new().text);
+    if (!directory_make(SET_ASIDE_DIRECTORY) || rename(path, aside) != 0)
+        return fail_errno(err, "cannot set %s aside", path);
     log_line("the database does not know %s; moved it to %s", path, aside);
     return OK;
 }

@@ -1,5 +1,5 @@
-/* Stored bytes: small ones in the database, large ones as files that a row names. A large one is written, synced,
- * renamed into files/, and the directory synced, all before the row that names it is committed. */
+/* Stored bytes: small ones in the database, large ones as files that a row names. A large one is written,
+ * synced, renamed into files/, and the directory synced, all before the row that names it is committed. */
 #pragma once
 
 #include "db/db.h"
@@ -19,7 +19,8 @@ struct new_file {
 
 /* db_write for a change that calls files_insert. Files that no row came to name are removed. */
 MUST_USE enum status files_write(struct db *db, struct new_file *files, int count,
-                                 enum status (*change)(struct sql *sql, void *context), void *context, struct error *err);
+                                 enum status (*change)(struct sql *sql, void *context), void *context,
+                                 struct error *err);
 
 /* Gives the row's id. If the owner has a file with the same hash already, that one serves. */
 MUST_USE enum status files_insert(struct sql *sql, const char *owner, struct new_file *file, int64_t *id);

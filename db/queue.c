@@ -11,11 +11,14 @@
 enum status queue_scan(struct db *db, row_visitor *visit, void *context, struct error *err) {
     READING(sql, db, err);
     return sql_each(sql, visit, context,
-                    "SELECT seq, id, needs_bytes, runs_alone FROM jobs WHERE status = 'queued' ORDER BY priority DESC, seq", "");
+                    "SELECT seq, id, needs_bytes, runs_alone FROM jobs WHERE status = 'queued' ORDER BY "
+                    "priority DESC, seq",
+                    "");
 }
 
 /* Adds rows of "key" and FILE_COLUMNS to the order, under `member`. */
-static enum status files_attach(struct sql *sql, const char *query, int64_t seq, struct frame *order, const char *member) {
+static enum status files_attach(struct sql *sql, const char *query, int64_t seq, struct frame *order,
+                                const char *member) {
     json_auto_t *rows = NULL;
     TRY(sql_rows(sql, &rows, query, "i", seq));
     json_t *files = json_object();
@@ -34,15 +37,22 @@ static enum status files_attach(struct sql *sql, const char *query, int64_t seq,
 
 enum status queue_load(struct db *db, int64_t seq, struct frame *order, struct error *err) {
     READING(sql, db, err);
-    TRY(sql_row(sql, &order->body, "SELECT owner, request FROM jobs WHERE seq = ? AND status = 'queued'", "i", seq));
+    TRY(sql_row(sql, &order->body, "SELECT owner, request FROM jobs WHERE seq = ? AND status = 'queued'", "i",
+                seq));
     if (!order->body) return fail(err, ERR_NOT_FOUND, "the job has left the queue");
-    TRY(files_attach(sql, "SELECT sha256 AS key, " FILE_COLUMNS " FROM job_inputs JOIN files f ON id = file WHERE job = ?", seq, order, "files"));
-    return files_attach(sql, "SELECT o.name AS key, " FILE_COLUMNS " FROM job_outputs o JOIN files f ON id = file WHERE job = ?", seq, order, "checkpoint");
+    TRY(files_attach(
+        sql, "SELECT sha256 AS key, " FILE_COLUMNS " FROM job_inputs JOIN files f ON id = file WHERE job = ?",
+        seq, order, "files"));
+    return files_attach(sql,
+                        "SELECT o.name AS key, " FILE_COLUMNS
+                        " FROM job_outputs o JOIN files f ON id = file WHERE job = ?",
+                        seq, order, "checkpoint");
 }
 
 enum status queue_end_job(struct sql *sql, int64_t seq, const char *status, const json_t *error) {
-    return sql_run(sql, "UPDATE jobs SET status = ?, error = ?, finished_at = ? WHERE seq = ? AND status = 'queued'", "tjii",
-                   status, error, clock_wall_us(), seq);
+    return sql_run(
+        sql, "UPDATE jobs SET status = ?, error = ?, finished_at = ? WHERE seq = ? AND status = 'queued'",
+        "tjii", status, error, clock_wall_us(), seq);
 }
 
 struct commit {
@@ -54,13 +64,15 @@ struct commit {
 
 static enum status outputs_replace(struct sql *sql, const struct commit *commit, const char *owner) {
     int64_t seq = commit->attempt->seq;
-    if (json_array_size(commit->outputs) > 0) TRY(sql_run(sql, "DELETE FROM job_outputs WHERE job = ?", "i", seq));
+    if (json_array_size(commit->outputs) > 0)
+        TRY(sql_run(sql, "DELETE FROM job_outputs WHERE job = ?", "i", seq));
     for (size_t k = 0; k < json_array_size(commit->outputs); k++) {
         const json_t *output = json_array_get(commit->outputs, k);
         int64_t file;
         TRY(files_insert(sql, owner, &commit->files[k], &file));
-        TRY(sql_run(sql, "INSERT INTO job_outputs VALUES (?, ?, ?, ?, ?)", "ittji", seq, json_member_text(output, "name"),
-                    json_member_text(output, "dtype"), json_object_get(output, "shape"), file));
+        TRY(sql_run(sql, "INSERT INTO job_outputs VALUES (?, ?, ?, ?, ?)", "ittji", seq,
+                    json_member_text(output, "name"), json_member_text(output, "dtype"),
+                    json_object_get(output, "shape"), file));
     }
     return OK;
 }
@@ -69,20 +81,24 @@ static enum status commit_apply(struct sql *sql, void *context) {
     const struct commit *commit = context;
     const struct attempt_record *attempt = commit->attempt;
     json_auto_t *job = NULL;
-    TRY(sql_row(sql, &job, "SELECT owner FROM jobs WHERE seq = ? AND status IN ('queued', 'cancelled')", "i", attempt->seq));
+    TRY(sql_row(sql, &job, "SELECT owner FROM jobs WHERE seq = ? AND status IN ('queued', 'cancelled')", "i",
+                attempt->seq));
     if (!job) return OK;
     TRY(outputs_replace(sql, commit, json_member_text(job, "owner")));
     if (commit->frame->type != FRAME_END) return OK;
     const json_t *body = commit->frame->body, *error = json_object_get(body, "error");
-    TRY(sql_run(sql, "UPDATE jobs SET started_at = ?, device = ?, progress = ?, result = ?, timing = ? WHERE seq = ?", "itjjji",
-                attempt->started_at, attempt->device, attempt->progress, json_object_get(body, "result"),
-                json_object_get(body, "timing"), attempt->seq));
+    TRY(sql_run(
+        sql, "UPDATE jobs SET started_at = ?, device = ?, progress = ?, result = ?, timing = ? WHERE seq = ?",
+        "itjjji", attempt->started_at, attempt->device, attempt->progress, json_object_get(body, "result"),
+        json_object_get(body, "timing"), attempt->seq));
     return queue_end_job(sql, attempt->seq, error ? "failed" : "succeeded", error);
 }
 
 /* A worker may only hand over files from its attempt's own directory. */
-static enum status output_locate(const struct frame *frame, const json_t *output, struct new_file *file, struct error *err) {
-    *file = (struct new_file){.bytes = json_member_integer(output, "bytes"), .content = frame_attachment(frame, output)};
+static enum status output_locate(const struct frame *frame, const json_t *output, struct new_file *file,
+                                 struct error *err) {
+    *file = (struct new_file){.bytes = json_member_integer(output, "bytes"),
+                              .content = frame_attachment(frame, output)};
     if (file->content) return OK;
     const char *path = json_member_text(output, "path"), *name = path ? strrchr(path, '/') : NULL;
     if (!name) return fail(err, ERR_INTERNAL, "the worker sent an output with no bytes");
@@ -90,13 +106,15 @@ static enum status output_locate(const struct frame *frame, const json_t *output
     return OK;
 }
 
-enum status queue_commit(struct db *db, const struct attempt_record *attempt, const struct frame *frame, struct error *err) {
+enum status queue_commit(struct db *db, const struct attempt_record *attempt, const struct frame *frame,
+                         struct error *err) {
     const json_t *outputs = json_object_get(frame->body, "outputs");
     size_t count = json_array_size(outputs);
     SCOPED(memory_free) struct new_file *files = calloc(count + 1, sizeof *files);
     if (!files) return fail_memory(err);
     for (size_t k = 0; k < count; k++) TRY(output_locate(frame, json_array_get(outputs, k), &files[k], err));
-    return files_write(db, files, (int)count, commit_apply, &(struct commit){attempt, frame, outputs, files}, err);
+    return files_write(db, files, (int)count, commit_apply, &(struct commit){attempt, frame, outputs, files},
+                       err);
 }
 
 struct note {
@@ -116,11 +134,15 @@ enum status queue_note_need(struct db *db, int64_t seq, int64_t bytes, struct er
 static enum status crash_apply(struct sql *sql, void *context) {
     const struct note *note = context;
     json_auto_t *job = NULL;
-    TRY(sql_run(sql, "UPDATE jobs SET runs_alone = 1, strikes = strikes + ? WHERE seq = ?", "ii", note->amount, note->seq));
+    TRY(sql_run(sql, "UPDATE jobs SET runs_alone = 1, strikes = strikes + ? WHERE seq = ?", "ii",
+                note->amount, note->seq));
     TRY(sql_row(sql, &job, "SELECT strikes FROM jobs WHERE seq = ?", "i", note->seq));
-    return json_member_integer(job, "strikes") < STRIKES_MAX ? OK : queue_end_job(sql, note->seq, "failed", note->error);
+    return json_member_integer(job, "strikes") < STRIKES_MAX
+               ? OK
+               : queue_end_job(sql, note->seq, "failed", note->error);
 }
 
-enum status queue_note_crash(struct db *db, int64_t seq, int64_t strikes, const json_t *error, struct error *err) {
+enum status queue_note_crash(struct db *db, int64_t seq, int64_t strikes, const json_t *error,
+                             struct error *err) {
     return db_write(db, crash_apply, &(struct note){seq, strikes, error}, err);
 }

@@ -1,10 +1,12 @@
-/* Jobs as the scheduler sees them. The table of jobs is the queue: a job is in it until its end is committed. */
+/* Jobs as the scheduler sees them. The table of jobs is the queue: a job is in it until its end is committed.
+ */
 #pragma once
 
 #include "db/files.h"
 #include "src/base/protocol.h"
 
-/* Lends the unfinished jobs in the order in which they should start: "seq", "id", "needs_bytes", "runs_alone". */
+/* Lends the unfinished jobs in the order in which they should start: "seq", "id", "needs_bytes",
+ * "runs_alone". */
 MUST_USE enum status queue_scan(struct db *db, row_visitor *visit, void *context, struct error *err);
 
 /* Fills the body and payload of a FRAME_RUN. ERR_NOT_FOUND if the job has ended or is gone. */
@@ -16,14 +18,18 @@ struct attempt_record {
     const json_t *progress;
 };
 
-/* Commits a FRAME_CHECKPOINT or a FRAME_END. A job that was cancelled meanwhile stays cancelled, and gets the outputs. */
-MUST_USE enum status queue_commit(struct db *db, const struct attempt_record *attempt, const struct frame *frame, struct error *err);
+/* Commits a FRAME_CHECKPOINT or a FRAME_END. A job that was cancelled meanwhile stays cancelled, and gets the
+ * outputs. */
+MUST_USE enum status queue_commit(struct db *db, const struct attempt_record *attempt,
+                                  const struct frame *frame, struct error *err);
 
 MUST_USE enum status queue_note_need(struct db *db, int64_t seq, int64_t bytes, struct error *err);
 
-/* Marks a job that was running when its worker died, so that it runs alone from now on. At STRIKES_MAX it fails with `error`. */
+/* Marks a job that was running when its worker died, so that it runs alone from now on. At STRIKES_MAX it
+ * fails with `error`. */
 enum { STRIKES_MAX = 10 };
-MUST_USE enum status queue_note_crash(struct db *db, int64_t seq, int64_t strikes, const json_t *error, struct error *err);
+MUST_USE enum status queue_note_crash(struct db *db, int64_t seq, int64_t strikes, const json_t *error,
+                                      struct error *err);
 
 /* Within a change: gives an unfinished job its final status. */
 MUST_USE enum status queue_end_job(struct sql *sql, int64_t seq, const char *status, const json_t *error);

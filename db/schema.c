@@ -7,17 +7,19 @@
 #define APPLICATION_ID "1735423347" /* "gpus" */
 
 /* A file lives while it is a dataset, an input that a job pins, or an output. */
-#define DROP_IF_UNUSED(id) \
-    "DELETE FROM files WHERE id = " id " AND NOT is_dataset" \
-    " AND NOT EXISTS (SELECT 1 FROM job_inputs WHERE file = " id ")" \
+#define DROP_IF_UNUSED(id)                                                                                   \
+    "DELETE FROM files WHERE id = " id " AND NOT is_dataset"                                                 \
+    " AND NOT EXISTS (SELECT 1 FROM job_inputs WHERE file = " id ")"                                         \
     " AND NOT EXISTS (SELECT 1 FROM job_outputs WHERE file = " id ");"
 
-/* Entry k leads from format version k to k + 1. A released entry never changes. Times are microseconds since 1970. */
+/* Entry k leads from format version k to k + 1. A released entry never changes. Times are microseconds since
+ * 1970. */
 static const char *const migrations[] = {
     "PRAGMA application_id = " APPLICATION_ID ";"
 
     /* The bytes are `content`, or else the file files/`name`. Outputs have no hash. */
-    "CREATE TABLE files (id INTEGER PRIMARY KEY, owner TEXT NOT NULL, sha256 TEXT, is_dataset INTEGER NOT NULL,"
+    "CREATE TABLE files (id INTEGER PRIMARY KEY, owner TEXT NOT NULL, sha256 TEXT, is_dataset INTEGER NOT "
+    "NULL,"
     "  bytes INTEGER NOT NULL, created_at INTEGER NOT NULL, name TEXT, content BLOB);"
     "CREATE UNIQUE INDEX files_by_content ON files (owner, sha256) WHERE sha256 IS NOT NULL;"
     "CREATE UNIQUE INDEX files_by_name ON files (name) WHERE name IS NOT NULL;"
@@ -26,10 +28,12 @@ static const char *const migrations[] = {
     "CREATE TRIGGER file_deleted AFTER DELETE ON files WHEN old.name IS NOT NULL"
     "  BEGIN INSERT INTO deleted_files VALUES (old.name); END;"
 
-    /* A running job is 'queued' here: that it runs is only true while the daemon lives, and would cost an fsync. */
+    /* A running job is 'queued' here: that it runs is only true while the daemon lives, and would cost an
+       fsync. */
     "CREATE TABLE jobs (seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, owner TEXT NOT NULL,"
     "  kind TEXT NOT NULL, priority INTEGER NOT NULL, status TEXT NOT NULL DEFAULT 'queued',"
-    "  needs_bytes INTEGER NOT NULL DEFAULT 0, runs_alone INTEGER NOT NULL DEFAULT 0, strikes INTEGER NOT NULL DEFAULT 0,"
+    "  needs_bytes INTEGER NOT NULL DEFAULT 0, runs_alone INTEGER NOT NULL DEFAULT 0, strikes INTEGER NOT "
+    "NULL DEFAULT 0,"
     "  created_at INTEGER NOT NULL, started_at INTEGER, finished_at INTEGER, device TEXT,"
     "  progress JSON_TEXT, result JSON_TEXT, error JSON_TEXT, timing JSON_TEXT,"
     "  defaults JSON_TEXT NOT NULL, request JSON_TEXT NOT NULL);"
@@ -38,7 +42,8 @@ static const char *const migrations[] = {
     "CREATE INDEX jobs_by_status ON jobs (owner, status);"
 
     /* A job pins a dataset until it ends, and a file that came with it until it is deleted. */
-    "CREATE TABLE job_inputs (job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE, file INTEGER NOT NULL REFERENCES files,"
+    "CREATE TABLE job_inputs (job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE, file INTEGER NOT NULL "
+    "REFERENCES files,"
     "  came_with_job INTEGER NOT NULL, PRIMARY KEY (job, file)) WITHOUT ROWID;"
     "CREATE INDEX job_inputs_by_file ON job_inputs (file);"
     "CREATE TRIGGER job_ended AFTER UPDATE OF status ON jobs"
@@ -46,26 +51,36 @@ static const char *const migrations[] = {
 
     /* Those of an unfinished job are its last checkpoint. */
     "CREATE TABLE job_outputs (job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE, name TEXT NOT NULL,"
-    "  dtype TEXT NOT NULL, shape JSON_TEXT NOT NULL, file INTEGER NOT NULL REFERENCES files, PRIMARY KEY (job, name)) WITHOUT ROWID;"
+    "  dtype TEXT NOT NULL, shape JSON_TEXT NOT NULL, file INTEGER NOT NULL REFERENCES files, PRIMARY KEY "
+    "(job, name)) WITHOUT ROWID;"
     "CREATE INDEX job_outputs_by_file ON job_outputs (file);"
 
-    "CREATE TRIGGER input_dropped AFTER DELETE ON job_inputs BEGIN " DROP_IF_UNUSED("old.file") " END;"
-    "CREATE TRIGGER output_dropped AFTER DELETE ON job_outputs BEGIN " DROP_IF_UNUSED("old.file") " END;"
-    "CREATE TRIGGER dataset_dropped AFTER UPDATE OF is_dataset ON files BEGIN " DROP_IF_UNUSED("old.id") " END;",
+    "CREATE TRIGGER input_dropped AFTER DELETE ON job_inputs BEGIN " DROP_IF_UNUSED(
+        "old.file") " END;"
+                    "CREATE TRIGGER output_dropped AFTER DELETE ON job_outputs BEGIN " DROP_IF_UNUSED(
+                        "old.file") " END;"
+                                    "CREATE TRIGGER dataset_dropped AFTER UPDATE OF is_dataset ON files "
+                                    "BEGIN " DROP_IF_UNUSED("old.id") " END;",
 };
 
 enum status schema_apply(struct sql *sql) {
     json_auto_t *stored = NULL;
     TRY(sql_row(sql, &stored,
-                "SELECT user_version, application_id <> " APPLICATION_ID " AND EXISTS (SELECT 1 FROM sqlite_master) AS is_foreign"
-                " FROM pragma_user_version, pragma_application_id", ""));
+                "SELECT user_version, application_id <> " APPLICATION_ID
+                " AND EXISTS (SELECT 1 FROM sqlite_master) AS is_foreign"
+                " FROM pragma_user_version, pragma_application_id",
+                ""));
     int64_t version = json_member_integer(stored, "user_version");
-    if (json_member_integer(stored, "is_foreign") || version < 0) return fail(sql->err, ERR_CONFLICT, "the database was not written by gpusolve");
+    if (json_member_integer(stored, "is_foreign") || version < 0)
+        return fail(sql->err, ERR_CONFLICT, "the database was not written by gpusolve");
     if (version > COUNT_OF(migrations))
-        return fail(sql->err, ERR_CONFLICT, "the data directory has format version %lld, from a newer gpusolve; this one reads up to %d",
-                    (long long)version, COUNT_OF(migrations));
-    TRY(sql_script(sql, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"
-                        "PRAGMA secure_delete = OFF; PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 67108864"));
+        return fail(
+            sql->err, ERR_CONFLICT,
+            "the data directory has format version %lld, from a newer gpusolve; this one reads up to %d",
+            (long long)version, COUNT_OF(migrations));
+    TRY(sql_script(
+        sql, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"
+             "PRAGMA secure_delete = OFF; PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 67108864"));
     for (; version < COUNT_OF(migrations); version++) {
         char finish[64];
         snprintf(finish, sizeof finish, "PRAGMA user_version = %lld; COMMIT", (long long)version + 1);

@@ -54,9 +54,11 @@ static void *drain_run(void *argument) {
     struct spool *spool = drain->spool;
     LOCKED(&spool->mutex);
     for (;;) {
-        while (drain->taken == spool->published && !spool->ended) pthread_cond_wait(&spool->changed, &spool->mutex);
+        while (drain->taken == spool->published && !spool->ended)
+            pthread_cond_wait(&spool->changed, &spool->mutex);
         if (drain->taken == spool->published || spool->failure) return NULL;
-        int64_t at = drain->taken % RING_BYTES, size = MIN(spool->published - drain->taken, MIN(RING_BYTES - at, RING_BYTES / 4));
+        int64_t at = drain->taken % RING_BYTES,
+                size = MIN(spool->published - drain->taken, MIN(RING_BYTES - at, RING_BYTES / 4));
         pthread_mutex_unlock(&spool->mutex);
         int failure = drain->take(spool, spool->ring + at, (size_t)size);
         pthread_mutex_lock(&spool->mutex);
@@ -102,7 +104,8 @@ static int publish(struct spool *spool, bool ended) {
     spool->published = spool->received;
     spool->ended = ended;
     pthread_cond_broadcast(&spool->changed);
-    while (!ended && !spool->failure && spool->received + PIECE_BYTES - MIN(spool->drains[0].taken, spool->drains[1].taken) > RING_BYTES)
+    while (!ended && !spool->failure &&
+           spool->received + PIECE_BYTES - MIN(spool->drains[0].taken, spool->drains[1].taken) > RING_BYTES)
         pthread_cond_wait(&spool->changed, &spool->mutex);
     return spool->failure;
 }
@@ -134,14 +137,16 @@ enum status spool_finish(struct spool *spool, bool durable, struct new_file *fil
     *file = (struct new_file){.bytes = spool->received};
     if (spool->path[0]) {
         drains_stop(spool);
-        if ((errno = spool->failure) || (durable && fdatasync(spool->file) != 0)) return fail_errno(err, "cannot store the upload");
+        if ((errno = spool->failure) || (durable && fdatasync(spool->file) != 0))
+            return fail_errno(err, "cannot store the upload");
         memcpy(file->path, spool->path, sizeof file->path);
         file_close(&spool->file);
         free(spool->ring);
         spool->ring = NULL;
     } else {
         file->content = spool->received ? spool->ring : "";
-        if (take_by_hashing(spool, file->content, (size_t)file->bytes)) return fail(err, ERR_INTERNAL, "cannot hash the upload");
+        if (take_by_hashing(spool, file->content, (size_t)file->bytes))
+            return fail(err, ERR_INTERNAL, "cannot hash the upload");
     }
     unsigned char digest[SHA256_LENGTH / 2];
     gnutls_hash_output(spool->hash, digest);

@@ -1,5 +1,5 @@
-/* Takes in a stream of any length in bounded memory, and hashes it. Up to INLINE_FILE_MAX stays in memory; beyond
- * that, one thread hashes and another writes a scratch file while the caller receives more. */
+/* Takes in a stream of any length in bounded memory, and hashes it. Up to INLINE_FILE_MAX stays in memory;
+ * beyond that, one thread hashes and another writes a scratch file while the caller receives more. */
 #pragma once
 
 #include "db/files.h"
@@ -10,7 +10,8 @@ MUST_USE enum status spool_open(struct spool **spool, struct error *err);
 MUST_USE enum status spool_add(struct spool *spool, const char *bytes, size_t size, struct error *err);
 
 /* Call once. `file` is good until the spool is closed. Only a `durable` file may be stored. */
-MUST_USE enum status spool_finish(struct spool *spool, bool durable, struct new_file *file, struct error *err);
+MUST_USE enum status spool_finish(struct spool *spool, bool durable, struct new_file *file,
+                                  struct error *err);
 
 /* Also removes the scratch file, unless it has been stored. Takes NULL. */
 void spool_close(struct spool **spool);

@@ -12,7 +12,8 @@ static enum status sql_check(struct sql *sql, int result) {
     if (result == SQLITE_OK || result == SQLITE_DONE || result == SQLITE_ROW) return OK;
     int cause = result == SQLITE_IOERR ? sqlite3_system_errno(sql->handle) : 0;
     if (result == SQLITE_FULL || cause == ENOSPC || cause == EDQUOT || cause == EFBIG)
-        return fail(sql->err, ERR_DISK_FULL, "the server's disk is full; delete jobs or datasets, and try again");
+        return fail(sql->err, ERR_DISK_FULL,
+                    "the server's disk is full; delete jobs or datasets, and try again");
     return fail(sql->err, ERR_INTERNAL, "database: %s", sqlite3_errmsg(sql->handle));
 }
 
@@ -21,7 +22,8 @@ enum status sql_open(const char *path, bool writable, struct sql **sql, struct e
     if (!*sql) return fail_memory(err);
     (*sql)->err = err;
     int mode = writable ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY;
-    enum status status = sql_check(*sql, sqlite3_open_v2(path, &(*sql)->handle, mode | SQLITE_OPEN_NOMUTEX, NULL));
+    enum status status =
+        sql_check(*sql, sqlite3_open_v2(path, &(*sql)->handle, mode | SQLITE_OPEN_NOMUTEX, NULL));
     if (status == OK) return sql_check(*sql, sqlite3_busy_timeout((*sql)->handle, BUSY_MS));
     sql_close(*sql);
     *sql = NULL;
@@ -44,7 +46,8 @@ static enum status statement_find(struct sql *sql, const char *text, sqlite3_stm
     while (k < sql->statement_count && sql->statements[k].text != text) k++;
     if (k == COUNT_OF(sql->statements)) return fail(sql->err, ERR_INTERNAL, "database: too many statements");
     if (k == sql->statement_count) {
-        TRY(sql_check(sql, sqlite3_prepare_v3(sql->handle, text, -1, SQLITE_PREPARE_PERSISTENT, &sql->statements[k].prepared, NULL)));
+        TRY(sql_check(sql, sqlite3_prepare_v3(sql->handle, text, -1, SQLITE_PREPARE_PERSISTENT,
+                                              &sql->statements[k].prepared, NULL)));
         sql->statements[sql->statement_count++].text = text;
     }
     *prepared = sql->statements[k].prepared;
@@ -53,10 +56,12 @@ static enum status statement_find(struct sql *sql, const char *text, sqlite3_stm
 
 static int value_bind(sqlite3_stmt *prepared, int place, char type, va_list *values) {
     if (type == 'i') return sqlite3_bind_int64(prepared, place, va_arg(*values, int64_t));
-    if (type == 't') return sqlite3_bind_text(prepared, place, va_arg(*values, const char *), -1, SQLITE_STATIC);
+    if (type == 't')
+        return sqlite3_bind_text(prepared, place, va_arg(*values, const char *), -1, SQLITE_STATIC);
     if (type == 'b') {
         const void *bytes = va_arg(*values, const void *);
-        return sqlite3_bind_blob64(prepared, place, bytes, (sqlite3_uint64)va_arg(*values, int64_t), SQLITE_STATIC);
+        return sqlite3_bind_blob64(prepared, place, bytes, (sqlite3_uint64)va_arg(*values, int64_t),
+                                   SQLITE_STATIC);
     }
     const json_t *json = va_arg(*values, const json_t *);
     if (!json) return sqlite3_bind_null(prepared, place);
@@ -65,8 +70,10 @@ static int value_bind(sqlite3_stmt *prepared, int place, char type, va_list *val
 }
 
 static json_t *column_value(sqlite3_stmt *prepared, int column) {
-    if (sqlite3_column_type(prepared, column) == SQLITE_INTEGER) return json_integer(sqlite3_column_int64(prepared, column));
-    const char *bytes = sqlite3_column_blob(prepared, column), *declared = sqlite3_column_decltype(prepared, column);
+    if (sqlite3_column_type(prepared, column) == SQLITE_INTEGER)
+        return json_integer(sqlite3_column_int64(prepared, column));
+    const char *bytes = sqlite3_column_blob(prepared, column),
+               *declared = sqlite3_column_decltype(prepared, column);
     size_t size = (size_t)sqlite3_column_bytes(prepared, column);
     if (declared && strcmp(declared, "JSON_TEXT") == 0) return json_loadb(bytes, size, JSON_DECODE_ANY, NULL);
     return json_stringn_nocheck(size ? bytes : "", size);
@@ -78,8 +85,8 @@ static void statement_rest(sqlite3_stmt **prepared) {
     sqlite3_clear_bindings(*prepared);
 }
 
-static enum status statement_run(struct sql *sql, row_visitor *visit, void *context, const char *text, const char *types,
-                                 va_list *values) {
+static enum status statement_run(struct sql *sql, row_visitor *visit, void *context, const char *text,
+                                 const char *types, va_list *values) {
     SCOPED(statement_rest) sqlite3_stmt *prepared = NULL;
     TRY(statement_find(sql, text, &prepared));
     for (int k = 0; types[k]; k++) TRY(sql_check(sql, value_bind(prepared, k + 1, types[k], values)));
@@ -88,7 +95,8 @@ static enum status statement_run(struct sql *sql, row_visitor *visit, void *cont
         json_auto_t *row = json_object();
         for (int column = 0; column < sqlite3_column_count(prepared); column++)
             if (sqlite3_column_type(prepared, column) != SQLITE_NULL &&
-                json_object_set_new_nocheck(row, sqlite3_column_name(prepared, column), column_value(prepared, column)))
+                json_object_set_new_nocheck(row, sqlite3_column_name(prepared, column),
+                                            column_value(prepared, column)))
                 return fail_memory(sql->err);
         if (visit && !visit(context, row)) break;
     }
@@ -96,14 +104,15 @@ static enum status statement_run(struct sql *sql, row_visitor *visit, void *cont
 }
 
 /* The body of each variadic function below. */
-#define RUN_WITH_VALUES(visit, context) \
-    va_list values; \
-    va_start(values, types); \
-    enum status status = statement_run(sql, visit, context, text, types, &values); \
-    va_end(values); \
+#define RUN_WITH_VALUES(visit, context)                                                                      \
+    va_list values;                                                                                          \
+    va_start(values, types);                                                                                 \
+    enum status status = statement_run(sql, visit, context, text, types, &values);                           \
+    va_end(values);                                                                                          \
     return status
 
-enum status sql_each(struct sql *sql, row_visitor *visit, void *context, const char *text, const char *types, ...) {
+enum status sql_each(struct sql *sql, row_visitor *visit, void *context, const char *text, const char *types,
+                     ...) {
     RUN_WITH_VALUES(visit, context);
 }
 

@@ -1,9 +1,9 @@
 /* One SQLite connection, with its prepared statements. One thread at a time.
  *
  * `text` must be a string constant, since statements are cached by its address. `types` has a letter for each
- * value that follows: i int64_t, t text, j json_t *, b a pointer and an int64_t size. NULL pointers bind NULL.
- * A row is a JSON object by column name, without its NULLs. Columns declared JSON_TEXT come parsed, and blobs as
- * strings of raw bytes. */
+ * value that follows: i int64_t, t text, j json_t *, b a pointer and an int64_t size. NULL pointers bind
+ * NULL. A row is a JSON object by column name, without its NULLs. Columns declared JSON_TEXT come parsed, and
+ * blobs as strings of raw bytes. */
 #pragma once
 
 #include <stdbool.h>
@@ -35,7 +35,8 @@ MUST_USE enum status sql_row(struct sql *sql, json_t **row, const char *text, co
 MUST_USE enum status sql_rows(struct sql *sql, json_t **rows, const char *text, const char *types, ...);
 /* Lends each row to `visit`, until that returns false. */
 typedef bool row_visitor(void *context, json_t *row);
-MUST_USE enum status sql_each(struct sql *sql, row_visitor *visit, void *context, const char *text, const char *types, ...);
+MUST_USE enum status sql_each(struct sql *sql, row_visitor *visit, void *context, const char *text,
+                              const char *types, ...);
 
 /* Rows that the last statement changed, and the last row id made. */
 int64_t sql_changes(const struct sql *sql);

@@ -12,9 +12,9 @@
 #include "kernels/survey.h"
 #include "src/base/arena.h"
 
-#define KERNELS(MAP, FOLD) \
-    SURVEY_KERNELS(MAP, FOLD) PACK_KERNELS(MAP, FOLD) GENERATE_KERNELS(MAP, FOLD) RESIDUAL_KERNELS(MAP, FOLD) \
-    CG_KERNELS(MAP, FOLD)
+#define KERNELS(MAP, FOLD)                                                                                   \
+    SURVEY_KERNELS(MAP, FOLD)                                                                                \
+    PACK_KERNELS(MAP, FOLD) GENERATE_KERNELS(MAP, FOLD) RESIDUAL_KERNELS(MAP, FOLD) CG_KERNELS(MAP, FOLD)
 #define METHODS(X) X(cg)
 
 struct device_facts {
@@ -35,12 +35,14 @@ struct loop {
 
 struct stream;
 
-#define MAP_SLOT(name) void (*name)(struct stream *stream, const struct name##_args *args, int64_t count);
-#define FOLD_SLOT(name) \
-    MUST_USE enum status (*name)(struct stream *stream, const struct name##_args *args, int64_t count, struct tally *tally);
-#define METHOD_SLOT(name) \
-    MUST_USE enum status (*name##_advance)(struct stream *stream, struct loop *loop, const struct name##_vectors *vectors, \
-                                  struct name##_state *state);
+#define MAP_SLOT(name) void (*name)(struct stream * stream, const struct name##_args *args, int64_t count);
+#define FOLD_SLOT(name)                                                                                      \
+    MUST_USE enum status (*name)(struct stream * stream, const struct name##_args *args, int64_t count,      \
+                                 struct tally *tally);
+#define METHOD_SLOT(name)                                                                                    \
+    MUST_USE enum status (*name##_advance)(struct stream * stream, struct loop * loop,                       \
+                                           const struct name##_vectors *vectors,                             \
+                                           struct name##_state *state);
 
 struct kernels {
     KERNELS(MAP_SLOT, FOLD_SLOT)
@@ -67,10 +69,11 @@ struct backend {
     MUST_USE enum status (*download)(struct stream *stream, void *host, const void *device, int64_t bytes);
 
     /* Turns `count` lengths into count + 1 offsets, in place. */
-    MUST_USE enum status (*scan)(struct stream *stream, struct arena *scratch, int64_t *lengths, int64_t count);
+    MUST_USE enum status (*scan)(struct stream *stream, struct arena *scratch, int64_t *lengths,
+                                 int64_t count);
     /* A stable sort of `values` by `keys`, which are left in no useful state. */
-    MUST_USE enum status (*sort)(struct stream *stream, struct arena *scratch, uint32_t *keys, int32_t *values,
-                        int64_t count);
+    MUST_USE enum status (*sort)(struct stream *stream, struct arena *scratch, uint32_t *keys,
+                                 int32_t *values, int64_t count);
 
     const struct kernels *kernels;
 
@@ -81,11 +84,11 @@ struct backend {
 extern const struct backend cpu_backend, cuda_backend;
 
 /* For code that has a struct run: RUN_MAP(run, values_scale, entries, .value = v, .scale = 2). */
-#define RUN_MAP(run, name, count, ...) \
+#define RUN_MAP(run, name, count, ...)                                                                       \
     (run)->backend->kernels->name((run)->stream, &(struct name##_args){__VA_ARGS__}, count)
-#define RUN_FOLD(run, name, count, tally, ...) \
+#define RUN_FOLD(run, name, count, tally, ...)                                                               \
     (run)->backend->kernels->name((run)->stream, &(struct name##_args){__VA_ARGS__}, count, tally)
-#define UPLOAD(run, device, host, count) \
+#define UPLOAD(run, device, host, count)                                                                     \
     (run)->backend->upload((run)->stream, device, host, (count) * (int64_t)sizeof *(device))
-#define DOWNLOAD(run, host, device, count) \
+#define DOWNLOAD(run, host, device, count)                                                                   \
     (run)->backend->download((run)->stream, host, device, (count) * (int64_t)sizeof *(device))

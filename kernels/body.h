@@ -24,6 +24,15 @@
 
 typedef double real;
 
+/* The same for a store. CUDA's own function would not reach a vector that a driver holds in shared memory. */
+BODY void store_once(real *address, real value) {
+#ifdef __CUDACC__
+    asm volatile("st.cs.f64 [%0], %1;" ::"l"(address), "d"(value) : "memory");
+#else
+    *address = value;
+#endif
+}
+
 enum { TALLY_SUMS = 4, TALLY_MAXIMA = 6 };
 
 /* What a fold gathers. It starts at zero, so maxima are of magnitudes. Back ends combine tallies in a

@@ -24,20 +24,26 @@ struct cg_point {
 };
 
 BODY struct cg_point cg_load(const struct cg_vectors *v, const struct cg_state *s, int64_t i) {
-    struct cg_point at = {
-        v->x[i], v->r[i], v->p[i], v->q[i], v->inverse_diagonal ? v->inverse_diagonal[i] : 1, s->weigh ? v->weight[i] : 0};
+    struct cg_point at = {v->x[i],
+                          v->r[i],
+                          v->p[i],
+                          v->q[i],
+                          v->inverse_diagonal ? v->inverse_diagonal[i] : 1,
+                          s->weigh ? v->weight[i] : 0};
     return at;
 }
 
 /* x += alpha p;  p = M⁻¹ r + beta p */
-BODY struct terms cg_direction_at(const struct cg_vectors *v, const struct cg_state *s, int64_t i, struct cg_point at) {
-    v->x[i] = at.x + s->alpha * at.p;
+BODY struct terms cg_direction_at(const struct cg_vectors *v, const struct cg_state *s, int64_t i,
+                                  struct cg_point at) {
     v->p[i] = at.inverse_diagonal * at.r + s->beta * at.p;
+    store_once(v->x + i, at.x + s->alpha * at.p);
     return terms_of(0, 0, 0);
 }
 
 /* q = A p;  alpha = r·z / p·q */
-BODY struct terms cg_curvature_at(const struct cg_vectors *v, const struct cg_state *s, int64_t i, struct cg_point at) {
+BODY struct terms cg_curvature_at(const struct cg_vectors *v, const struct cg_state *s, int64_t i,
+                                  struct cg_point at) {
     (void)v, (void)s, (void)i;
     return terms_of(at.p * at.q, 0, 0);
 }
@@ -49,7 +55,8 @@ BODY void cg_curvature_then(struct cg_state *s, struct terms totals) {
 }
 
 /* r -= alpha q;  beta = r·z / (r·z before) */
-BODY struct terms cg_residual_at(const struct cg_vectors *v, const struct cg_state *s, int64_t i, struct cg_point at) {
+BODY struct terms cg_residual_at(const struct cg_vectors *v, const struct cg_state *s, int64_t i,
+                                 struct cg_point at) {
     real r = at.r - s->alpha * at.q;
     v->r[i] = r;
     return terms_of(r * r, r * (at.inverse_diagonal * r), (at.weight * r) * (at.weight * r));
@@ -64,13 +71,19 @@ BODY void cg_residual_then(struct cg_state *s, struct terms totals) {
     bool underflowing = rz < 1e-280;
     if ((plain <= s->goal.plain && scaled <= s->goal.scaled) || plain <= s->goal.absolute || underflowing)
         s->progress.stop = STOP_CONVERGED;
-    else if (!(rz < s->rz_ceiling)) s->progress.stop = STOP_DIVERGED;
-    else if (s->progress.iterations >= s->progress.limit) s->progress.stop = STOP_LIMIT;
+    else if (!(rz < s->rz_ceiling))
+        s->progress.stop = STOP_DIVERGED;
+    else if (s->progress.iterations >= s->progress.limit)
+        s->progress.stop = STOP_LIMIT;
     if (plain <= 1e3 * s->goal.plain) s->weigh = true;
 }
 
-#define cg_PHASES(UPDATE, SUM, PRODUCT) UPDATE(cg, cg_direction) PRODUCT(cg, cg_curvature, 1, p, q) SUM(cg, cg_residual, 3)
-#define cg_PRIVATE(X) X(r) X(q) X(x)
+#define cg_PHASES(UPDATE, SUM, PRODUCT)                                                                      \
+    UPDATE(cg, cg_direction) PRODUCT(cg, cg_curvature, 1, p, q) SUM(cg, cg_residual, 3)
+#define cg_PRIVATE(X)                                                                                        \
+    X(r)                                                                                                     \
+    X(q)                                                                                                     \
+    X(x)
 
 /* Clears x and p; the tally's first sum is r·z. */
 struct cg_begin_args {

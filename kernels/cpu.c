@@ -28,27 +28,27 @@ static enum status fold(void (*piece)(void *, int64_t, int64_t), const void *arg
 }
 
 /* Pieces copy their arguments, so that the compiler knows that no store changes them. */
-#define CPU_MAP(name) \
-    static void name##_piece(void *context, int64_t begin, int64_t end) { \
-        const struct name##_args args = *(const struct name##_args *)((struct launch *)context)->args; \
-        for (int64_t i = begin; i < end; i++) name##_at(&args, i); \
-    } \
-    static void name##_on_cpu(struct stream *stream, const struct name##_args *args, int64_t count) { \
-        (void)stream; \
-        parallel_for(count, GRAIN, name##_piece, &(struct launch){.args = args}); \
+#define CPU_MAP(name)                                                                                        \
+    static void name##_piece(void *context, int64_t begin, int64_t end) {                                    \
+        const struct name##_args args = *(const struct name##_args *)((struct launch *)context)->args;       \
+        for (int64_t i = begin; i < end; i++) name##_at(&args, i);                                           \
+    }                                                                                                        \
+    static void name##_on_cpu(struct stream *stream, const struct name##_args *args, int64_t count) {        \
+        (void)stream;                                                                                        \
+        parallel_for(count, GRAIN, name##_piece, &(struct launch){.args = args});                            \
     }
-#define CPU_FOLD(name) \
-    static void name##_piece(void *context, int64_t begin, int64_t end) { \
-        const struct launch *launch = context; \
-        const struct name##_args args = *(const struct name##_args *)launch->args; \
-        struct tally tally = {0}; \
-        for (int64_t i = begin; i < end; i++) name##_at(&args, i, &tally); \
-        launch->pieces[begin / launch->grain] = tally; \
-    } \
-    static enum status name##_on_cpu(struct stream *stream, const struct name##_args *args, int64_t count, \
-                                     struct tally *tally) { \
-        (void)stream; \
-        return fold(name##_piece, args, count, tally); \
+#define CPU_FOLD(name)                                                                                       \
+    static void name##_piece(void *context, int64_t begin, int64_t end) {                                    \
+        const struct launch *launch = context;                                                               \
+        const struct name##_args args = *(const struct name##_args *)launch->args;                           \
+        struct tally tally = {0};                                                                            \
+        for (int64_t i = begin; i < end; i++) name##_at(&args, i, &tally);                                   \
+        launch->pieces[begin / launch->grain] = tally;                                                       \
+    }                                                                                                        \
+    static enum status name##_on_cpu(struct stream *stream, const struct name##_args *args, int64_t count,   \
+                                     struct tally *tally) {                                                  \
+        (void)stream;                                                                                        \
+        return fold(name##_piece, args, count, tally);                                                       \
     }
 KERNELS(CPU_MAP, CPU_FOLD)
 

@@ -7,7 +7,7 @@ struct stream {
     struct error *err;
 };
 
-#define CPU_METHOD(name) \
-    enum status name##_advance_on_cpu(struct stream *stream, struct loop *loop, const struct name##_vectors *vectors, \
-                                      struct name##_state *state);
+#define CPU_METHOD(name)                                                                                     \
+    enum status name##_advance_on_cpu(struct stream *stream, struct loop *loop,                              \
+                                      const struct name##_vectors *vectors, struct name##_state *state);
 METHODS(CPU_METHOD)

@@ -34,7 +34,8 @@ static inline int diagonals_product(const struct matrix *a, const real *x, real 
     real sum[LANES] = {0};
     for (; present; present &= present - 1) {
         const struct diagonal *diagonal = &a->diagonals.diagonal[__builtin_ctz(present)];
-        const real *operand = x + i + diagonal->offset, *values = diagonal->values, constant = diagonal->constant;
+        const real *operand = x + i + diagonal->offset, *values = diagonal->values,
+                   constant = diagonal->constant;
         if (values)
             for (int lane = 0; lane < LANES; lane++) sum[lane] += values[i + lane] * operand[lane];
         else
@@ -72,28 +73,30 @@ static struct terms phase_run(struct loop *loop, piece_work *work, const void *v
     const struct matrix *a = loop->a;
     struct terms *terms = loop->plan, totals = {{0}};
     int64_t pieces = howmany(a->rows, PIECE_ROWS);
-#pragma omp parallel for schedule(static) num_threads(parallel_threads()) if (a->rows + a->entries > PARALLEL_WORK_MIN)
-    for (int64_t k = 0; k < pieces; k++) terms[k] = work(a, vectors, state, k * PIECE_ROWS, MIN(a->rows, (k + 1) * PIECE_ROWS));
+#pragma omp parallel for schedule(static)                                                                    \
+    num_threads(parallel_threads()) if (a->rows + a->entries > PARALLEL_WORK_MIN)
+    for (int64_t k = 0; k < pieces; k++)
+        terms[k] = work(a, vectors, state, k * PIECE_ROWS, MIN(a->rows, (k + 1) * PIECE_ROWS));
     for (int64_t k = 0; k < pieces; k++)
         for (int t = 0; t < TERMS_MAX; t++) totals.term[t] += terms[k].term[t];
     return totals;
 }
 
 /* Terms are stored and summed afterwards, so that both loops vectorise without reordering a sum. */
-#define PIECE(method, phase, sums, first) \
-    static struct terms phase##_piece(const struct matrix *a, const void *vectors, const void *state, int64_t begin, \
-                                      int64_t end) { \
-        const struct method##_vectors v = *(const struct method##_vectors *)vectors; \
-        const struct method##_state s = *(const struct method##_state *)state; \
-        (first); \
-        double terms[TERMS_MAX][PIECE_ROWS]; \
-        _Pragma("GCC ivdep") for (int64_t i = begin; i < end; i++) { \
-            struct terms at = phase##_at(&v, &s, i, method##_load(&v, &s, i)); \
-            for (int t = 0; t < (sums); t++) terms[t][i - begin] = at.term[t]; \
-        } \
-        struct terms totals = {{0}}; \
-        for (int t = 0; t < (sums); t++) totals.term[t] = sum_of(terms[t], end - begin); \
-        return totals; \
+#define PIECE(method, phase, sums, first)                                                                    \
+    static struct terms phase##_piece(const struct matrix *a, const void *vectors, const void *state,        \
+                                      int64_t begin, int64_t end) {                                          \
+        const struct method##_vectors v = *(const struct method##_vectors *)vectors;                         \
+        const struct method##_state s = *(const struct method##_state *)state;                               \
+        (first);                                                                                             \
+        double terms[TERMS_MAX][PIECE_ROWS];                                                                 \
+        _Pragma("GCC ivdep") for (int64_t i = begin; i < end; i++) {                                         \
+            struct terms at = phase##_at(&v, &s, i, method##_load(&v, &s, i));                               \
+            for (int t = 0; t < (sums); t++) terms[t][i - begin] = at.term[t];                               \
+        }                                                                                                    \
+        struct terms totals = {{0}};                                                                         \
+        for (int t = 0; t < (sums); t++) totals.term[t] = sum_of(terms[t], end - begin);                     \
+        return totals;                                                                                       \
     }
 
 static inline double sum_of(const double *terms, int64_t count) {
@@ -108,24 +111,26 @@ static inline double sum_of(const double *terms, int64_t count) {
 
 #define UPDATE_PIECE(method, phase) PIECE(method, phase, 0, (void)a)
 #define SUM_PIECE(method, phase, sums) PIECE(method, phase, sums, (void)a)
-#define PRODUCT_PIECE(method, phase, sums, in, out) PIECE(method, phase, sums, product(a, v.in, v.out, begin, end))
-#define UPDATE_STEP(method, phase) \
+#define PRODUCT_PIECE(method, phase, sums, in, out)                                                          \
+    PIECE(method, phase, sums, product(a, v.in, v.out, begin, end))
+#define UPDATE_STEP(method, phase)                                                                           \
     if (!state->progress.stop) phase_run(loop, phase##_piece, vectors, state);
-#define SUM_STEP(method, phase, ...) \
+#define SUM_STEP(method, phase, ...)                                                                         \
     if (!state->progress.stop) phase##_then(state, phase_run(loop, phase##_piece, vectors, state));
 
-#define CPU_ADVANCE(method) \
-    method##_PHASES(UPDATE_PIECE, SUM_PIECE, PRODUCT_PIECE) \
-    enum status method##_advance_on_cpu(struct stream *stream, struct loop *loop, const struct method##_vectors *vectors, \
-                                        struct method##_state *state) { \
-        (void)stream; \
-        if (!loop->plan) \
-            TRY(arena_alloc(loop->arena, howmany(loop->a->rows, PIECE_ROWS), sizeof(struct terms), &loop->plan)); \
-        double until = clock_now() + ADVANCE_SECONDS; \
-        for (int step = 0; step < LOOP_STEPS_MAX && !state->progress.stop && clock_now() < until; step++) { \
-            method##_PHASES(UPDATE_STEP, SUM_STEP, SUM_STEP) \
-            loop->history[step] = state->progress.residual_squared; \
-        } \
-        return OK; \
+#define CPU_ADVANCE(method)                                                                                  \
+    method##_PHASES(UPDATE_PIECE, SUM_PIECE, PRODUCT_PIECE) enum status method##_advance_on_cpu(             \
+        struct stream *stream, struct loop *loop, const struct method##_vectors *vectors,                    \
+        struct method##_state *state) {                                                                      \
+        (void)stream;                                                                                        \
+        if (!loop->plan)                                                                                     \
+            TRY(arena_alloc(loop->arena, howmany(loop->a->rows, PIECE_ROWS), sizeof(struct terms),           \
+                            &loop->plan));                                                                   \
+        double until = clock_now() + ADVANCE_SECONDS;                                                        \
+        for (int step = 0; step < LOOP_STEPS_MAX && !state->progress.stop && clock_now() < until; step++) {  \
+            method##_PHASES(UPDATE_STEP, SUM_STEP, SUM_STEP) loop->history[step] =                           \
+                state->progress.residual_squared;                                                            \
+        }                                                                                                    \
+        return OK;                                                                                           \
     }
 METHODS(CPU_ADVANCE)

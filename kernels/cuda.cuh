@@ -55,28 +55,31 @@ struct stream {
 /* Records the first failure. Returns whether the stream is still good. */
 bool cuda_check(struct stream *stream, cudaError_t result);
 enum status cuda_wait(struct stream *stream);
-#define CUDA_TRY(stream, call) \
-    do { \
-        if (!cuda_check(stream, call)) return (stream)->failure; \
+#define CUDA_TRY(stream, call)                                                                               \
+    do {                                                                                                     \
+        if (!cuda_check(stream, call)) return (stream)->failure;                                             \
     } while (0)
 
 extern const struct kernels cuda_kernels;
 enum status cuda_scan(struct stream *stream, struct arena *scratch, int64_t *lengths, int64_t count);
-enum status cuda_sort(struct stream *stream, struct arena *scratch, uint32_t *keys, int32_t *values, int64_t count);
+enum status cuda_sort(struct stream *stream, struct arena *scratch, uint32_t *keys, int32_t *values,
+                      int64_t count);
 
-#define CUDA_METHOD(name) \
-    enum status name##_advance_on_cuda(struct stream *stream, struct loop *loop, const struct name##_vectors *vectors, \
-                                       struct name##_state *state);
+#define CUDA_METHOD(name)                                                                                    \
+    enum status name##_advance_on_cuda(struct stream *stream, struct loop *loop,                             \
+                                       const struct name##_vectors *vectors, struct name##_state *state);
 METHODS(CUDA_METHOD)
 void cuda_loop_close(struct stream *stream, struct loop *loop);
 
-/* y = A x through cuSPARSE, for a CSR matrix of fewer than 2^31 entries. `apply` may be captured in a graph. */
+/* y = A x through cuSPARSE, for a CSR matrix of fewer than 2^31 entries. `apply` may be captured in a graph.
+ */
 struct library_product {
     struct cusparseSpMatDescr *a;
     struct cusparseDnVecDescr *x, *y;
     void *buffer;
 };
-enum status library_product_open(struct stream *stream, struct loop *loop, real *x, real *y, struct library_product *product);
+enum status library_product_open(struct stream *stream, struct loop *loop, real *x, real *y,
+                                 struct library_product *product);
 void library_product_apply(struct stream *stream, const struct library_product *product, real *x, real *y);
 void library_product_close(struct library_product *product);
 void library_close(struct stream *stream);

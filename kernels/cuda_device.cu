@@ -24,7 +24,8 @@ enum status describe(cudaError_t result, struct error *err) {
     return fail(err, ERR_DEVICE, "%s (CUDA error %d)", cudaGetErrorString(result), result);
 }
 
-__global__ void probe() {}
+__global__ void probe() {
+}
 
 enum status open_device(int index, struct device_facts *facts, struct error *err) {
     /* Streams share 8 hardware queues by default, where one job's kernels would wait behind another's. */
@@ -46,13 +47,15 @@ enum status open_device(int index, struct device_facts *facts, struct error *err
     TRY(describe(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep_everything), err));
     size_t free_bytes, total_bytes;
     TRY(describe(cudaMemGetInfo(&free_bytes, &total_bytes), err));
-    facts->memory_bytes = static_cast<int64_t>(free_bytes / 20 * 19); /* the rest is for code, graphs and rounding */
+    facts->memory_bytes =
+        static_cast<int64_t>(free_bytes / 20 * 19); /* the rest is for code, graphs and rounding */
     return OK;
 }
 
 void trim() {
     cudaMemPool_t pool;
-    if (cudaSetDevice(device_index) == cudaSuccess && cudaDeviceGetDefaultMemPool(&pool, device_index) == cudaSuccess)
+    if (cudaSetDevice(device_index) == cudaSuccess &&
+        cudaDeviceGetDefaultMemPool(&pool, device_index) == cudaSuccess)
         cudaMemPoolTrimTo(pool, 0);
 }
 
@@ -124,13 +127,15 @@ enum status download(struct stream *stream, void *host, const void *device, int6
     for (int64_t k = 0; k <= pieces; k++) {
         const struct staging &filling = stream->staging[k % 2], &draining = stream->staging[(k + 1) % 2];
         if (k < pieces) {
-            CUDA_TRY(stream, cudaMemcpyAsync(filling.bytes, static_cast<const char *>(device) + k * STAGING_BYTES,
-                                             size_of(k), cudaMemcpyDeviceToHost, stream->cuda));
+            CUDA_TRY(stream,
+                     cudaMemcpyAsync(filling.bytes, static_cast<const char *>(device) + k * STAGING_BYTES,
+                                     size_of(k), cudaMemcpyDeviceToHost, stream->cuda));
             CUDA_TRY(stream, cudaEventRecord(filling.idle, stream->cuda));
         }
         if (k > 0) {
             CUDA_TRY(stream, cudaEventSynchronize(draining.idle));
-            parallel_copy(static_cast<char *>(host) + (k - 1) * STAGING_BYTES, draining.bytes, size_of(k - 1));
+            parallel_copy(static_cast<char *>(host) + (k - 1) * STAGING_BYTES, draining.bytes,
+                          size_of(k - 1));
         }
     }
     return stream->failure;

@@ -4,16 +4,7 @@
 
 #include "kernels/cuda_phase.cuh"
 
-#ifndef TUNE_THREADS
-#define TUNE_THREADS 256
-#endif
-#ifndef TUNE_TILE
-#define TUNE_TILE 4
-#endif
-#ifndef TUNE_OCCUPANCY
-#define TUNE_OCCUPANCY 4
-#endif
-constexpr int GRAPH_THREADS = TUNE_THREADS, TILE_ROWS = TUNE_TILE * GRAPH_THREADS;
+constexpr int GRAPH_THREADS = 512, TILE_DEPTH = 2, TILE_ROWS = TILE_DEPTH * GRAPH_THREADS;
 
 template <class Method> struct graph_args {
     matrix a;
@@ -24,7 +15,8 @@ template <class Method> struct graph_args {
 };
 
 template <class Method, class Phase, enum layout LAYOUT, bool multiplies>
-__global__ __launch_bounds__(GRAPH_THREADS, TUNE_OCCUPANCY) void graph_kernel(const __grid_constant__ graph_args<Method> k) {
+__global__ __launch_bounds__(GRAPH_THREADS,
+                             2) void graph_kernel(const __grid_constant__ graph_args<Method> k) {
     auto *state = reinterpret_cast<typename Method::state *>(k.meeting->state);
     const typename Method::state before = *state;
     if (before.progress.stop) return;
@@ -32,8 +24,8 @@ __global__ __launch_bounds__(GRAPH_THREADS, TUNE_OCCUPANCY) void graph_kernel(co
     unsigned rows = k.a.rows, tiles = pieces_of(rows, TILE_ROWS);
     for (unsigned tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
         unsigned begin = (k.backwards ? tiles - 1 - tile : tile) * TILE_ROWS;
-        phase_sweep<Method, Phase, LAYOUT, multiplies, TUNE_DEPTH>(k.a, k.vectors, before, begin + threadIdx.x,
-                                                       min(begin + TILE_ROWS, rows), GRAPH_THREADS, sum);
+        phase_sweep<Method, Phase, LAYOUT, multiplies, TILE_DEPTH>(
+            k.a, k.vectors, before, begin + threadIdx.x, min(begin + TILE_ROWS, rows), GRAPH_THREADS, sum);
     }
     if constexpr (Phase::sums > 0) {
         block_sum<Phase::sums>(sum);
@@ -43,7 +35,7 @@ __global__ __launch_bounds__(GRAPH_THREADS, TUNE_OCCUPANCY) void graph_kernel(co
         sum = blocks_gather<Phase::sums>(k.meeting->terms[0], GRAPH_THREADS);
         block_sum<Phase::sums>(sum);
         if (threadIdx.x > 0) return;
-        typename Method::state after = before;
+        typename Method::state after = *state;
         Phase::then(&after, sum);
         *state = after;
         k.meeting->history[k.step] = after.progress.residual_squared;
@@ -68,7 +60,8 @@ template <class Method> struct graph_builder {
     template <class Phase> enum status prepare() {
         if constexpr (Phase::product)
             if (uses_library() && !plan->product.a)
-                return library_product_open(stream, loop, args.vectors.*Phase::in, args.vectors.*Phase::out, &plan->product);
+                return library_product_open(stream, loop, args.vectors.*Phase::in, args.vectors.*Phase::out,
+                                            &plan->product);
         return OK;
     }
 
@@ -76,18 +69,23 @@ template <class Method> struct graph_builder {
         auto kernel = graph_kernel<Method, Phase, LAYOUT_CSR, false>;
         if constexpr (Phase::product) {
             if (uses_library())
-                library_product_apply(stream, &plan->product, args.vectors.*Phase::in, args.vectors.*Phase::out);
-            else if (args.a.layout == LAYOUT_DIAGONALS) kernel = graph_kernel<Method, Phase, LAYOUT_DIAGONALS, true>;
-            else if (args.a.layout == LAYOUT_SLICES) kernel = graph_kernel<Method, Phase, LAYOUT_SLICES, true>;
-            else kernel = graph_kernel<Method, Phase, LAYOUT_CSR, true>;
+                library_product_apply(stream, &plan->product, args.vectors.*Phase::in,
+                                      args.vectors.*Phase::out);
+            else if (args.a.layout == LAYOUT_DIAGONALS)
+                kernel = graph_kernel<Method, Phase, LAYOUT_DIAGONALS, true>;
+            else if (args.a.layout == LAYOUT_SLICES)
+                kernel = graph_kernel<Method, Phase, LAYOUT_SLICES, true>;
+            else
+                kernel = graph_kernel<Method, Phase, LAYOUT_CSR, true>;
         }
         int per_multiprocessor = 1;
-        cuda_check(stream, cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_multiprocessor, kernel, GRAPH_THREADS, 0));
+        cuda_check(stream, cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_multiprocessor, kernel,
+                                                                         GRAPH_THREADS, 0));
         int64_t blocks = std::min<int64_t>({pieces_of(args.a.rows, TILE_ROWS), BLOCKS_MAX,
                                             per_multiprocessor * stream->device.multiProcessorCount});
         kernel<<<blocks, GRAPH_THREADS, 0, stream->cuda>>>(args);
         cuda_check(stream, cudaGetLastError());
-        args.backwards = !args.backwards && !getenv("TUNE_FORWARD");
+        args.backwards = !args.backwards;
     }
 
     /* The graph takes the state from the mailbox, and leaves it there with the history. */

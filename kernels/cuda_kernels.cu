@@ -8,8 +8,10 @@ constexpr int THREADS = 256;
 __device__ void warp_merge(struct tally *tally) {
     for (int distance = WARP / 2; distance; distance /= 2) {
         struct tally other;
-        for (int k = 0; k < TALLY_SUMS; k++) other.sum[k] = __shfl_down_sync(ALL_LANES, tally->sum[k], distance);
-        for (int k = 0; k < TALLY_MAXIMA; k++) other.max[k] = __shfl_down_sync(ALL_LANES, tally->max[k], distance);
+        for (int k = 0; k < TALLY_SUMS; k++)
+            other.sum[k] = __shfl_down_sync(ALL_LANES, tally->sum[k], distance);
+        for (int k = 0; k < TALLY_MAXIMA; k++)
+            other.max[k] = __shfl_down_sync(ALL_LANES, tally->max[k], distance);
         other.bits = __shfl_down_sync(ALL_LANES, tally->bits, distance);
         tally_merge(tally, &other);
     }
@@ -38,15 +40,18 @@ __device__ __noinline__ void grid_merge(struct tally tally, struct meeting *meet
     if (threadIdx.x == 0) *result = tally;
 }
 
-template <class Args, auto body> __global__ __launch_bounds__(THREADS) void map_kernel(const __grid_constant__ Args args, int64_t count) {
+template <class Args, auto body>
+__global__ __launch_bounds__(THREADS) void map_kernel(const __grid_constant__ Args args, int64_t count) {
     int64_t i = blockIdx.x * int64_t{THREADS} + threadIdx.x;
     if (i < count) body(&args, i);
 }
 
 template <class Args, auto body>
-__global__ __launch_bounds__(THREADS, 4) void fold_kernel(const __grid_constant__ Args args, int64_t count, struct meeting *meeting, struct tally *result) {
+__global__ __launch_bounds__(THREADS, 4) void fold_kernel(const __grid_constant__ Args args, int64_t count,
+                                                          struct meeting *meeting, struct tally *result) {
     struct tally tally = {};
-    for (int64_t i = blockIdx.x * int64_t{THREADS} + threadIdx.x; i < count; i += gridDim.x * int64_t{THREADS})
+    for (int64_t i = blockIdx.x * int64_t{THREADS} + threadIdx.x; i < count;
+         i += gridDim.x * int64_t{THREADS})
         body(&args, i, &tally);
     grid_merge(tally, meeting, result);
 }
@@ -62,7 +67,8 @@ enum status fold(struct stream *stream, const Args *args, int64_t count, struct 
     TRY(stream->failure);
     int resident = std::min(BLOCKS_MAX, stream->device.multiProcessorCount * 4);
     int64_t blocks = std::clamp<int64_t>(pieces_of(count, THREADS), 1, resident);
-    fold_kernel<Args, body><<<blocks, THREADS, 0, stream->cuda>>>(*args, count, stream->meeting, &stream->mailbox->tally);
+    fold_kernel<Args, body>
+        <<<blocks, THREADS, 0, stream->cuda>>>(*args, count, stream->meeting, &stream->mailbox->tally);
     CUDA_TRY(stream, cudaGetLastError());
     TRY(cuda_wait(stream));
     *tally = stream->mailbox->tally;

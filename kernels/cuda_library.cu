@@ -29,8 +29,9 @@ enum status sparse_check(struct stream *stream, cusparseStatus_t result) {
 template <class Call, class Last>
 enum status spmv_call(struct stream *stream, const struct library_product *product, Call call, Last last) {
     const real one = 1, zero = 0;
-    return sparse_check(stream, call(stream->cusparse, CUSPARSE_OPERATION_NON_TRANSPOSE, &one, product->a, product->x,
-                                     &zero, product->y, CUDA_R_64F, CUSPARSE_SPMV_CSR_ALG2, last));
+    return sparse_check(stream,
+                        call(stream->cusparse, CUSPARSE_OPERATION_NON_TRANSPOSE, &one, product->a, product->x,
+                             &zero, product->y, CUDA_R_64F, CUSPARSE_SPMV_CSR_ALG2, last));
 }
 
 } // namespace
@@ -42,20 +43,24 @@ enum status cuda_scan(struct stream *stream, struct arena *scratch, int64_t *len
     });
 }
 
-enum status cuda_sort(struct stream *stream, struct arena *scratch, uint32_t *keys, int32_t *values, int64_t count) {
+enum status cuda_sort(struct stream *stream, struct arena *scratch, uint32_t *keys, int32_t *values,
+                      int64_t count) {
     cub::DoubleBuffer<uint32_t> key(keys, nullptr);
     cub::DoubleBuffer<int32_t> value(values, nullptr);
     TRY(ALLOC(scratch, key.d_buffers[1], count));
     TRY(ALLOC(scratch, value.d_buffers[1], count));
     TRY(cub_run(stream, scratch, [&](void *space, size_t &bytes) {
-        return cub::DeviceRadixSort::SortPairs(space, bytes, key, value, static_cast<int>(count), 0, 32, stream->cuda);
+        return cub::DeviceRadixSort::SortPairs(space, bytes, key, value, static_cast<int>(count), 0, 32,
+                                               stream->cuda);
     }));
     if (value.Current() != values)
-        CUDA_TRY(stream, cudaMemcpyAsync(values, value.Current(), count * sizeof *values, cudaMemcpyDeviceToDevice, stream->cuda));
+        CUDA_TRY(stream, cudaMemcpyAsync(values, value.Current(), count * sizeof *values,
+                                         cudaMemcpyDeviceToDevice, stream->cuda));
     return OK;
 }
 
-enum status library_product_open(struct stream *stream, struct loop *loop, real *x, real *y, struct library_product *product) {
+enum status library_product_open(struct stream *stream, struct loop *loop, real *x, real *y,
+                                 struct library_product *product) {
     if (!stream->cusparse) {
         TRY(sparse_check(stream, cusparseCreate(&stream->cusparse)));
         TRY(sparse_check(stream, cusparseSetStream(stream->cusparse, stream->cuda)));
@@ -65,8 +70,9 @@ enum status library_product_open(struct stream *stream, struct loop *loop, real 
     struct offsets_narrow_args offsets = {a.row_start, nullptr};
     TRY(ALLOC(loop->arena, offsets.narrow, a.rows + 1));
     cuda_kernels.offsets_narrow(stream, &offsets, a.rows + 1);
-    TRY(sparse_check(stream, cusparseCreateCsr(&product->a, a.rows, a.rows, a.entries, offsets.narrow, a.column, a.value,
-                                               CUSPARSE_INDEX_32I, CUSPARSE_INDEX_32I, CUSPARSE_INDEX_BASE_ZERO, CUDA_R_64F)));
+    TRY(sparse_check(stream, cusparseCreateCsr(&product->a, a.rows, a.rows, a.entries, offsets.narrow,
+                                               a.column, a.value, CUSPARSE_INDEX_32I, CUSPARSE_INDEX_32I,
+                                               CUSPARSE_INDEX_BASE_ZERO, CUDA_R_64F)));
     TRY(sparse_check(stream, cusparseCreateDnVec(&product->x, a.rows, x, CUDA_R_64F)));
     TRY(sparse_check(stream, cusparseCreateDnVec(&product->y, a.rows, y, CUDA_R_64F)));
     size_t bytes;

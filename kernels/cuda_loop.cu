@@ -16,7 +16,8 @@ enum status plan_loop(struct stream *stream, struct loop *loop, const typename M
     if (!plan) return fail_memory(stream->err);
     plan->resident = resident_plan_for<Method>(stream, *loop->a);
     if (plan->resident.kernel) return stream->failure;
-    graph_builder<Method> builder = {stream, loop, &plan->graph, {*loop->a, vectors, stream->meeting, 0, false}};
+    graph_builder<Method> builder = {
+        stream, loop, &plan->graph, {*loop->a, vectors, stream->meeting, 0, false}};
     return builder.build(typename Method::phases{});
 }
 
@@ -40,10 +41,10 @@ enum status advance(struct stream *stream, struct loop *loop, const typename Met
 
 } // namespace
 
-#define CUDA_ADVANCE(name) \
-    enum status name##_advance_on_cuda(struct stream *stream, struct loop *loop, const struct name##_vectors *vectors, \
-                                       struct name##_state *state) { \
-        return advance<name##_method>(stream, loop, *vectors, state); \
+#define CUDA_ADVANCE(name)                                                                                   \
+    enum status name##_advance_on_cuda(struct stream *stream, struct loop *loop,                             \
+                                       const struct name##_vectors *vectors, struct name##_state *state) {   \
+        return advance<name##_method>(stream, loop, *vectors, state);                                        \
     }
 METHODS(CUDA_ADVANCE)
 

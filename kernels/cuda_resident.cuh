@@ -9,22 +9,26 @@
 #include <cuda/ptx>
 
 constexpr int RESIDENT_THREADS = 1024, CLUSTER_BLOCKS_MAX = 16;
+/* Shared memory comes out of the first-level cache, which a product needs for its loads in flight. */
+constexpr int CACHE_BYTES_KEPT = 32 << 10;
 
 /* A team is the blocks of one kernel. `sync` makes their writes visible to each other. `exchange` is called
  * by all threads, and turns each block's sum, held by its first warp, into the team's. */
 struct block_team {
-    static constexpr int depth = 1;
-    __device__ explicit block_team(meeting *) {}
+    static constexpr bool is_grid = false;
+    __device__ explicit block_team(meeting *) {
+    }
     __device__ void sync() {
         __syncthreads();
     }
-    template <int SUMS> __device__ void exchange(terms &) {}
+    template <int SUMS> __device__ void exchange(terms &) {
+    }
 };
 
 /* Sums go straight into the peers' shared memory and are counted there by a barrier object, which unlike
  * a cluster barrier neither waits for global writes nor empties the first-level cache. */
 struct cluster_team {
-    static constexpr int depth = 1;
+    static constexpr bool is_grid = false;
     struct inbox {
         uint64_t filled;
         double terms[TERMS_MAX][CLUSTER_BLOCKS_MAX];
@@ -52,27 +56,32 @@ struct cluster_team {
                                            SUMS * sizeof(double) * gridDim.x);
         if (lane < gridDim.x) {
             inbox *peers = cooperative_groups::this_cluster().map_shared_rank(mine, lane);
-            for (int t = 0; t < SUMS; t++) ptx::st_async(&peers->terms[t][blockIdx.x], sum.term[t], &peers->filled);
+            for (int t = 0; t < SUMS; t++)
+                ptx::st_async(&peers->terms[t][blockIdx.x], sum.term[t], &peers->filled);
         }
-        while (!ptx::mbarrier_try_wait_parity(&mine->filled, parity)) {}
+        while (!ptx::mbarrier_try_wait_parity(&mine->filled, parity)) {
+        }
         for (int t = 0; t < SUMS; t++) sum.term[t] = lane < gridDim.x ? mine->terms[t][lane] : 0;
-        warp_sum<SUMS, CLUSTER_BLOCKS_MAX>(sum);
+        warp_sum<SUMS>(sum);
     }
 #else /* never launched: resident_plan asks which code the device got */
     __device__ explicit cluster_team(meeting *) {
         __trap();
     }
-    __device__ void sync() {}
-    template <int SUMS> __device__ void exchange(terms &) {}
+    __device__ void sync() {
+    }
+    template <int SUMS> __device__ void exchange(terms &) {
+    }
 #endif
 };
 
 struct grid_team {
-    static constexpr int depth = TUNE_DEPTH;
+    static constexpr bool is_grid = true;
     meeting *place;
     unsigned exchanges = 0;
 
-    __device__ explicit grid_team(meeting *place) : place(place) {}
+    __device__ explicit grid_team(meeting *place) : place(place) {
+    }
     __device__ void sync() {
         cooperative_groups::this_grid().sync();
     }
@@ -87,130 +96,167 @@ struct grid_team {
     }
 };
 
+/* The first `held` private vectors are in shared memory whole, and the next one for a block's first
+ * `partly_held` rows. Teams smaller than a grid hold them all. */
+struct holding {
+    int block_rows, held, partly_held;
+};
+
 template <class Method> struct resident_args {
     matrix a;
     typename Method::vectors vectors;
     typename Method::state state;
-    unsigned block_rows;
-    int held, steps; /* vectors in shared memory; iterations at most */
+    struct holding holding;
+    int steps; /* iterations at most */
     struct meeting *meeting;
     struct mailbox *mailbox;
 };
 
-template <class Method, enum layout LAYOUT, class Team> struct resident_block {
-    const matrix &a;
-    typename Method::vectors v;
-    typename Method::state &state;
-    Team team;
-    unsigned first, end;
+template <class Method, enum layout LAYOUT, class Team>
+struct resident_block {
+    const resident_args<Method> &k; typename Method::state & state; real * chip; Team team;
 
-    /* Returns whether the iteration goes on. A thread touches the same indices in every phase, so only a
-     * product has to wait for the others' writes; its sum then keeps them from overwriting its operand. */
-    template <class Phase> __device__ __forceinline__ bool run() {
-        if constexpr (Phase::product) team.sync();
-        const typename Method::state before = state;
-        terms sum = {};
-        phase_sweep<Method, Phase, LAYOUT, Phase::product, Team::depth>(a, v, before, first, end, blockDim.x, sum);
-        if constexpr (Phase::sums > 0) {
-            block_sum<Phase::sums>(sum);
-            team.template exchange<Phase::sums>(sum);
-            if (threadIdx.x == 0) Phase::then(&state, sum);
-            __syncthreads();
-            return !state.progress.stop;
-        }
-        return true;
-    }
+    __device__ __forceinline__ int begin() const {return blockIdx.x * k.holding.block_rows;}
+__device__ __forceinline__ int end_after(int rows) const {
+    return min(begin() + rows, static_cast<int>(k.a.rows));
+}
+__device__ __forceinline__ int stride() const {
+    return Team::is_grid ? RESIDENT_THREADS : blockDim.x; /* a constant saves a register for every address */
+}
 
-    template <class... Phases> __device__ __forceinline__ bool iterate(phase_list<Phases...>) {
-        return (run<Phases>() && ...);
+/* Copies the held rows into shared memory, or back. */
+__device__ __forceinline__ void move(bool inwards) {
+    typename Method::vectors home = k.vectors;
+    int slot = 0;
+    Method::each_private(home, [&](real *&vector) {
+        int rows = slot < k.holding.held    ? k.holding.block_rows
+                   : slot == k.holding.held ? k.holding.partly_held
+                                            : 0;
+        real *copy = chip + slot++ * k.holding.block_rows - begin();
+        for (int i = begin() + threadIdx.x; i < end_after(rows); i += stride())
+            (inwards ? copy : vector)[i] = (inwards ? vector : copy)[i];
+    });
+}
+
+template <class Phase> __device__ __forceinline__ void sweep(int held, int from, int to, terms &sum) {
+    typename Method::vectors v = k.vectors;
+    int slot = 0;
+    Method::each_private(v, [&](real *&vector) {
+        if (slot < held) vector = chip + slot * k.holding.block_rows - begin();
+        slot++;
+    });
+    const typename Method::state before = state;
+    phase_sweep<Method, Phase, LAYOUT, Phase::product, Team::is_grid ? 4 : 1>(
+        k.a, v, before, begin() + from + threadIdx.x, end_after(to), stride(), sum);
+}
+
+/* Returns whether the iteration goes on. A thread touches the same indices in every phase, so only a
+ * product has to wait for the others' writes; its sum then keeps them from overwriting its operand. */
+template <class Phase> __device__ __forceinline__ bool run() {
+    if constexpr (Phase::product) team.sync();
+    terms sum = {};
+    if constexpr (Team::is_grid) {
+        sweep<Phase>(k.holding.held + 1, 0, k.holding.partly_held, sum);
+        sweep<Phase>(k.holding.held, k.holding.partly_held, k.holding.block_rows, sum);
+    } else {
+        sweep<Phase>(Method::privates, 0, k.holding.block_rows, sum);
     }
-};
+    if constexpr (Phase::sums > 0) {
+        block_sum<Phase::sums>(sum);
+        team.template exchange<Phase::sums>(sum);
+        if (threadIdx.x == 0) Phase::then(&state, sum);
+        __syncthreads();
+        return !state.progress.stop;
+    }
+    return true;
+}
+
+template <class... Phases> __device__ __forceinline__ bool iterate(phase_list<Phases...>) {
+    return (run<Phases>() && ...);
+}
+}
+;
 
 template <class Method, enum layout LAYOUT, class Team>
-__global__ __launch_bounds__(RESIDENT_THREADS, 1) void resident_kernel(const __grid_constant__ resident_args<Method> k) {
+__global__ __launch_bounds__(RESIDENT_THREADS,
+                             1) void resident_kernel(const __grid_constant__ resident_args<Method> k) {
     extern __shared__ real chip[];
     __shared__ typename Method::state state;
-    unsigned begin = blockIdx.x * k.block_rows, end = min(begin + k.block_rows, static_cast<unsigned>(k.a.rows));
-    resident_block<Method, LAYOUT, Team> block = {k.a, k.vectors, state, Team(k.meeting), begin + threadIdx.x, end};
+    resident_block<Method, LAYOUT, Team> block = {k, state, chip, Team(k.meeting)};
     if (threadIdx.x == 0) state = k.state;
-    int slot = 0;
-    Method::each_private(block.v, [&](real *&vector) {
-        if (slot >= k.held) return;
-        real *copy = chip + slot++ * k.block_rows;
-        for (unsigned i = block.first; i < end; i += blockDim.x) copy[i - begin] = vector[i];
-        vector = copy - begin;
-    });
+    block.move(true);
     block.team.sync();
 
     bool leader = blockIdx.x == 0 && threadIdx.x == 0, going = true;
-    double *history = k.meeting->history;
     int step = 0;
     for (; step < k.steps && going; step++) {
         going = block.iterate(typename Method::phases{});
-        if (leader) history[step] = state.progress.residual_squared;
+        if (leader) k.meeting->history[step] = state.progress.residual_squared;
     }
 
-    typename Method::vectors home = k.vectors;
-    slot = 0;
-    Method::each_private(home, [&](real *&vector) {
-        if (slot >= k.held) return;
-        const real *copy = chip + slot++ * k.block_rows;
-        for (unsigned i = block.first; i < end; i += blockDim.x) vector[i] = copy[i - begin];
-    });
+    block.move(false);
     block.team.sync(); /* a block's shared memory must outlast its peers' writes to it */
     if (blockIdx.x > 0) return;
-    for (int done = threadIdx.x; done < step; done += blockDim.x) k.mailbox->history[done] = history[done];
+    for (int done = threadIdx.x; done < step; done += blockDim.x)
+        k.mailbox->history[done] = k.meeting->history[done];
     if (leader) *reinterpret_cast<typename Method::state *>(k.mailbox->state) = state;
 }
 
 struct resident_plan {
     const void *kernel; /* null if the system is for the graph driver */
     cudaLaunchAttribute attribute;
-    unsigned blocks, block_rows;
-    int held, steps;
+    unsigned blocks, threads;
+    struct holding holding;
+    int steps;
 };
 
 template <class Method, class Team> const void *resident_kernel_for(enum layout layout) {
-    if (layout == LAYOUT_DIAGONALS) return reinterpret_cast<void *>(resident_kernel<Method, LAYOUT_DIAGONALS, Team>);
+    if (layout == LAYOUT_DIAGONALS)
+        return reinterpret_cast<void *>(resident_kernel<Method, LAYOUT_DIAGONALS, Team>);
     return reinterpret_cast<void *>(resident_kernel<Method, LAYOUT_SLICES, Team>);
 }
 
 inline cudaLaunchConfig_t resident_config(struct stream *stream, resident_plan *plan) {
     cudaLaunchConfig_t config = {};
     config.gridDim = plan->blocks;
-    config.blockDim = std::min<unsigned>(RESIDENT_THREADS, plan->block_rows);
-    config.dynamicSmemBytes = sizeof(real) * plan->held * plan->block_rows;
+    config.blockDim = plan->threads;
+    config.dynamicSmemBytes =
+        sizeof(real) * (plan->holding.held * plan->holding.block_rows + plan->holding.partly_held);
     config.stream = stream->cuda;
     config.attrs = &plan->attribute;
     config.numAttrs = 1;
     return config;
 }
 
-inline double tune(const char *name, double preset) {
-    const char *text = getenv(name);
-    return text ? atof(text) : preset;
-}
-
-/* Shares the rows among at most `blocks` blocks. False if not even one vector fits on the chip. */
+/* Shares the rows among at most `blocks` blocks. False if too little of them fits on the chip. */
 template <class Method>
-bool resident_divide(struct stream *stream, const matrix &a, const void *kernel, int64_t blocks, resident_plan *plan) {
+bool resident_divide(struct stream *stream, const matrix &a, const void *kernel, int64_t blocks,
+                     resident_plan *plan) {
     cudaFuncAttributes compiled;
     if (!cuda_check(stream, cudaFuncGetAttributes(&compiled, kernel))) return false;
     int room = static_cast<int>(stream->device.sharedMemPerBlockOptin - compiled.sharedSizeBytes);
     if (compiled.maxDynamicSharedSizeBytes < room)
         cuda_check(stream, cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, room));
     plan->kernel = kernel;
-    plan->block_rows = pieces_of(pieces_of(a.rows, blocks), WARP) * WARP;
-    plan->blocks = pieces_of(a.rows, plan->block_rows);
-    plan->held = std::min<int64_t>(tune("TUNE_HELD", Method::privates), room / (sizeof(real) * plan->block_rows));
+    struct holding &holding = plan->holding;
+    holding = {static_cast<int>(pieces_of(pieces_of(a.rows, blocks), WARP) * WARP)};
+    plan->blocks = pieces_of(a.rows, holding.block_rows);
+    bool is_grid = plan->attribute.id == cudaLaunchAttributeCooperative;
+    plan->threads = is_grid ? RESIDENT_THREADS : std::min(RESIDENT_THREADS, holding.block_rows);
+    int room_rows = (room - CACHE_BYTES_KEPT) / sizeof(real);
+    holding.held = std::min(Method::privates, room_rows / holding.block_rows);
+    if (is_grid && holding.held < Method::privates)
+        holding.partly_held = room_rows % holding.block_rows / plan->threads * plan->threads;
     bool needs_clusters = plan->attribute.id == cudaLaunchAttributeClusterDimension;
-    return plan->held >= tune("TUNE_HELD_MIN", 1) && (!needs_clusters || compiled.ptxVersion >= 90);
+    return holding.held >= (is_grid ? 1 : Method::privates) && (!needs_clusters || compiled.ptxVersion >= 90);
 }
 
-template <class Method> bool resident_plan_cluster(struct stream *stream, const matrix &a, resident_plan *plan) {
+template <class Method>
+bool resident_plan_cluster(struct stream *stream, const matrix &a, resident_plan *plan) {
     const void *kernel = resident_kernel_for<Method, cluster_team>(a.layout);
     plan->attribute.id = cudaLaunchAttributeClusterDimension;
-    if (!stream->device.clusterLaunch || !resident_divide<Method>(stream, a, kernel, tune("TUNE_CLUSTER", CLUSTER_BLOCKS_MAX), plan))
+    if (!stream->device.clusterLaunch ||
+        !resident_divide<Method>(stream, a, kernel, CLUSTER_BLOCKS_MAX, plan))
         return false;
     plan->attribute.val.clusterDim = {plan->blocks, 1, 1};
     cudaLaunchConfig_t config = resident_config(stream, plan);
@@ -222,33 +268,37 @@ template <class Method> bool resident_plan_cluster(struct stream *stream, const 
 
 /* The smallest team that is not held back by its own memory traffic, since a larger one is slower to meet. */
 template <class Method> resident_plan resident_plan_for(struct stream *stream, const matrix &a) {
-    const int64_t BLOCK_WORK_MAX = tune("TUNE_BLOCK_WORK", 16000), CLUSTER_WORK_MAX = tune("TUNE_CLUSTER_WORK", 400000);
+    constexpr int64_t BLOCK_WORK_MAX = 16000, CLUSTER_WORK_MAX = 400000;
     int64_t work = a.entries + 4 * a.rows;
     resident_plan plan = {};
     /* About 2 ms a launch, since a full grid shuts other jobs out while it runs. */
-    plan.steps = std::clamp<int64_t>(2000 / (3 + work / (4000 * stream->device.multiProcessorCount)), 1, LOOP_STEPS_MAX);
+    plan.steps = std::clamp<int64_t>(2000 / (3 + work / (4000 * stream->device.multiProcessorCount)), 1,
+                                     LOOP_STEPS_MAX);
 
     if (work <= BLOCK_WORK_MAX) {
-        const void *kernel = a.layout == LAYOUT_CSR ? reinterpret_cast<void *>(resident_kernel<Method, LAYOUT_CSR, block_team>)
-                                                    : resident_kernel_for<Method, block_team>(a.layout);
+        const void *kernel = a.layout == LAYOUT_CSR
+                                 ? reinterpret_cast<void *>(resident_kernel<Method, LAYOUT_CSR, block_team>)
+                                 : resident_kernel_for<Method, block_team>(a.layout);
         if (resident_divide<Method>(stream, a, kernel, 1, &plan)) return plan;
     }
     if (a.layout == LAYOUT_CSR) return {};
     if (work <= CLUSTER_WORK_MAX && resident_plan_cluster<Method>(stream, a, &plan)) return plan;
 
     /* A few multiprocessors stay free for small jobs. */
-    int blocks = stream->device.multiProcessorCount - stream->device.multiProcessorCount / tune("TUNE_SPARE", 32);
+    int blocks = stream->device.multiProcessorCount - stream->device.multiProcessorCount / 32;
     plan.attribute.id = cudaLaunchAttributeCooperative;
     plan.attribute.val.cooperative = 1;
     const void *kernel = resident_kernel_for<Method, grid_team>(a.layout);
-    if (stream->device.cooperativeLaunch && !tune("TUNE_GRAPH", 0) && resident_divide<Method>(stream, a, kernel, blocks, &plan)) return plan;
+    if (stream->device.cooperativeLaunch && resident_divide<Method>(stream, a, kernel, blocks, &plan))
+        return plan;
     return {};
 }
 
 template <class Method>
 void resident_launch(struct stream *stream, resident_plan *plan, const matrix &a,
                      const typename Method::vectors &vectors, const typename Method::state &state) {
-    resident_args<Method> args = {a, vectors, state, plan->block_rows, plan->held, plan->steps, stream->meeting, stream->mailbox};
+    resident_args<Method> args = {a,           vectors,         state,          plan->holding,
+                                  plan->steps, stream->meeting, stream->mailbox};
     void *arguments[] = {&args};
     cudaLaunchConfig_t config = resident_config(stream, plan);
     cuda_check(stream, cudaLaunchKernelExC(&config, plan->kernel, arguments));

@@ -37,8 +37,10 @@ BODY void generate_rows_at(const struct generate_rows_args *k, int64_t i) {
         if (k->a.column) k->a.column[e] = (int32_t)(i + offset), k->a.value[e] = -1;
         e++;
     }
-    if (k->a.column) k->a.value[diagonal_at] = k->diagonal + self;
-    else k->a.row_start[i] = e;
+    if (k->a.column)
+        k->a.value[diagonal_at] = k->diagonal + self;
+    else
+        k->a.row_start[i] = e;
 }
 
 #define GENERATE_KERNELS(MAP, FOLD) MAP(generate_rows)

@@ -82,7 +82,8 @@ BODY real diagonals_row_product(const struct matrix *a, const real *x, int64_t i
     real sum = 0;
     UNROLL
     for (int group = 0; group < DIAGONALS_MAX / GROUP_DIAGONALS; group++)
-        if (group * GROUP_DIAGONALS < a->diagonals.count) sum = diagonals_group_product(a, group, x, i, absolute, sum);
+        if (group * GROUP_DIAGONALS < a->diagonals.count)
+            sum = diagonals_group_product(a, group, x, i, absolute, sum);
     return sum;
 }
 
@@ -92,7 +93,8 @@ BODY real slices_row_product(const struct slices *a, const real *x, int64_t i, b
     const int32_t *columns = a->column + start + (uint64_t)i % SLICE_ROWS;
     const real *values = a->value + start + (uint64_t)i % SLICE_ROWS;
     real sum = 0;
-    for (int left = (int)((uint64_t)(a->slice_start[slice + 1] - start) / SLICE_ROWS); left > 0; left -= BATCH) {
+    for (int left = (int)((uint64_t)(a->slice_start[slice + 1] - start) / SLICE_ROWS); left > 0;
+         left -= BATCH) {
         int32_t column[BATCH];
         real entry[BATCH], operand[BATCH];
         UNROLL

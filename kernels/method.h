@@ -5,13 +5,11 @@
  *   struct M_state     the scalars, starting with `struct progress progress`
  *   M_load(v, s, i)    every vector's element i; the compiler drops those that a phase does not use.
  *                      Drivers load several indices before they store any, to keep memory busy.
- *   M_PHASES           each an UPDATE(M, phase), a SUM(M, phase, terms) or a PRODUCT(M, phase, terms, in, out),
- *                      which is a SUM that first sets out = A in. The last is not an UPDATE.
- *   M_PRIVATE          vectors whose element i only index i touches, the busiest first. A driver may
- *                      hold them on the chip.
- * and for each phase:
- *   PHASE_at(v, s, i, loaded)   the work at one index, returning its terms
- *   PHASE_then(s, totals)       the scalar step, once all terms are summed; an UPDATE has none */
+ *   M_PHASES           each an UPDATE(M, phase), a SUM(M, phase, terms) or a PRODUCT(M, phase, terms, in,
+ * out), which is a SUM that first sets out = A in. The last is not an UPDATE. M_PRIVATE          vectors
+ * whose element i only index i touches, the busiest first. A driver may hold them on the chip. and for each
+ * phase: PHASE_at(v, s, i, loaded)   the work at one index, returning its terms PHASE_then(s, totals) the
+ * scalar step, once all terms are summed; an UPDATE has none */
 #pragma once
 
 #include "kernels/matrix.h"

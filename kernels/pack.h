@@ -81,19 +81,20 @@ struct slices_fill_args {
 BODY void slices_fill_at(const struct slices_fill_args *k, int64_t i) {
     int64_t from, length = ordered_row_length(&k->a, k->order, i, &from), end = from + length;
     int64_t slice = i / SLICE_ROWS, slice_end = k->slices.slice_start[slice + 1];
-    for (int64_t to = k->slices.slice_start[slice] + i % SLICE_ROWS; to < slice_end; to += SLICE_ROWS, from++) {
-        if (k->slices.value) k->slices.value[to] = from < end ? k->scale * k->a.value[from] : 0;
-        else if (from >= end) k->slices.column[to] = (int32_t)i;
-        else k->slices.column[to] = k->position ? k->position[k->a.column[from]] : k->a.column[from];
+    for (int64_t to = k->slices.slice_start[slice] + i % SLICE_ROWS; to < slice_end;
+         to += SLICE_ROWS, from++) {
+        if (k->slices.value)
+            k->slices.value[to] = from < end ? k->scale * k->a.value[from] : 0;
+        else if (from >= end)
+            k->slices.column[to] = (int32_t)i;
+        else
+            k->slices.column[to] = k->position ? k->position[k->a.column[from]] : k->a.column[from];
     }
 }
 
 /* ---- Ordering. Rows are gathered in cells of about CELL_ROWS, and sorted by length within a cell. */
 
-#ifndef TUNE_CELL
-#define TUNE_CELL 256
-#endif
-enum { CELL_ROWS = TUNE_CELL, CELL_NONE = INT32_MAX };
+enum { CELL_ROWS = 512, CELL_NONE = INT32_MAX };
 
 /* With `scattered`, one row in each run of CELL_ROWS starts a cell, and the others have none yet.
  * Without, the runs are the cells. */
@@ -171,6 +172,14 @@ BODY void offsets_narrow_at(const struct offsets_narrow_args *k, int64_t i) {
     k->narrow[i] = (int32_t)k->wide[i];
 }
 
-#define PACK_KERNELS(MAP, FOLD) \
-    FOLD(diagonals_match) MAP(diagonals_fill) FOLD(slices_measure) MAP(slices_fill) MAP(cells_start) \
-    FOLD(cells_grow) MAP(cells_key) MAP(order_invert) MAP(values_scale) MAP(offsets_narrow)
+#define PACK_KERNELS(MAP, FOLD)                                                                              \
+    FOLD(diagonals_match)                                                                                    \
+    MAP(diagonals_fill)                                                                                      \
+    FOLD(slices_measure)                                                                                     \
+    MAP(slices_fill)                                                                                         \
+    MAP(cells_start)                                                                                         \
+    FOLD(cells_grow)                                                                                         \
+    MAP(cells_key)                                                                                           \
+    MAP(order_invert)                                                                                        \
+    MAP(values_scale)                                                                                        \
+    MAP(offsets_narrow)

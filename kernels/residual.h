@@ -86,5 +86,9 @@ BODY void backward_error_at(const struct backward_error_args *k, int64_t i, stru
     t->sum[ENERGY_BOUND] += fabs(k->x[i]) * magnitude;
 }
 
-#define RESIDUAL_KERNELS(MAP, FOLD) \
-    FOLD(vector_import) FOLD(solution_sum) MAP(solution_pin) FOLD(residual) FOLD(backward_error)
+#define RESIDUAL_KERNELS(MAP, FOLD)                                                                          \
+    FOLD(vector_import)                                                                                      \
+    FOLD(solution_sum)                                                                                       \
+    MAP(solution_pin)                                                                                        \
+    FOLD(residual)                                                                                           \
+    FOLD(backward_error)

@@ -22,7 +22,8 @@ enum { SURVEY_LENGTH_MAX = 1 << 21 };
 BODY bool entry_is_scattered(const struct csr *a, int64_t i, int64_t e, int64_t length_before) {
     enum { NEAR_ROW = 2048, NEAR_ENTRY = 64 };
     int64_t from_row = a->column[e] - i, from_entry = a->column[e] - a->column[e - length_before];
-    return (from_row > NEAR_ROW || from_row < -NEAR_ROW) && (from_entry > NEAR_ENTRY || from_entry < -NEAR_ENTRY);
+    return (from_row > NEAR_ROW || from_row < -NEAR_ROW) &&
+           (from_entry > NEAR_ENTRY || from_entry < -NEAR_ENTRY);
 }
 
 BODY void survey_rows_at(const struct survey_rows_args *k, int64_t i, struct tally *t) {
@@ -31,8 +32,10 @@ BODY void survey_rows_at(const struct survey_rows_args *k, int64_t i, struct tal
     real diagonal = 0, largest_other = 0;
     int scattered = 0;
     for (int64_t e = start; e < end; e++) {
-        if (k->a.column[e] == i) diagonal = k->a.value[e];
-        else largest_other = larger(largest_other, fabs(k->a.value[e]));
+        if (k->a.column[e] == i)
+            diagonal = k->a.value[e];
+        else
+            largest_other = larger(largest_other, fabs(k->a.value[e]));
         scattered += entry_is_scattered(&k->a, i, e, length_before);
     }
     real largest = larger(largest_other, fabs(diagonal));
@@ -65,16 +68,20 @@ enum { SYMMETRY_RUN = 4 };
 enum { SYMMETRY_ROW, SYMMETRY_ENTRY };
 enum { SYMMETRY_INEXACT = 1 };
 
-/* The row that holds entry e. Most matrices have rows of similar length, so the search starts from a guess. */
+/* The row that holds entry e. Most matrices have rows of similar length, so the search starts from a guess.
+ */
 BODY int64_t csr_row_of(const struct csr *a, int64_t e) {
-    int64_t guess = (int64_t)((double)e / (double)a->entries * (double)a->rows), low = guess, high = guess + 1;
+    int64_t guess = (int64_t)((double)e / (double)a->entries * (double)a->rows), low = guess,
+            high = guess + 1;
     for (int64_t step = 8; a->row_start[low] > e; step *= 8) high = low, low = low > step ? low - step : 0;
     for (int64_t step = 8; a->row_start[high] <= e; step *= 8)
         low = high, high = high + step < a->rows ? high + step : a->rows;
     while (high - low > 1) {
         int64_t middle = (low + high) / 2;
-        if (a->row_start[middle] <= e) low = middle;
-        else high = middle;
+        if (a->row_start[middle] <= e)
+            low = middle;
+        else
+            high = middle;
     }
     return low;
 }
@@ -84,8 +91,10 @@ BODY real csr_entry(const struct csr *a, int64_t i, int64_t j) {
     while (low < high) {
         int64_t middle = (low + high) / 2, column = a->column[middle];
         if (column == j) return a->value[middle];
-        if (column < j) low = middle + 1;
-        else high = middle;
+        if (column < j)
+            low = middle + 1;
+        else
+            high = middle;
     }
     return 0;
 }
@@ -100,7 +109,8 @@ BODY void survey_symmetry_at(const struct survey_symmetry_args *k, int64_t run, 
         if (difference == 0) continue;
         t->bits |= SYMMETRY_INEXACT;
         if (k->pinned[i] || k->pinned[j]) continue;
-        if (difference <= k->tolerance * k->row_max[i] && difference <= k->tolerance * k->row_max[j]) continue;
+        if (difference <= k->tolerance * k->row_max[i] && difference <= k->tolerance * k->row_max[j])
+            continue;
         tally_first(t, SYMMETRY_ROW, i);
         tally_first(t, SYMMETRY_ENTRY, e);
     }
@@ -127,4 +137,7 @@ BODY void survey_invert_at(const struct survey_invert_args *k, int64_t i, struct
     if (k->diagonal[from] != k->diagonal[0]) t->bits |= DIAGONAL_VARIES;
 }
 
-#define SURVEY_KERNELS(MAP, FOLD) FOLD(survey_rows) FOLD(survey_symmetry) FOLD(survey_invert)
+#define SURVEY_KERNELS(MAP, FOLD)                                                                            \
+    FOLD(survey_rows)                                                                                        \
+    FOLD(survey_symmetry)                                                                                    \
+    FOLD(survey_invert)

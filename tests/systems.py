@@ -35,6 +35,10 @@ def mtx(matrix, **options):
     return saved(scipy.io.mmwrite, matrix, precision=17, **options)
 
 
+def read_mtx(path):
+    return sp.csr_matrix(scipy.io.mmread(path, spmatrix=False), dtype=float)
+
+
 def poisson(*shape):
     lines = [sp.diags([-1.0, 2.0, -1.0], [-1, 0, 1], shape=(n, n), format="csr") for n in shape]
     a = lines.pop()

@@ -29,13 +29,26 @@ def test_headers_that_betray_a_page_or_a_proxy(daemon, headers, status):
 
 
 def test_a_refused_upload_still_gets_its_answer(daemon):
-    assert daemon.json("POST", "/v1/datasets", 401, data=bytes(20 << 20), headers={"Via": "proxy"})["code"] == "unauthorized"
+    assert (
+        daemon.json("POST", "/v1/datasets", 401, data=bytes(20 << 20), headers={"Via": "proxy"})["code"]
+        == "unauthorized"
+    )
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
 def test_another_user_is_turned_away(daemon):
     def status_for_nobody(path):
-        command = ["curl", "-qs", "--noproxy", "*", "-o", "/dev/null", "-w", "%{http_code}", daemon.url + path]
+        command = [
+            "curl",
+            "-qs",
+            "--noproxy",
+            "*",
+            "-o",
+            "/dev/null",
+            "-w",
+            "%{http_code}",
+            daemon.url + path,
+        ]
         return subprocess.check_output(command, user=65534, cwd="/")
 
     assert (status_for_nobody("/v1/jobs"), status_for_nobody("/healthz")) == (b"401", b"200")

@@ -20,11 +20,16 @@ def test_a_job_from_curl_to_result(daemon):
     assert (reply.status_code, reply.headers["Location"]) == (201, f"/v1/jobs/{job['id']}")
     assert (job["status"], job["error"], job["progress"]) == ("succeeded", None, {"fraction": 1})
     assert job["request"].items() >= (request | {"tolerance": 1e-8, "priority": 0}).items()
-    assert job["result"].items() >= {"converged": True, "iterations": 2, "method": "cg", "limited_by": None}.items()
+    assert (
+        job["result"].items()
+        >= {"converged": True, "iterations": 2, "method": "cg", "limited_by": None}.items()
+    )
     x = job["outputs"]["x"]
     assert (x["shape"], x["dtype"], x["values"]) == ([2], "float64", pytest.approx([1, 1]))
     assert daemon.call("GET", x["href"]).content == npy(np.array(x["values"]))
-    created, started, finished = (datetime.strptime(job[f"{k}_at"], "%Y-%m-%dT%H:%M:%S.%fZ") for k in ("created", "started", "finished"))
+    created, started, finished = (
+        datetime.strptime(job[f"{k}_at"], "%Y-%m-%dT%H:%M:%S.%fZ") for k in ("created", "started", "finished")
+    )
     assert created <= started <= finished
     assert sorted(job["timing"]) == ["load_s", "queued_s", "setup_s", "solve_s", "store_s"]
     assert 0 < sum(job["timing"].values()) <= (finished - created).total_seconds()
@@ -63,7 +68,11 @@ def test_listing_filters_and_pages(start):
 
     assert listed("limit=2") == listed("kind=linear&status=") == [queued["id"], running["id"], *done[::-1]]
     assert listed("status=succeeded&limit=5") == done[::-1]
-    assert (listed("status=running"), listed("status=queued"), listed("status=failed")) == ([running["id"]], [queued["id"]], [])
+    assert (listed("status=running"), listed("status=queued"), listed("status=failed")) == (
+        [running["id"]],
+        [queued["id"]],
+        [],
+    )
 
 
 @pytest.mark.parametrize("size", [10, 2**20, 2**20 + 1, 20_000_003])

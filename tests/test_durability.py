@@ -39,7 +39,9 @@ def submit_until(done, daemon, first_rhs, acknowledged):
 @pytest.mark.parametrize("kills", [8, pytest.param(100, marks=pytest.mark.long)])
 def test_kill_9_under_load_loses_nothing(start, kills):
     daemon = start()
-    unit = {len(x): x for x in (answer(daemon, daemon.run(**job | {"rhs": 1})) for job in (SMALL, LARGE_OUTPUT))}
+    unit = {
+        len(x): x for x in (answer(daemon, daemon.run(**job | {"rhs": 1})) for job in (SMALL, LARGE_OUTPUT))
+    }
     rng, done, acknowledged = np.random.default_rng(8), threading.Event(), []
     clients = [threading.Thread(target=submit_until, args=(done, daemon, k, acknowledged)) for k in (1, 2)]
     for client in clients:

@@ -27,14 +27,24 @@ UNSORTED = sp.csr_matrix((DATA, COL, 2 * A.indptr), shape=A.shape)
 
 
 def csr_json(a):
-    return {"shape": a.shape, "indptr": a.indptr.tolist(), "indices": a.indices.tolist(), "data": a.data.tolist()}
+    return {
+        "shape": a.shape,
+        "indptr": a.indptr.tolist(),
+        "indices": a.indices.tolist(),
+        "data": a.data.tolist(),
+    }
 
 
 FORMS = {
     "lists": A.toarray().tolist(),
     "csr": csr_json(A),
     "unsorted csr with repeats": csr_json(UNSORTED),
-    "coo with repeats": {"shape": A.shape, "row": ROW[::-1].tolist(), "col": COL[::-1].tolist(), "data": DATA[::-1].tolist()},
+    "coo with repeats": {
+        "shape": A.shape,
+        "row": ROW[::-1].tolist(),
+        "col": COL[::-1].tolist(),
+        "data": DATA[::-1].tolist(),
+    },
     "mtx": mtx(A, symmetry="general"),
     "symmetric mtx": mtx(A, symmetry="symmetric"),
     "gzipped mtx": gzip.compress(mtx(A)),
@@ -59,11 +69,20 @@ def test_forms_of_a_matrix(daemon, name):
 
 @pytest.mark.parametrize(
     "rhs",
-    [[[5], [4]], [[5, 4]], npy([5, 4]), mtx(np.array([[5], [4]])), mtx(sp.coo_matrix([[5], [4]])), saved(np.savez, b=[5.0, 4])],
+    [
+        [[5], [4]],
+        [[5, 4]],
+        npy([5, 4]),
+        mtx(np.array([[5], [4]])),
+        mtx(sp.coo_matrix([[5], [4]])),
+        saved(np.savez, b=[5.0, 4]),
+    ],
     ids=["column", "row", "npy", "dense mtx", "sparse mtx", "npz"],
 )
 def test_forms_of_a_vector(daemon, rhs):
-    np.testing.assert_allclose(answer(daemon, daemon.run(matrix=SMALL["matrix"], rhs=field(daemon, rhs))), [1, 1])
+    np.testing.assert_allclose(
+        answer(daemon, daemon.run(matrix=SMALL["matrix"], rhs=field(daemon, rhs))), [1, 1]
+    )
 
 
 def test_long_lists_are_shown_by_reference_and_go_with_the_job(daemon):
@@ -161,7 +180,12 @@ def test_a_bad_matrix_is_named(daemon, matrix, words):
 @pytest.mark.parametrize("name", ["rhs", "x0"])
 @pytest.mark.parametrize(
     ("vector", "words"),
-    [([1, 2, 3], "must have length 2"), (npy([1.0]), "must have length 2"), (npy([1, np.inf]), "element [1] is Infinity"), ("NaN", "is NaN")],
+    [
+        ([1, 2, 3], "must have length 2"),
+        (npy([1.0]), "must have length 2"),
+        (npy([1, np.inf]), "element [1] is Infinity"),
+        ("NaN", "is NaN"),
+    ],
     ids=["list", "file", "infinity", "nan"],
 )
 def test_a_bad_vector_is_named(daemon, name, vector, words):
@@ -170,7 +194,11 @@ def test_a_bad_vector_is_named(daemon, name, vector, words):
     assert error["field"] == name
 
 
-@pytest.mark.parametrize("whole", [mtx(poisson(3, 3)), npy(np.eye(3)), npz(poisson(3)), npz(poisson(3), True)], ids=["mtx", "npy", "npz", "deflated"])
+@pytest.mark.parametrize(
+    "whole",
+    [mtx(poisson(3, 3)), npy(np.eye(3)), npz(poisson(3)), npz(poisson(3), True)],
+    ids=["mtx", "npy", "npz", "deflated"],
+)
 def test_randomly_damaged_files_never_crash_the_worker(daemon, whole):
     rng = np.random.default_rng(7)
     jobs = []

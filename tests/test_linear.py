@@ -5,17 +5,43 @@ import subprocess
 
 import numpy as np
 import pytest
-import scipy.io
 import scipy.sparse as sp
 import scipy.sparse.linalg as sla
 
 from harness import ROOT
-from systems import (SMALL, answer, array_of, diffusion, failure, laplacian, npy, poisson, random_spd, refusal,
-    residual, send)
+from systems import (
+    SMALL,
+    answer,
+    array_of,
+    diffusion,
+    failure,
+    laplacian,
+    npy,
+    poisson,
+    random_spd,
+    read_mtx,
+    refusal,
+    residual,
+    send,
+)
 
-SPD = """1138_bus.mtx bcsstk03.mtx bcsstk14.mtx.gz bcsstk16.mtx.gz bcsstk18.mtx.gz bcsstm22.mtx nos2.mtx
-nos3.mtx.gz nos7.mtx bcsstk13.mtx.gz ani4.mtx.gz gr_30_30.mtx""".split()
-CG = pytest.mark.parametrize("cg", [{"method": "cg", "preconditioner": p} for p in ("none", "jacobi")], ids=str)
+SPD = [
+    "1138_bus.mtx",
+    "bcsstk03.mtx",
+    "bcsstk14.mtx.gz",
+    "bcsstk16.mtx.gz",
+    "bcsstk18.mtx.gz",
+    "bcsstm22.mtx",
+    "nos2.mtx",
+    "nos3.mtx.gz",
+    "nos7.mtx",
+    "bcsstk13.mtx.gz",
+    "ani4.mtx.gz",
+    "gr_30_30.mtx",
+]
+CG = pytest.mark.parametrize(
+    "cg", [{"method": "cg", "preconditioner": p} for p in ("none", "jacobi")], ids=str
+)
 
 
 def curl_upload(daemon, path):
@@ -26,9 +52,11 @@ def curl_upload(daemon, path):
 @pytest.mark.parametrize("name", SPD)
 def test_public_spd_matrices(daemon, data, name):
     path = data / "matrices" / name
-    a = sp.csr_matrix(scipy.io.mmread(path), dtype=float)
+    a = read_mtx(path)
     b = a @ np.ones(a.shape[0])
-    job = daemon.run(matrix=curl_upload(daemon, path), rhs=daemon.upload(npy(b)), method="cg", preconditioner="jacobi")
+    job = daemon.run(
+        matrix=curl_upload(daemon, path), rhs=daemon.upload(npy(b)), method="cg", preconditioner="jacobi"
+    )
     assert residual(a, answer(daemon, job), b) <= (1e-7 if name == "nos7.mtx" else 1e-8)
 
 
@@ -39,7 +67,9 @@ def test_the_reported_residuals_are_true(daemon):
     r, scale = b - a @ answer(daemon, job), abs(a).max(axis=1).toarray().ravel()
     result, history = job["result"], array_of(daemon, job, "residual_history")
     assert result["residual"] == pytest.approx(np.linalg.norm(r) / np.linalg.norm(b), rel=1e-6)
-    assert result["scaled_residual"] == pytest.approx(np.linalg.norm(r / scale) / np.linalg.norm(b / scale), rel=1e-6)
+    assert result["scaled_residual"] == pytest.approx(
+        np.linalg.norm(r / scale) / np.linalg.norm(b / scale), rel=1e-6
+    )
     assert max(result["residual"], result["scaled_residual"]) <= 1e-6
     assert (len(history), history[0], history[-1]) == (result["iterations"] + 1, 1, result["residual"])
 
@@ -52,7 +82,9 @@ def test_the_iterates_are_those_of_textbook_cg(daemon, cg):
     job = send(daemon, a, b, max_iterations=25, **cg)
     assert "raise max_iterations" in failure(job, "not_converged")
     assert (job["result"]["iterations"], job["result"]["converged"]) == (25, False)
-    np.testing.assert_allclose(array_of(daemon, job, query="?partial=1"), sla.cg(a, b, M=m, maxiter=25)[0], atol=1e-11)
+    np.testing.assert_allclose(
+        array_of(daemon, job, query="?partial=1"), sla.cg(a, b, M=m, maxiter=25)[0], atol=1e-11
+    )
 
 
 def boundary_problem(side=100):
@@ -82,7 +114,11 @@ def test_dirichlet_rows_give_the_right_x(daemon, cg, coefficient, diagonal, colu
 def test_zero_rhs_and_exact_guess_take_no_iterations(daemon):
     for fields, x in (({"rhs": 0, "x0": 3}, [0, 0]), ({"x0": [1, 1]}, [1, 1])):
         job = daemon.run(**SMALL | fields)
-        assert (job["result"]["iterations"], job["result"]["residual"], job["outputs"]["x"]["values"]) == (0, 0, x)
+        assert (job["result"]["iterations"], job["result"]["residual"], job["outputs"]["x"]["values"]) == (
+            0,
+            0,
+            x,
+        )
 
 
 @pytest.mark.parametrize("guess", [1e10, -1e300])
@@ -90,7 +126,9 @@ def test_a_wild_guess_does_no_harm(daemon, guess):
     np.testing.assert_allclose(answer(daemon, daemon.run(**SMALL, x0=guess)), [1, 1], rtol=1e-7)
 
 
-@pytest.mark.parametrize(("of_a", "of_b"), [(1e-150, 1e-150), (1e150, 1e150), (1e300, 1e300), (1e-200, 1), (-1, -1)])
+@pytest.mark.parametrize(
+    ("of_a", "of_b"), [(1e-150, 1e-150), (1e150, 1e150), (1e300, 1e300), (1e-200, 1), (-1, -1)]
+)
 def test_scale_and_sign_do_not_matter(daemon, of_a, of_b):
     a, exact = poisson(30, 30), np.arange(900.0) + 1
     x = answer(daemon, send(daemon, of_a * a, of_b * (a @ exact), tolerance=1e-12))
@@ -114,7 +152,7 @@ def test_rounding_limits_the_default_tolerance_but_not_a_given_one(daemon, data,
     path = data / "matrices" / name
     fields = {"matrix": daemon.upload(path.read_bytes()), "method": "cg", "preconditioner": "jacobi"}
     job = daemon.run(**fields)
-    a, x = sp.csr_matrix(scipy.io.mmread(path)), answer(daemon, job)
+    a, x = read_mtx(path), answer(daemon, job)
     assert job["result"]["limited_by"] == "float64"
     assert np.max(abs(1 - a @ x) / (abs(a) @ abs(x) + 1)) < 2e-15
     assert "float64 can do no better" in failure(daemon.run(**fields, tolerance=1e-10), "not_converged")

@@ -11,7 +11,16 @@ from systems import SMALL
 
 
 def refused(data_dir, *flags):
-    command = [BUILD / "gpusolved", "--listen", "127.0.0.1:0", "--device", "cpu", "--data-dir", data_dir, *flags]
+    command = [
+        BUILD / "gpusolved",
+        "--listen",
+        "127.0.0.1:0",
+        "--device",
+        "cpu",
+        "--data-dir",
+        data_dir,
+        *flags,
+    ]
     ended = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
     assert ended.returncode in (1, 2)
     return ended.stderr

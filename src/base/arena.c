@@ -23,7 +23,8 @@ void *host_take(void *source, size_t bytes) {
     bool huge = bytes >= 2 * (size_t)HUGE_PAGE;
     void *memory;
     if (posix_memalign(&memory, huge ? HUGE_PAGE : CACHE_LINE, bytes) != 0) return NULL;
-    if (huge) madvise(memory, bytes, MADV_HUGEPAGE); /* first touch of small pages costs more than filling them */
+    if (huge)
+        madvise(memory, bytes, MADV_HUGEPAGE); /* first touch of small pages costs more than filling them */
     return memory;
 }
 
@@ -65,13 +66,13 @@ enum status arena_alloc(struct arena *arena, int64_t count, size_t item_bytes, v
     struct pool *pool = arena->pool;
     double wanted = (double)count * (double)item_bytes + (double)pool->used;
     if (count < 0 || wanted > (double)pool->limit)
-        return fail(pool->err, ERR_MEMORY, "the job needs at least %.0f bytes of %s memory, and may use %lld", wanted,
-                    pool->name, (long long)pool->limit);
+        return fail(pool->err, ERR_MEMORY, "the job needs at least %.0f bytes of %s memory, and may use %lld",
+                    wanted, pool->name, (long long)pool->limit);
     int64_t bytes = count ? count * (int64_t)item_bytes : 1;
     *memory = pool->take(pool->source, (size_t)bytes);
     if (!*memory)
-        return fail(pool->err, ERR_MEMORY, "the job needs at least %.0f bytes of %s memory, and fewer are free",
-                    wanted, pool->name);
+        return fail(pool->err, ERR_MEMORY,
+                    "the job needs at least %.0f bytes of %s memory, and fewer are free", wanted, pool->name);
     pool->used += bytes;
     if (pool->used > pool->peak) pool->peak = pool->used;
     return arena_keep(arena, (struct arena_block){.memory = *memory, .bytes = bytes});

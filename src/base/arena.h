@@ -8,7 +8,7 @@
 #include "src/base/error.h"
 
 struct pool {
-    const char *name; /* "host" or the device's name, for messages */
+    const char *name;                          /* "host" or the device's name, for messages */
     void *(*take)(void *source, size_t bytes); /* NULL when there is no memory */
     void (*give)(void *source, void *memory);
     void *source;

@@ -61,11 +61,11 @@ static double float16_value(uint16_t bits) {
     return bits >> 15 ? -magnitude : magnitude;
 }
 
-#define LOAD(type) \
-    __extension__({ \
-        type loaded; \
-        memcpy(&loaded, stored, sizeof loaded); \
-        loaded; \
+#define LOAD(type)                                                                                           \
+    __extension__({                                                                                          \
+        type loaded;                                                                                         \
+        memcpy(&loaded, stored, sizeof loaded);                                                              \
+        loaded;                                                                                              \
     })
 
 double array_get(const struct array *array, int64_t position) {
@@ -109,7 +109,8 @@ const char *array_position_text(const struct array *array, int64_t position, cha
     text[0] = 0;
     for (int axis = 0; axis < array->rank; axis++) {
         stride /= array->shape[axis];
-        used += snprintf(text + used, SHAPE_TEXT_MAX - (size_t)used, "[%lld]", (long long)(position / stride));
+        used +=
+            snprintf(text + used, SHAPE_TEXT_MAX - (size_t)used, "[%lld]", (long long)(position / stride));
         position %= stride;
     }
     return text;
@@ -117,7 +118,8 @@ const char *array_position_text(const struct array *array, int64_t position, cha
 
 json_t *array_shape_to_json(const struct array *array) {
     json_t *shape = json_array();
-    for (int axis = 0; axis < array->rank; axis++) json_array_append_new(shape, json_integer(array->shape[axis]));
+    for (int axis = 0; axis < array->rank; axis++)
+        json_array_append_new(shape, json_integer(array->shape[axis]));
     return shape;
 }
 

@@ -7,19 +7,19 @@
 #include "src/base/error.h"
 
 /* Enumerator, NumPy's name, NumPy's kind letter, bytes. float128 is the platform's long double. */
-#define DTYPES(X) \
-    X(DTYPE_FLOAT64, "float64", 'f', 8) \
-    X(DTYPE_FLOAT32, "float32", 'f', 4) \
-    X(DTYPE_FLOAT16, "float16", 'f', 2) \
-    X(DTYPE_FLOAT128, "float128", 'f', 16) \
-    X(DTYPE_INT64, "int64", 'i', 8) \
-    X(DTYPE_INT32, "int32", 'i', 4) \
-    X(DTYPE_INT16, "int16", 'i', 2) \
-    X(DTYPE_INT8, "int8", 'i', 1) \
-    X(DTYPE_UINT64, "uint64", 'u', 8) \
-    X(DTYPE_UINT32, "uint32", 'u', 4) \
-    X(DTYPE_UINT16, "uint16", 'u', 2) \
-    X(DTYPE_UINT8, "uint8", 'u', 1) \
+#define DTYPES(X)                                                                                            \
+    X(DTYPE_FLOAT64, "float64", 'f', 8)                                                                      \
+    X(DTYPE_FLOAT32, "float32", 'f', 4)                                                                      \
+    X(DTYPE_FLOAT16, "float16", 'f', 2)                                                                      \
+    X(DTYPE_FLOAT128, "float128", 'f', 16)                                                                   \
+    X(DTYPE_INT64, "int64", 'i', 8)                                                                          \
+    X(DTYPE_INT32, "int32", 'i', 4)                                                                          \
+    X(DTYPE_INT16, "int16", 'i', 2)                                                                          \
+    X(DTYPE_INT8, "int8", 'i', 1)                                                                            \
+    X(DTYPE_UINT64, "uint64", 'u', 8)                                                                        \
+    X(DTYPE_UINT32, "uint32", 'u', 4)                                                                        \
+    X(DTYPE_UINT16, "uint16", 'u', 2)                                                                        \
+    X(DTYPE_UINT8, "uint8", 'u', 1)                                                                          \
     X(DTYPE_BOOL, "bool", 'b', 1)
 
 #define DTYPE_ENUMERATOR(name, text, kind, bytes) name,

@@ -5,28 +5,28 @@
 #include <jansson.h>
 
 /* Enumerator, the stable code that clients see, and the HTTP status of a request refused for it. */
-#define STATUSES(X) \
-    X(OK, "ok", 200) \
-    X(ERR_UNREADABLE, "unreadable", 400) \
-    X(ERR_UNAUTHORIZED, "unauthorized", 401) \
-    X(ERR_FORBIDDEN, "forbidden", 403) \
-    X(ERR_NOT_FOUND, "not_found", 404) \
-    X(ERR_METHOD, "method_not_allowed", 405) \
-    X(ERR_CONFLICT, "conflict", 409) \
-    X(ERR_TOO_LARGE, "too_large", 413) \
-    X(ERR_INVALID, "invalid_input", 422) \
-    X(ERR_INTERNAL, "internal", 500) \
-    X(ERR_UNAVAILABLE, "unavailable", 503) \
-    X(ERR_DISK_FULL, "disk_full", 507) \
-    X(ERR_MEMORY, "out_of_memory", 503) \
-    X(ERR_DEFERRED, "deferred", 500) \
-    X(ERR_DEVICE, "device_error", 500) \
-    X(ERR_CRASHED, "worker_crashed", 500) \
-    X(ERR_CANCELLED, "cancelled", 500) \
-    X(ERR_TIMEOUT, "timeout", 500) \
-    X(ERR_NOT_CONVERGED, "not_converged", 500) \
-    X(ERR_DIVERGED, "diverged", 500) \
-    X(ERR_NOT_SYMMETRIC, "not_symmetric", 500) \
+#define STATUSES(X)                                                                                          \
+    X(OK, "ok", 200)                                                                                         \
+    X(ERR_UNREADABLE, "unreadable", 400)                                                                     \
+    X(ERR_UNAUTHORIZED, "unauthorized", 401)                                                                 \
+    X(ERR_FORBIDDEN, "forbidden", 403)                                                                       \
+    X(ERR_NOT_FOUND, "not_found", 404)                                                                       \
+    X(ERR_METHOD, "method_not_allowed", 405)                                                                 \
+    X(ERR_CONFLICT, "conflict", 409)                                                                         \
+    X(ERR_TOO_LARGE, "too_large", 413)                                                                       \
+    X(ERR_INVALID, "invalid_input", 422)                                                                     \
+    X(ERR_INTERNAL, "internal", 500)                                                                         \
+    X(ERR_UNAVAILABLE, "unavailable", 503)                                                                   \
+    X(ERR_DISK_FULL, "disk_full", 507)                                                                       \
+    X(ERR_MEMORY, "out_of_memory", 503)                                                                      \
+    X(ERR_DEFERRED, "deferred", 500)                                                                         \
+    X(ERR_DEVICE, "device_error", 500)                                                                       \
+    X(ERR_CRASHED, "worker_crashed", 500)                                                                    \
+    X(ERR_CANCELLED, "cancelled", 500)                                                                       \
+    X(ERR_TIMEOUT, "timeout", 500)                                                                           \
+    X(ERR_NOT_CONVERGED, "not_converged", 500)                                                               \
+    X(ERR_DIVERGED, "diverged", 500)                                                                         \
+    X(ERR_NOT_SYMMETRIC, "not_symmetric", 500)                                                               \
     X(ERR_NOT_DEFINITE, "not_positive_definite", 500)
 
 #define STATUS_ENUMERATOR(name, code, http) name,
@@ -42,10 +42,10 @@ struct error {
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 #define SCOPED(release) __attribute__((cleanup(release)))
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
-#define TRY(call) \
-    do { \
-        enum status tried_ = (call); \
-        if (tried_ != OK) return tried_; \
+#define TRY(call)                                                                                            \
+    do {                                                                                                     \
+        enum status tried_ = (call);                                                                         \
+        if (tried_ != OK) return tried_;                                                                     \
     } while (0)
 
 /* Macros, so that the compiler and the analyser see which status comes back. */
@@ -55,7 +55,8 @@ struct error {
 #define fail_memory(err) fail(err, ERR_MEMORY, "the server is out of memory")
 
 /* With a field, the detail starts with its name. */
-void error_set(struct error *err, enum status status, const char *field, const char *format, ...) PRINTF_LIKE(4);
+void error_set(struct error *err, enum status status, const char *field, const char *format, ...)
+    PRINTF_LIKE(4);
 
 /* Appends errno's text. Returns whether the cause is a full disk. */
 int error_set_errno(struct error *err, const char *format, ...) PRINTF_LIKE(2);

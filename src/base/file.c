@@ -44,7 +44,8 @@ bool file_read_all(int file, void *bytes, size_t size) {
 
 bool file_read_at(int file, void *bytes, size_t size, int64_t offset) {
     for (size_t done = 0; done < size;)
-        if (!advance(pread(file, (char *)bytes + done, size - done, offset + (int64_t)done), &done)) return false;
+        if (!advance(pread(file, (char *)bytes + done, size - done, offset + (int64_t)done), &done))
+            return false;
     return true;
 }
 

@@ -54,10 +54,11 @@ void names_explain_unknown(struct error *err, const char *field, const char *wha
         if (cost < least) least = cost, nearest = known[k];
     }
     char all[384];
-    if (!nearest) error_set(err, ERR_INVALID, field, "unknown %s \"%.60s\"; there is none here", what, name);
+    if (!nearest)
+        error_set(err, ERR_INVALID, field, "unknown %s \"%.60s\"; there is none here", what, name);
     else
-        error_set(err, ERR_INVALID, field, "unknown %s \"%.60s\"; did you mean \"%s\"? Known: %s", what, name, nearest,
-                  names_join(known, all, sizeof all));
+        error_set(err, ERR_INVALID, field, "unknown %s \"%.60s\"; did you mean \"%s\"? Known: %s", what, name,
+                  nearest, names_join(known, all, sizeof all));
 }
 
 void hex_encode(const unsigned char *bytes, size_t size, char *text) {

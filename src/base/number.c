@@ -77,7 +77,8 @@ static const char *special_parse(const char *at, const char *end, double sign, d
 }
 
 /* Fortran drops the letter when an exponent needs three digits, which it does only after a decimal mark. */
-static inline const char *exponent_parse(const char *text, const char *end, bool after_fraction, int64_t *exponent) {
+static inline const char *exponent_parse(const char *text, const char *end, bool after_fraction,
+                                         int64_t *exponent) {
     if (text == end) return text;
     bool lettered = (*text | 0x20) == 'e' || (*text | 0x20) == 'd';
     const char *at = text + lettered;
@@ -119,7 +120,8 @@ const char *number_special_name(double value) {
     return value > 0 ? "Infinity" : "-Infinity";
 }
 
-/* The digits of a positive value, such that it is digits × 10^exponent: 15 if they read back, else 17 or 18. */
+/* The digits of a positive value, such that it is digits × 10^exponent: 15 if they read back, else 17 or 18.
+ */
 static uint64_t digits_of(double value, int *exponent) {
     int leading = (int)floor(ilogb(value) * 0.30102999566398120); /* the decimal exponent, or one less */
     leading += (long double)value >= powers[leading + 1 + POWER_MAX];

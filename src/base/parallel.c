@@ -46,11 +46,12 @@ static void search_piece(void *context, int64_t begin, int64_t end) {
     int64_t least = search->least;
     if (least < begin) return;
     int64_t found = search->find(search->context, begin, end);
-    while (found >= 0 && found < least && !atomic_compare_exchange_weak(&search->least, &least, found)) {}
+    while (found >= 0 && found < least && !atomic_compare_exchange_weak(&search->least, &least, found)) {
+    }
 }
 
-int64_t parallel_find(int64_t count, int64_t grain, int64_t (*find)(void *context, int64_t begin, int64_t end),
-                      void *context) {
+int64_t parallel_find(int64_t count, int64_t grain,
+                      int64_t (*find)(void *context, int64_t begin, int64_t end), void *context) {
     struct search search = {find, context, INT64_MAX};
     parallel_for(count, grain, search_piece, &search);
     return search.least == INT64_MAX ? -1 : search.least;

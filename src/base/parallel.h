@@ -15,7 +15,7 @@ void parallel_for(int64_t count, int64_t grain, void (*work)(void *context, int6
                   void *context);
 
 /* The least position that `find` returns for any piece, or -1 if it returns -1 for all. */
-int64_t parallel_find(int64_t count, int64_t grain, int64_t (*find)(void *context, int64_t begin, int64_t end),
-                      void *context);
+int64_t parallel_find(int64_t count, int64_t grain,
+                      int64_t (*find)(void *context, int64_t begin, int64_t end), void *context);
 
 void parallel_copy(void *to, const void *from, int64_t bytes);

@@ -41,7 +41,8 @@ enum status frame_receive(int link, struct frame *frame, struct error *err) {
     struct frame_header header;
     if (!file_read_all(link, &header, sizeof header)) return fail(err, ERR_UNAVAILABLE, "the link is closed");
     if (le32toh(header.version) != PROTOCOL_VERSION)
-        return fail(err, ERR_INTERNAL, "the peer speaks protocol %u, not %d: install both programs from one build",
+        return fail(err, ERR_INTERNAL,
+                    "the peer speaks protocol %u, not %d: install both programs from one build",
                     le32toh(header.version), PROTOCOL_VERSION);
     size_t body_bytes = le32toh(header.body_bytes), payload_bytes = le32toh(header.payload_bytes);
     if (body_bytes + payload_bytes > FRAME_BYTES_MAX || le32toh(header.type) > FRAME_END)
@@ -72,7 +73,8 @@ char *frame_attach(struct frame *frame, json_t *file, int64_t bytes) {
     if (!payload) return NULL;
     frame->payload = payload;
     frame->payload_bytes += bytes;
-    if (json_object_update_new(file, json_pack("{sI sI}", "offset", (json_int_t)offset, "bytes", (json_int_t)bytes)))
+    if (json_object_update_new(
+            file, json_pack("{sI sI}", "offset", (json_int_t)offset, "bytes", (json_int_t)bytes)))
         return NULL;
     return payload + offset;
 }

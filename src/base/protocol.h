@@ -16,7 +16,15 @@ enum {
 /* Where uploads and attempts write, each under an id of its own. Only the daemon moves files out of it. */
 #define SCRATCH_DIRECTORY "scratch"
 
-enum frame_type { FRAME_HELLO, FRAME_RUN, FRAME_CANCEL, FRAME_PROGRESS, FRAME_CHECKPOINT, FRAME_DEFERRED, FRAME_END };
+enum frame_type {
+    FRAME_HELLO,
+    FRAME_RUN,
+    FRAME_CANCEL,
+    FRAME_PROGRESS,
+    FRAME_CHECKPOINT,
+    FRAME_DEFERRED,
+    FRAME_END
+};
 
 /* Owns its body and its payload. */
 struct frame {

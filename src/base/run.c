@@ -11,7 +11,8 @@ bool run_is_over(const struct run *run) {
 enum status run_poll(struct run *run) {
     if (!run_is_over(run)) return OK;
     if (run->cancelled) return fail(run->err, ERR_CANCELLED, "the job was cancelled");
-    return fail(run->err, ERR_TIMEOUT, "the job ran for longer than its timeout_s of %g seconds", run->timeout_s);
+    return fail(run->err, ERR_TIMEOUT, "the job ran for longer than its timeout_s of %g seconds",
+                run->timeout_s);
 }
 
 void run_enter(struct run *run, enum stage stage) {

@@ -19,8 +19,8 @@ enum status text_to_utf8(struct arena *arena, struct span *text) {
     size_t result = iconv(converter, &from, &left, &to, &room);
     iconv_close(converter);
     if (result == (size_t)-1)
-        return fail(arena->pool->err, ERR_INVALID, "the text is marked as UTF-16, but byte %td is not; save it as UTF-8",
-                    from - text->at);
+        return fail(arena->pool->err, ERR_INVALID,
+                    "the text is marked as UTF-16, but byte %td is not; save it as UTF-8", from - text->at);
     *text = (struct span){converted, to};
     return OK;
 }

@@ -1,5 +1,6 @@
-/* What the scheduler's files share. One mutex guards all of it. Each device has two threads: the dispatcher, which
- * alone writes to the link, and the supervisor, which alone reads it and which replaces the worker when it dies. */
+/* What the scheduler's files share. One mutex guards all of it. Each device has two threads: the dispatcher,
+ * which alone writes to the link, and the supervisor, which alone reads it and which replaces the worker when
+ * it dies. */
 #pragma once
 
 #include <sys/types.h>

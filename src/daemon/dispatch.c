@@ -20,13 +20,14 @@ struct pick {
 
 static bool is_attempted(const struct scheduler *scheduler, int64_t seq) {
     const struct attempt *attempt;
-    LIST_FOREACH(attempt, &scheduler->attempts, link)
+    LIST_FOREACH (attempt, &scheduler->attempts, link)
         if (attempt->seq == seq) return true;
     return false;
 }
 
-/* Jobs may pass one that waits for memory, but only if they are so small that all the slots full of them would
- * still leave it room. So it starts once the jobs ahead of it end, and short jobs never queue behind it. */
+/* Jobs may pass one that waits for memory, but only if they are so small that all the slots full of them
+ * would still leave it room. So it starts once the jobs ahead of it end, and short jobs never queue behind
+ * it. */
 static bool consider(void *context, json_t *job) {
     struct pick *pick = context;
     const struct device *device = pick->device;
@@ -34,7 +35,8 @@ static bool consider(void *context, json_t *job) {
     int64_t needs = json_member_integer(job, "needs_bytes"), memory = device->memory_bytes;
     bool can_ever_fit = needs <= memory; /* if not, the worker says so */
     if (can_ever_fit && (needs > device->free_bytes || needs > pick->allowance)) {
-        if (pick->allowance == memory) pick->allowance = MAX((memory - needs) / device->scheduler->settings->slots, memory / 1000);
+        if (pick->allowance == memory)
+            pick->allowance = MAX((memory - needs) / device->scheduler->settings->slots, memory / 1000);
         return true;
     }
     if (!json_member_integer(job, "runs_alone") || device_running(device) == 0) pick->job = json_incref(job);
@@ -43,18 +45,21 @@ static bool consider(void *context, json_t *job) {
 
 static bool has_room(const struct device *device) {
     const struct attempt *attempt;
-    LIST_FOREACH(attempt, &device->scheduler->attempts, link)
+    LIST_FOREACH (attempt, &device->scheduler->attempts, link)
         if (attempt->device == device && attempt->runs_alone && !attempt->ended) return false;
     return device_running(device) < device->scheduler->settings->slots;
 }
 
-/* Gives up the mutex for as long as the database and the link take. With a `seq`, loads that job into the frame first. */
-static enum status send_unlocked(struct device *device, struct frame *frame, int64_t seq, int64_t allowance, struct error *err) {
+/* Gives up the mutex for as long as the database and the link take. With a `seq`, loads that job into the
+ * frame first. */
+static enum status send_unlocked(struct device *device, struct frame *frame, int64_t seq, int64_t allowance,
+                                 struct error *err) {
     struct scheduler *scheduler = device->scheduler;
     device->sending = true;
     pthread_mutex_unlock(&scheduler->mutex);
     enum status status = seq ? queue_load(scheduler->db, seq, frame, err) : OK;
-    if (status == OK && seq && json_object_set_new(frame->body, "memory_allowance", json_integer(allowance))) status = fail_memory(err);
+    if (status == OK && seq && json_object_set_new(frame->body, "memory_allowance", json_integer(allowance)))
+        status = fail_memory(err);
     if (status == OK) status = frame_send(device->link, frame, err);
     frame_release(frame);
     pthread_mutex_lock(&scheduler->mutex);
@@ -65,17 +70,19 @@ static enum status send_unlocked(struct device *device, struct frame *frame, int
 
 static enum status cancel_next(struct device *device, bool *acted, struct error *err) {
     struct attempt *attempt;
-    LIST_FOREACH(attempt, &device->scheduler->attempts, link) {
+    LIST_FOREACH (attempt, &device->scheduler->attempts, link) {
         if (attempt->device != device || !attempt->must_cancel) continue;
         attempt->must_cancel = false;
         *acted = true;
-        return send_unlocked(device, &(struct frame){.type = FRAME_CANCEL, .job = attempt->job, .attempt = attempt->id}, 0, 0, err);
+        return send_unlocked(
+            device, &(struct frame){.type = FRAME_CANCEL, .job = attempt->job, .attempt = attempt->id}, 0, 0,
+            err);
     }
     return OK;
 }
 
-/* The queue is read under the mutex. So a job that is cancelled meanwhile is either not seen here, or is an attempt by
- * the time scheduler_withdraw looks. */
+/* The queue is read under the mutex. So a job that is cancelled meanwhile is either not seen here, or is an
+ * attempt by the time scheduler_withdraw looks. */
 static enum status start_next(struct device *device, bool *acted, struct error *err) {
     struct scheduler *scheduler = device->scheduler;
     if (device_running(device) == 0) device->free_bytes = device->memory_bytes;
@@ -95,7 +102,9 @@ static enum status start_next(struct device *device, bool *acted, struct error *
     device->free_bytes = MAX(0, device->free_bytes - json_member_integer(job, "needs_bytes"));
     watches_tell(scheduler, attempt->job.text, false);
     *acted = true;
-    status = send_unlocked(device, &(struct frame){.type = FRAME_RUN, .job = attempt->job, .attempt = attempt->id}, attempt->seq, pick.allowance, err);
+    status =
+        send_unlocked(device, &(struct frame){.type = FRAME_RUN, .job = attempt->job, .attempt = attempt->id},
+                      attempt->seq, pick.allowance, err);
     if (status != OK) attempt_drop(attempt);
     return status == ERR_NOT_FOUND ? OK : status;
 }
@@ -111,8 +120,10 @@ void *dispatcher_run(void *argument) {
         if (!acted && device->ready && has_room(device)) status = start_next(device, &acted, &err);
         if (status != OK && status != ERR_UNAVAILABLE) log_line("%s: %s", device->name, err.detail);
         if (scheduler->stopping) break;
-        if (status != OK) clock_wait_until(&device->wake, &scheduler->mutex, clock_now() + RETRY_SECONDS);
-        else if (!acted) pthread_cond_wait(&device->wake, &scheduler->mutex);
+        if (status != OK)
+            clock_wait_until(&device->wake, &scheduler->mutex, clock_now() + RETRY_SECONDS);
+        else if (!acted)
+            pthread_cond_wait(&device->wake, &scheduler->mutex);
     }
     return NULL;
 }

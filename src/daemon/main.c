@@ -1,5 +1,5 @@
-/* gpusolved: takes jobs over HTTP, keeps them in SQLite and hands them to a worker per device. It never calls CUDA
- * and parses no data file, so neither can bring it down. */
+/* gpusolved: takes jobs over HTTP, keeps them in SQLite and hands them to a worker per device. It never calls
+ * CUDA and parses no data file, so neither can bring it down. */
 #include <libgen.h>
 #include <limits.h>
 #include <signal.h>
@@ -14,7 +14,8 @@
 /* The worker is installed, and built, beside the daemon. */
 static enum status worker_locate(char program[PATH_MAX], struct error *err) {
     char own[PATH_MAX] = "";
-    if (readlink("/proc/self/exe", own, sizeof own - 1) < 0) return fail_errno(err, "cannot find the daemon's own program");
+    if (readlink("/proc/self/exe", own, sizeof own - 1) < 0)
+        return fail_errno(err, "cannot find the daemon's own program");
     snprintf(program, PATH_MAX, "%s/gpusolve-worker", dirname(own));
     return OK;
 }

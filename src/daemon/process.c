@@ -18,7 +18,8 @@ enum { GREETING_MS = 120000, EXIT_POLLS = 600, EXIT_POLL_US = 5000 };
 
 static enum status process_spawn(struct device *device, struct error *err) {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return fail_errno(err, "cannot make a link to a worker");
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return fail_errno(err, "cannot make a link to a worker");
     SCOPED(file_close) int theirs = ends[1];
     LOCKED(&device->scheduler->mutex);
     device->link = ends[0];
@@ -35,10 +36,12 @@ static enum status process_spawn(struct device *device, struct error *err) {
 static enum status greetings_exchange(struct device *device, struct error *err) {
     const struct settings *settings = device->scheduler->settings;
     SCOPED(frame_release) struct frame hello = {.type = FRAME_HELLO};
-    hello.body = json_pack("{ss ss si sI sI sI sf sf}", "device", device->name, "backend", device->index < 0 ? "cpu" : "cuda", "index",
-                           device->index, "slots", (json_int_t)settings->slots, "device_memory",
-                           (json_int_t)settings->device_memory_mib << 20, "host_memory", (json_int_t)settings->host_memory_mib << 20,
-                           "checkpoint_s", settings->checkpoint_s, "idle_s", settings->idle_s);
+    hello.body =
+        json_pack("{ss ss si sI sI sI sf sf}", "device", device->name, "backend",
+                  device->index < 0 ? "cpu" : "cuda", "index", device->index, "slots",
+                  (json_int_t)settings->slots, "device_memory", (json_int_t)settings->device_memory_mib << 20,
+                  "host_memory", (json_int_t)settings->host_memory_mib << 20, "checkpoint_s",
+                  settings->checkpoint_s, "idle_s", settings->idle_s);
     SCOPED(frame_release) struct frame answer = {0};
     enum status status = frame_send(device->link, &hello, err);
     if (status == OK && poll(&(struct pollfd){.fd = device->link, .events = POLLIN}, 1, GREETING_MS) == 0)

@@ -12,13 +12,17 @@
 #define WITHDRAW_SECONDS 0.8
 
 static enum status device_add(struct scheduler *scheduler, int index, struct error *err) {
-    if (scheduler->device_count == DEVICES_MAX) return fail(err, ERR_INVALID, "there are more than %d devices", DEVICES_MAX);
+    if (scheduler->device_count == DEVICES_MAX)
+        return fail(err, ERR_INVALID, "there are more than %d devices", DEVICES_MAX);
     struct device *device = &scheduler->devices[scheduler->device_count];
-    *device = (struct device){.scheduler = scheduler, .index = index, .name = "cpu", .link = -1, .wake = PTHREAD_COND_INITIALIZER};
+    *device = (struct device){
+        .scheduler = scheduler, .index = index, .name = "cpu", .link = -1, .wake = PTHREAD_COND_INITIALIZER};
     if (index >= 0) snprintf(device->name, sizeof device->name, "cuda:%d", index);
-    if (worker_start(device, err) != OK) return fail(err, ERR_DEVICE, "cannot use %s: %s", device->name, err->detail);
+    if (worker_start(device, err) != OK)
+        return fail(err, ERR_DEVICE, "cannot use %s: %s", device->name, err->detail);
     scheduler->device_count++;
-    log_line("using %s (%s), with %.1f GiB for jobs", device->name, device->model, (double)device->memory_bytes / 0x1p30);
+    log_line("using %s (%s), with %.1f GiB for jobs", device->name, device->model,
+             (double)device->memory_bytes / 0x1p30);
     return OK;
 }
 
@@ -42,16 +46,20 @@ static enum status devices_add(struct scheduler *scheduler, const char *wanted, 
         long index = strtol(at + 1, &at, 10);
         TRY(device_add(scheduler, index < INT16_MAX ? (int)index : INT16_MAX, err));
     }
-    return at && !*at ? OK : fail_field(err, "device", "must be auto, cpu, cuda or a list such as cuda:0,1, not \"%s\"", wanted);
+    return at && !*at ? OK
+                      : fail_field(err, "device",
+                                   "must be auto, cpu, cuda or a list such as cuda:0,1, not \"%s\"", wanted);
 }
 
-enum status scheduler_open(struct db *db, const struct settings *settings, const char *worker_program, struct scheduler **opened,
-                           struct error *err) {
+enum status scheduler_open(struct db *db, const struct settings *settings, const char *worker_program,
+                           struct scheduler **opened, struct error *err) {
     struct scheduler *scheduler = *opened = malloc(sizeof *scheduler);
     if (!scheduler) return fail_memory(err);
-    *scheduler = (struct scheduler){db, settings, worker_program, .mutex = PTHREAD_MUTEX_INITIALIZER, .settled = PTHREAD_COND_INITIALIZER};
+    *scheduler = (struct scheduler){db, settings, worker_program, .mutex = PTHREAD_MUTEX_INITIALIZER,
+                                    .settled = PTHREAD_COND_INITIALIZER};
     TRY(devices_add(scheduler, settings->device, err));
-    for (struct device *device = scheduler->devices; device < scheduler->devices + scheduler->device_count; device++) {
+    for (struct device *device = scheduler->devices; device < scheduler->devices + scheduler->device_count;
+         device++) {
         device->has_threads = pthread_create(&device->dispatcher, NULL, dispatcher_run, device) == 0 &&
                               pthread_create(&device->supervisor, NULL, supervisor_run, device) == 0;
         if (!device->has_threads) log_line("cannot start a thread"), exit(1);
@@ -71,9 +79,12 @@ void scheduler_stop(struct scheduler *scheduler) {
 void scheduler_close(struct scheduler *scheduler) {
     if (!scheduler) return;
     scheduler_stop(scheduler);
-    for (struct device *device = scheduler->devices; device < scheduler->devices + scheduler->device_count; device++) {
-        if (device->has_threads) pthread_join(device->dispatcher, NULL), pthread_join(device->supervisor, NULL);
-        else worker_reap(device);
+    for (struct device *device = scheduler->devices; device < scheduler->devices + scheduler->device_count;
+         device++) {
+        if (device->has_threads)
+            pthread_join(device->dispatcher, NULL), pthread_join(device->supervisor, NULL);
+        else
+            worker_reap(device);
     }
     pthread_mutex_lock(&scheduler->mutex);
     while (!LIST_EMPTY(&scheduler->attempts)) pthread_cond_wait(&scheduler->settled, &scheduler->mutex);
@@ -93,7 +104,8 @@ void scheduler_wake(struct scheduler *scheduler) {
 int device_running(const struct device *device) {
     int running = 0;
     const struct attempt *attempt;
-    LIST_FOREACH(attempt, &device->scheduler->attempts, link) running += attempt->device == device && !attempt->ended;
+    LIST_FOREACH (attempt, &device->scheduler->attempts, link)
+        running += attempt->device == device && !attempt->ended;
     return running;
 }
 
@@ -110,7 +122,7 @@ void attempt_drop(struct attempt *attempt) {
 
 static struct attempt *attempt_at(struct scheduler *scheduler, const char *job) {
     struct attempt *attempt;
-    LIST_FOREACH(attempt, &scheduler->attempts, link)
+    LIST_FOREACH (attempt, &scheduler->attempts, link)
         if (strcmp(attempt->job.text, job) == 0) break;
     return attempt;
 }
@@ -121,7 +133,8 @@ void scheduler_withdraw(struct scheduler *scheduler, const char *job) {
     if (attempt) attempt->must_cancel = true;
     devices_wake(scheduler);
     double until = clock_now() + WITHDRAW_SECONDS;
-    while (attempt_at(scheduler, job) && clock_wait_until(&scheduler->settled, &scheduler->mutex, until)) {}
+    while (attempt_at(scheduler, job) && clock_wait_until(&scheduler->settled, &scheduler->mutex, until)) {
+    }
     watches_tell(scheduler, job, true);
 }
 
@@ -129,19 +142,22 @@ json_t *scheduler_running(struct scheduler *scheduler) {
     json_t *running = json_object();
     LOCKED(&scheduler->mutex);
     const struct attempt *attempt;
-    LIST_FOREACH(attempt, &scheduler->attempts, link)
+    LIST_FOREACH (attempt, &scheduler->attempts, link)
         json_object_set_new(running, attempt->job.text,
-                            json_pack("{ss sI so*}", "device", attempt->device->name, "started_at", (json_int_t)attempt->started_at,
-                                      "progress", json_deep_copy(attempt->progress)));
+                            json_pack("{ss sI so*}", "device", attempt->device->name, "started_at",
+                                      (json_int_t)attempt->started_at, "progress",
+                                      json_deep_copy(attempt->progress)));
     return running;
 }
 
 json_t *scheduler_devices(struct scheduler *scheduler) {
     json_t *list = json_array();
     LOCKED(&scheduler->mutex);
-    for (const struct device *device = scheduler->devices; device < scheduler->devices + scheduler->device_count; device++)
-        json_array_append_new(list, json_pack("{ss ss sb sI sI si}", "name", device->name, "model", device->model, "ready", device->ready,
-                                              "memory_bytes", (json_int_t)device->memory_bytes, "slots",
-                                              (json_int_t)scheduler->settings->slots, "running", device_running(device)));
+    for (const struct device *device = scheduler->devices;
+         device < scheduler->devices + scheduler->device_count; device++)
+        json_array_append_new(
+            list, json_pack("{ss ss sb sI sI si}", "name", device->name, "model", device->model, "ready",
+                            device->ready, "memory_bytes", (json_int_t)device->memory_bytes, "slots",
+                            (json_int_t)scheduler->settings->slots, "running", device_running(device)));
     return list;
 }

@@ -11,8 +11,9 @@
 struct scheduler;
 
 /* Returns once every device is ready. Call scheduler_close whatever the result. */
-MUST_USE enum status scheduler_open(struct db *db, const struct settings *settings, const char *worker_program,
-                                    struct scheduler **scheduler, struct error *err);
+MUST_USE enum status scheduler_open(struct db *db, const struct settings *settings,
+                                    const char *worker_program, struct scheduler **scheduler,
+                                    struct error *err);
 /* Ends the workers, leaving their jobs queued, and releases everybody who waits. */
 void scheduler_stop(struct scheduler *scheduler);
 void scheduler_close(struct scheduler *scheduler);
@@ -20,11 +21,12 @@ void scheduler_close(struct scheduler *scheduler);
 /* After jobs have been added to the queue. */
 void scheduler_wake(struct scheduler *scheduler);
 
-/* After a job has been cancelled or deleted: stops its attempt, and waits a moment for its partial outputs. */
+/* After a job has been cancelled or deleted: stops its attempt, and waits a moment for its partial outputs.
+ */
 void scheduler_withdraw(struct scheduler *scheduler, const char *job);
 
-/* Each running job's id → its "device", "started_at" and "progress". Ask before reading the database: a job that
- * ends in between then shows as finished, not as queued. */
+/* Each running job's id → its "device", "started_at" and "progress". Ask before reading the database: a job
+ * that ends in between then shows as finished, not as queued. */
 json_t *scheduler_running(struct scheduler *scheduler);
 
 /* A list with each device's "name", "model", "ready", "memory_bytes", "slots" and "running". */
@@ -32,7 +34,7 @@ json_t *scheduler_devices(struct scheduler *scheduler);
 
 /* To wait without missing anything: begin the watch, then read the state, then await. */
 struct watch {
-    const char *topic; /* a job's id */
+    const char *topic;     /* a job's id */
     bool follows_progress; /* otherwise only the end is news */
     struct scheduler *scheduler;
     LIST_ENTRY(watch) link;

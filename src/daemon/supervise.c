@@ -14,15 +14,16 @@
 #include "src/base/lock.h"
 #include "src/base/log.h"
 
-#define RESTART_SECONDS_MIN 0.1
-#define RESTART_SECONDS_MAX 30.0
+#define RESTART_SECONDS 0.1
+#define RESTART_DOUBLINGS_MAX 8
 #define COMMIT_RETRY_SECONDS 1.0
 
 /* Returns false if the daemon is stopping. */
 static bool pause_for(struct scheduler *scheduler, double seconds) {
     LOCKED(&scheduler->mutex);
     double until = clock_now() + seconds;
-    while (!scheduler->stopping && clock_wait_until(&scheduler->settled, &scheduler->mutex, until)) {}
+    while (!scheduler->stopping && clock_wait_until(&scheduler->settled, &scheduler->mutex, until)) {
+    }
     return !scheduler->stopping;
 }
 
@@ -34,16 +35,19 @@ static void attempt_finish(struct attempt *attempt) {
     attempt_drop(attempt);
 }
 
-static enum status attempt_commit(const struct attempt *attempt, const struct frame *frame, struct error *err) {
+static enum status attempt_commit(const struct attempt *attempt, const struct frame *frame,
+                                  struct error *err) {
     struct db *db = attempt->device->scheduler->db;
-    if (frame->type == FRAME_DEFERRED) return queue_note_need(db, attempt->seq, json_member_integer(frame->body, "needs_bytes"), err);
+    if (frame->type == FRAME_DEFERRED)
+        return queue_note_need(db, attempt->seq, json_member_integer(frame->body, "needs_bytes"), err);
     json_auto_t *complete = json_object_get(frame->body, "error") ? NULL : json_pack("{sf}", "fraction", 1.0);
-    struct attempt_record record = {attempt->seq, attempt->started_at, attempt->device->name, complete ? complete : attempt->progress};
+    struct attempt_record record = {attempt->seq, attempt->started_at, attempt->device->name,
+                                    complete ? complete : attempt->progress};
     return queue_commit(db, &record, frame, err);
 }
 
-/* On a thread of its own, so that the ends of many jobs share one sync. If the commit fails, the job is still queued
- * and runs again. */
+/* On a thread of its own, so that the ends of many jobs share one sync. If the commit fails, the job is still
+ * queued and runs again. */
 static void *outcome_commit(void *argument) {
     struct attempt *attempt = argument;
     struct error err;
@@ -60,8 +64,10 @@ static struct attempt *frame_note(struct device *device, const struct frame *fra
     struct scheduler *scheduler = device->scheduler;
     LOCKED(&scheduler->mutex);
     struct attempt *attempt;
-    LIST_FOREACH(attempt, &scheduler->attempts, link)
-        if (attempt->device == device && !attempt->ended && strcmp(attempt->id.text, frame->attempt.text) == 0) break;
+    LIST_FOREACH (attempt, &scheduler->attempts, link)
+        if (attempt->device == device && !attempt->ended &&
+            strcmp(attempt->id.text, frame->attempt.text) == 0)
+            break;
     if (!attempt) return NULL;
     if (frame->type == FRAME_PROGRESS) {
         json_decref(attempt->progress);
@@ -86,8 +92,10 @@ static enum status link_read(struct device *device, struct error *err) {
         attempt->outcome = frame;
         frame = (struct frame){0};
         pthread_t thread;
-        if (pthread_create(&thread, NULL, outcome_commit, attempt) == 0) pthread_detach(thread);
-        else outcome_commit(attempt);
+        if (pthread_create(&thread, NULL, outcome_commit, attempt) == 0)
+            pthread_detach(thread);
+        else
+            outcome_commit(attempt);
     }
 }
 
@@ -97,25 +105,32 @@ static struct attempt *casualty_take(struct device *device, int *among, bool *st
     *among = MAX(*among, device_running(device));
     *stopping = device->scheduler->stopping;
     struct attempt *attempt;
-    LIST_FOREACH(attempt, &device->scheduler->attempts, link)
+    LIST_FOREACH (attempt, &device->scheduler->attempts, link)
         if (attempt->device == device && !attempt->ended) break;
     if (attempt) attempt->ended = true;
     return attempt;
 }
 
-/* Only a job that ran alone can be blamed. A crash then counts for half of STRIKES_MAX. SIGKILL counts for little: it
- * may be the kernel's answer to the job's appetite, but it may as well be an administrator. */
+/* Only a job that ran alone can be blamed. A crash then counts for half of STRIKES_MAX. SIGKILL counts for
+ * little: it may be the kernel's answer to the job's appetite, but it may as well be an administrator. */
 static void death_settle(struct device *device, int wait_status) {
     char cause[96];
-    if (WIFSIGNALED(wait_status)) snprintf(cause, sizeof cause, "was ended by signal %d (%s)", WTERMSIG(wait_status), sigdescr_np(WTERMSIG(wait_status)));
-    else snprintf(cause, sizeof cause, "exited with status %d", WEXITSTATUS(wait_status));
+    if (WIFSIGNALED(wait_status))
+        snprintf(cause, sizeof cause, "was ended by signal %d (%s)", WTERMSIG(wait_status),
+                 sigdescr_np(WTERMSIG(wait_status)));
+    else
+        snprintf(cause, sizeof cause, "exited with status %d", WEXITSTATUS(wait_status));
     struct error err;
-    error_set(&err, ERR_CRASHED, "", "the worker %s each time that it ran this job alone; the daemon's log may say why", cause);
+    error_set(&err, ERR_CRASHED, "",
+              "the worker %s each time that it ran this job alone; the daemon's log may say why", cause);
     json_auto_t *error = error_to_json(&err);
-    int strikes = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL ? 1 : STRIKES_MAX / 2, among = 0;
+    int strikes = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL ? 1 : STRIKES_MAX / 2,
+        among = 0;
     bool stopping;
-    for (struct attempt *attempt; (attempt = casualty_take(device, &among, &stopping)); attempt_finish(attempt))
-        if (!stopping && queue_note_crash(device->scheduler->db, attempt->seq, among == 1 ? strikes : 0, error, &err) != OK)
+    for (struct attempt *attempt; (attempt = casualty_take(device, &among, &stopping));
+         attempt_finish(attempt))
+        if (!stopping && queue_note_crash(device->scheduler->db, attempt->seq, among == 1 ? strikes : 0,
+                                          error, &err) != OK)
             log_line("job %s: %s", attempt->job.text, err.detail);
     if (!stopping || wait_status != 0) log_line("%s: the worker %s", device->name, cause);
 }
@@ -126,9 +141,8 @@ void *supervisor_run(void *argument) {
         struct error err;
         if (link_read(device, &err) != ERR_UNAVAILABLE) log_line("%s: %s", device->name, err.detail);
         death_settle(device, worker_reap(device));
-        double delay = RESTART_SECONDS_MIN;
-        for (;; delay = MIN(2 * delay, RESTART_SECONDS_MAX)) {
-            if (!pause_for(device->scheduler, delay)) return NULL;
+        for (int doublings = 0;; doublings = MIN(doublings + 1, RESTART_DOUBLINGS_MAX)) {
+            if (!pause_for(device->scheduler, RESTART_SECONDS * (1 << doublings))) return NULL;
             if (worker_start(device, &err) == OK) break;
             log_line("%s: %s", device->name, err.detail);
         }

@@ -13,7 +13,7 @@ struct sparse {
     int64_t rows, columns;
     struct array major, minor; /* SciPy's row and col, or indptr and indices */
     struct array values;       /* one number stands for all */
-    int mirror;                /* COO: 1 or -1 if each entry off the diagonal also stands for its mirror image */
+    int mirror; /* COO: 1 or -1 if each entry off the diagonal also stands for its mirror image */
 };
 
 struct contents {
@@ -23,12 +23,15 @@ struct contents {
 };
 
 /* Tells the format from the bytes, after unzipping them if they are gzipped. */
-MUST_USE enum status contents_read(struct run *run, struct arena *arena, struct span file, struct contents *contents);
+MUST_USE enum status contents_read(struct run *run, struct arena *arena, struct span file,
+                                   struct contents *contents);
 
 /* Replaces gzipped bytes by what they hold, and leaves others alone. */
 MUST_USE enum status gzip_undo(struct run *run, struct arena *arena, struct span *file);
 
-MUST_USE enum status npz_read(struct run *run, struct arena *arena, struct span file, struct contents *contents);
+MUST_USE enum status npz_read(struct run *run, struct arena *arena, struct span file,
+                              struct contents *contents);
 
 bool mtx_recognise(struct span text);
-MUST_USE enum status mtx_read(struct run *run, struct arena *arena, struct span text, struct contents *contents);
+MUST_USE enum status mtx_read(struct run *run, struct arena *arena, struct span text,
+                              struct contents *contents);

@@ -33,12 +33,13 @@ static int64_t finite_piece(void *context, int64_t begin, int64_t end) {
         largest = magnitude;
     }
     double seen = view->largest;
-    while (largest > seen && !atomic_compare_exchange_weak(&view->largest, &seen, largest)) {}
+    while (largest > seen && !atomic_compare_exchange_weak(&view->largest, &seen, largest)) {
+    }
     return -1;
 }
 
-enum status dense_finite(struct run *run, struct arena *arena, const struct array *array, const char *name, int64_t count,
-                         const loose_float64 **values, double *largest) {
+enum status dense_finite(struct run *run, struct arena *arena, const struct array *array, const char *name,
+                         int64_t count, const loose_float64 **values, double *largest) {
     struct view view = {.array = array};
     if (!is_plain(array, DTYPE_FLOAT64)) TRY(arena_alloc(arena, count, sizeof(double), &view.copy));
     *values = view.copy ? view.copy : array->data;
@@ -72,17 +73,20 @@ static int64_t indices_piece(void *context, int64_t begin, int64_t end) {
     return -1;
 }
 
-enum status dense_indices(struct run *run, struct arena *arena, const struct array *array, const char *name, int64_t limit,
-                          const loose_int32 **indices) {
-    if (limit > INT32_MAX) return fail(run->err, ERR_TOO_LARGE, "an axis of %lld is longer than the limit of %d", (long long)limit, INT32_MAX);
+enum status dense_indices(struct run *run, struct arena *arena, const struct array *array, const char *name,
+                          int64_t limit, const loose_int32 **indices) {
+    if (limit > INT32_MAX)
+        return fail(run->err, ERR_TOO_LARGE, "an axis of %lld is longer than the limit of %d",
+                    (long long)limit, INT32_MAX);
     struct view view = {.array = array, .limit = limit};
     int64_t count = array_count(array);
     if (!is_plain(array, DTYPE_INT32)) TRY(arena_alloc(arena, count, sizeof(int32_t), &view.copy));
     *indices = view.copy ? view.copy : array->data;
     int64_t bad = parallel_find(count, GRAIN, indices_piece, &view);
     if (bad >= 0)
-        return fail(run->err, ERR_INVALID, "%s[%lld] is %.17g, which is out of range: indices are whole numbers from 0 to %lld", name,
-                    (long long)bad, array_get(array, bad), (long long)limit - 1);
+        return fail(run->err, ERR_INVALID,
+                    "%s[%lld] is %.17g, which is out of range: indices are whole numbers from 0 to %lld",
+                    name, (long long)bad, array_get(array, bad), (long long)limit - 1);
     return run_poll(run);
 }
 
@@ -98,8 +102,8 @@ static int64_t offsets_piece(void *context, int64_t begin, int64_t end) {
     return -1;
 }
 
-enum status dense_offsets(struct run *run, struct arena *arena, const struct array *array, const char *name, int64_t count,
-                          int64_t total, const int64_t **offsets) {
+enum status dense_offsets(struct run *run, struct arena *arena, const struct array *array, const char *name,
+                          int64_t count, int64_t total, const int64_t **offsets) {
     if (array_count(array) != count + 1)
         return fail(run->err, ERR_INVALID, "%s has length %lld, and the shape needs %lld", name,
                     (long long)array_count(array), (long long)count + 1);
@@ -109,7 +113,8 @@ enum status dense_offsets(struct run *run, struct arena *arena, const struct arr
     int64_t bad = parallel_find(count + 1, GRAIN, offsets_piece, &view);
     if (bad < 0 && (*offsets)[count] != total) bad = count;
     if (bad >= 0)
-        return fail(run->err, ERR_INVALID, "%s[%lld] is %.17g, and %s must rise from 0 to the number of entries, %lld", name,
+        return fail(run->err, ERR_INVALID,
+                    "%s[%lld] is %.17g, and %s must rise from 0 to the number of entries, %lld", name,
                     (long long)bad, array_get(array, bad), name, (long long)total);
     return OK;
 }

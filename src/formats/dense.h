@@ -5,13 +5,14 @@
 #include "src/base/run.h"
 
 /* `count` finite numbers; an array of one number is repeated. Also gives their largest magnitude. */
-MUST_USE enum status dense_finite(struct run *run, struct arena *arena, const struct array *array, const char *name,
-                                  int64_t count, const loose_float64 **values, double *largest);
+MUST_USE enum status dense_finite(struct run *run, struct arena *arena, const struct array *array,
+                                  const char *name, int64_t count, const loose_float64 **values,
+                                  double *largest);
 
 /* Whole numbers from 0 to limit - 1. */
-MUST_USE enum status dense_indices(struct run *run, struct arena *arena, const struct array *array, const char *name,
-                                   int64_t limit, const loose_int32 **indices);
+MUST_USE enum status dense_indices(struct run *run, struct arena *arena, const struct array *array,
+                                   const char *name, int64_t limit, const loose_int32 **indices);
 
 /* `count` + 1 whole numbers that rise from 0 to `total`. */
-MUST_USE enum status dense_offsets(struct run *run, struct arena *arena, const struct array *array, const char *name,
-                                   int64_t count, int64_t total, const int64_t **offsets);
+MUST_USE enum status dense_offsets(struct run *run, struct arena *arena, const struct array *array,
+                                   const char *name, int64_t count, int64_t total, const int64_t **offsets);

@@ -46,13 +46,15 @@ enum status gzip_undo(struct run *run, struct arena *arena, struct span *file) {
         left.at = (const char *)inflater.next_in;
         size = (char *)inflater.next_out - plain;
         if (result == Z_BUF_ERROR)
-            return fail(run->err, ERR_INVALID, "the gzipped file is truncated: it ends at byte %lld, inside its data",
+            return fail(run->err, ERR_INVALID,
+                        "the gzipped file is truncated: it ends at byte %lld, inside its data",
                         (long long)span_size(*file));
         if (result == Z_STREAM_END && !SPAN_STARTS(left, "\x1f\x8b")) break;
-        if (result == Z_STREAM_END) result = inflateReset(&inflater); /* pigz, bgzip and cat write several members */
+        if (result == Z_STREAM_END)
+            result = inflateReset(&inflater); /* pigz, bgzip and cat write several members */
         if (result != Z_OK)
-            return fail(run->err, ERR_INVALID, "the gzipped file is damaged near byte %td: %s", left.at - file->at,
-                        inflater.msg ? inflater.msg : zError(result));
+            return fail(run->err, ERR_INVALID, "the gzipped file is damaged near byte %td: %s",
+                        left.at - file->at, inflater.msg ? inflater.msg : zError(result));
     }
     *file = (struct span){plain, plain + size};
     return OK;

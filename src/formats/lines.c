@@ -16,7 +16,8 @@ struct lines lines_of(struct span text) {
     /* DOS programs end a file with Ctrl-Z. */
     if (span_size(text) > 0 && text.end[-1] == END_OF_FILE_MARK) text.end--;
     const char *feed = memchr(text.at, '\n', (size_t)span_size(text));
-    bool returns_only = !feed || (feed + 1 == text.end && memchr(text.at, '\r', (size_t)MAX(0, span_size(text) - 2)));
+    bool returns_only =
+        !feed || (feed + 1 == text.end && memchr(text.at, '\r', (size_t)MAX(0, span_size(text) - 2)));
     return (struct lines){.rest = text, .newline = returns_only ? '\r' : '\n'};
 }
 
@@ -41,8 +42,10 @@ static bool is_spreadsheet_error(struct span text) {
 bool lines_next_record(struct lines *lines, struct span *line) {
     while (lines_next(lines, line)) {
         const char *at = line->at;
-        while (at < line->end && (is_space(*at) || *at == ',' || *at == ';' || *at == '"' || *at == '|')) at++;
-        if (at < line->end && (!is_comment_mark(*at) || is_spreadsheet_error((struct span){at, line->end}))) return true;
+        while (at < line->end && (is_space(*at) || *at == ',' || *at == ';' || *at == '"' || *at == '|'))
+            at++;
+        if (at < line->end && (!is_comment_mark(*at) || is_spreadsheet_error((struct span){at, line->end})))
+            return true;
     }
     return false;
 }
@@ -67,7 +70,8 @@ enum status records_count(struct run *run, struct arena *arena, struct lines lin
         struct span cut_line;
         lines.rest.at += MIN(PIECE_BYTES, span_size(lines.rest));
         lines_next(&lines, &cut_line);
-        records->pieces[records->piece_count++] = (struct record_piece){{{begin, lines.rest.at}, 0, lines.newline}, 0};
+        records->pieces[records->piece_count++] =
+            (struct record_piece){{{begin, lines.rest.at}, 0, lines.newline}, 0};
     }
     parallel_for(records->piece_count, 1, count_piece, records->pieces);
     for (int64_t k = 0; k < records->piece_count; k++) {
@@ -103,7 +107,8 @@ static int64_t bad_piece(void *context, int64_t index, int64_t end) {
     return run_is_over(work->run) || piece_parse(work, index, &unreported) != OK ? index : -1;
 }
 
-enum status records_parse(struct run *run, const struct records *records, record_parser *parse, void *context) {
+enum status records_parse(struct run *run, const struct records *records, record_parser *parse,
+                          void *context) {
     struct parsing work = {run, records, parse, context};
     int64_t bad = parallel_find(records->piece_count, 1, bad_piece, &work);
     TRY(run_poll(run));

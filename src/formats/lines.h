@@ -1,5 +1,6 @@
-/* Text as numbered lines, ended by LF, CRLF or a bare CR. A record is a line that is neither blank (nothing but
- * spaces and separators) nor a comment (starting with %, # or !). Records are counted, then parsed, on all cores. */
+/* Text as numbered lines, ended by LF, CRLF or a bare CR. A record is a line that is neither blank (nothing
+ * but spaces and separators) nor a comment (starting with %, # or !). Records are counted, then parsed, on
+ * all cores. */
 #pragma once
 
 #include "src/base/run.h"
@@ -23,13 +24,15 @@ struct records {
 };
 
 /* Counts the records that `lines` has left. */
-MUST_USE enum status records_count(struct run *run, struct arena *arena, struct lines lines, struct records *records);
+MUST_USE enum status records_count(struct run *run, struct arena *arena, struct lines lines,
+                                   struct records *records);
 
 /* Called from many threads, with `err` the thread's own. */
 typedef enum status record_parser(void *context, int64_t record, struct span line, struct error *err);
 
 /* Reports the first bad line, with its number. */
-MUST_USE enum status records_parse(struct run *run, const struct records *records, record_parser *parse, void *context);
+MUST_USE enum status records_parse(struct run *run, const struct records *records, record_parser *parse,
+                                   void *context);
 
 /* For messages: printf(QUOTED, QUOTE(span)). */
 #define QUOTED "\"%.*s\""

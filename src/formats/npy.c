@@ -16,14 +16,17 @@ struct npy_parts {
 static enum status npy_split(struct span file, struct npy_parts *parts, struct error *err) {
     enum { VERSION_AT = 6, LENGTH_AT = 8, SHORTEST = 12 };
     if (!SPAN_STARTS(file, NPY_MAGIC)) return fail(err, ERR_INVALID, "not a .npy file");
-    if (span_size(file) < SHORTEST) return fail(err, ERR_INVALID, "the .npy file is truncated inside its header");
+    if (span_size(file) < SHORTEST)
+        return fail(err, ERR_INVALID, "the .npy file is truncated inside its header");
     size_t length_bytes = file.at[VERSION_AT] == 1 ? 2 : 4;
     uint32_t length = 0;
     memcpy(&length, file.at + LENGTH_AT, length_bytes);
     length = le32toh(length);
     const char *dict = file.at + LENGTH_AT + length_bytes;
-    if (length > file.end - dict) return fail(err, ERR_INVALID, "the .npy file is truncated inside its header");
-    if (length >= DICT_MAX) return fail(err, ERR_INVALID, "the .npy header is too long for a plain array of numbers");
+    if (length > file.end - dict)
+        return fail(err, ERR_INVALID, "the .npy file is truncated inside its header");
+    if (length >= DICT_MAX)
+        return fail(err, ERR_INVALID, "the .npy header is too long for a plain array of numbers");
     *(char *)mempcpy(parts->dict, dict, length) = 0;
     parts->data = (struct span){dict + length, file.end};
     return OK;
@@ -41,18 +44,23 @@ static enum status descr_read(const char *descr, struct array *array, struct err
     const char *type = descr + strspn(descr, "<>|=");
     array->swapped = *descr == (BYTE_ORDER == LITTLE_ENDIAN ? '>' : '<');
     for (array->dtype = 0; *type && array->dtype < DTYPE_COUNT; array->dtype++)
-        if (dtype_kind(array->dtype) == *type && dtype_bytes(array->dtype) == strtol(type + 1, NULL, 10)) return OK;
-    if (*type == 'c') return fail(err, ERR_INVALID, "the array is complex, and only real numbers are supported");
+        if (dtype_kind(array->dtype) == *type && dtype_bytes(array->dtype) == strtol(type + 1, NULL, 10))
+            return OK;
+    if (*type == 'c')
+        return fail(err, ERR_INVALID, "the array is complex, and only real numbers are supported");
     if (*type == 'O')
-        return fail(err, ERR_INVALID, "the file holds pickled Python objects; save a sparse matrix with scipy.sparse.save_npz");
-    return fail(err, ERR_INVALID, "the array's dtype '%.*s' is not a type of real numbers", (int)strcspn(descr, "'\""), descr);
+        return fail(err, ERR_INVALID,
+                    "the file holds pickled Python objects; save a sparse matrix with scipy.sparse.save_npz");
+    return fail(err, ERR_INVALID, "the array's dtype '%.*s' is not a type of real numbers",
+                (int)strcspn(descr, "'\""), descr);
 }
 
 static enum status shape_read(const char *at, struct array *array, struct error *err) {
     const char *end = at + strlen(at);
     if (*at++ != '(') return fail(err, ERR_INVALID, "the .npy header has no shape");
     for (; *(at += strspn(at, ", L")) != ')'; array->rank++) {
-        if (array->rank == RANK_MAX) return fail(err, ERR_INVALID, "the array has more than %d axes", RANK_MAX);
+        if (array->rank == RANK_MAX)
+            return fail(err, ERR_INVALID, "the array has more than %d axes", RANK_MAX);
         at = number_parse_digits(at, end, &array->shape[array->rank]);
         if (!at) return fail(err, ERR_INVALID, "the .npy header has a malformed shape");
     }
@@ -69,7 +77,8 @@ enum status npy_read(struct span file, struct array *array, struct error *err) {
     int64_t wanted = array_bytes(array), held = span_size(parts.data);
     if (wanted == held) return OK;
     char shape[SHAPE_TEXT_MAX];
-    return fail(err, ERR_INVALID, "the .npy file %s: %s of shape %s takes %lld bytes, and %lld follow the header",
+    return fail(err, ERR_INVALID,
+                "the .npy file %s: %s of shape %s takes %lld bytes, and %lld follow the header",
                 held < wanted ? "is truncated" : "holds more than one array", dtype_names[array->dtype],
                 array_shape_text(array, shape), (long long)wanted, (long long)held);
 }

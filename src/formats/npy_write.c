@@ -7,13 +7,15 @@
 int64_t npy_header(const struct array *array, char header[NPY_HEADER_MAX]) {
     enum { PREFIX = 10, ALIGNMENT = 64 };
     char shape[SHAPE_TEXT_MAX];
-    int used = PREFIX + snprintf(header + PREFIX, NPY_HEADER_MAX - PREFIX, "{'descr': '%c%c%d', 'fortran_order': False, 'shape': %s, }",
+    int used = PREFIX + snprintf(header + PREFIX, NPY_HEADER_MAX - PREFIX,
+                                 "{'descr': '%c%c%d', 'fortran_order': False, 'shape': %s, }",
                                  BYTE_ORDER == LITTLE_ENDIAN ? '<' : '>', dtype_kind(array->dtype),
                                  dtype_bytes(array->dtype), array_shape_text(array, shape));
     int length = (used / ALIGNMENT + 1) * ALIGNMENT;
     memset(header + used, ' ', (size_t)(length - used));
     header[length - 1] = '\n';
-    const unsigned char version_and_length[] = {1, 0, (length - PREFIX) & 255, (unsigned char)((length - PREFIX) >> 8)};
+    const unsigned char version_and_length[] = {1, 0, (length - PREFIX) & 255,
+                                                (unsigned char)((length - PREFIX) >> 8)};
     memcpy(mempcpy(header, NPY_MAGIC, sizeof NPY_MAGIC - 1), version_and_length, sizeof version_and_length);
     return length;
 }

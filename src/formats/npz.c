@@ -29,7 +29,9 @@ static const struct zip_member *member_find(const struct npz *npz, const char *n
 static enum status member_read(const struct npz *npz, const char *name, struct array *array) {
     const struct zip_member *member = member_find(npz, name);
     struct error *err = npz->run->err;
-    if (!member) return fail(err, ERR_INVALID, "the .npz file has no array \"%s\"; write it with scipy.sparse.save_npz", name);
+    if (!member)
+        return fail(err, ERR_INVALID,
+                    "the .npz file has no array \"%s\"; write it with scipy.sparse.save_npz", name);
     if (npy_read(member->bytes, array, err) == OK) return OK;
     return fail(err, ERR_INVALID, "%s in the .npz file: %s", member->name, err->detail);
 }
@@ -38,7 +40,8 @@ static enum status shape_read(const struct npz *npz, struct sparse *sparse) {
     struct array shape;
     TRY(member_read(npz, "shape", &shape));
     int64_t axes = array_count(&shape), *lengths[] = {&sparse->rows, &sparse->columns};
-    if (axes != 2) return fail(npz->run->err, ERR_INVALID, "the sparse array has %lld axes, not 2", (long long)axes);
+    if (axes != 2)
+        return fail(npz->run->err, ERR_INVALID, "the sparse array has %lld axes, not 2", (long long)axes);
     for (int axis = 0; axis < 2; axis++) {
         double length = array_get(&shape, axis);
         if (!(length >= 0 && length < 0x1p53 && length == floor(length)))
@@ -75,11 +78,13 @@ enum status npz_read(struct run *run, struct arena *arena, struct span file, str
     TRY(zip_read(run, arena, file, npz.members, &npz.count));
     contents->is_sparse = npz.count > 1 && member_find(&npz, "data");
     if (contents->is_sparse) return sparse_read(&npz, &contents->sparse);
-    if (npz.count == 1 && SPAN_STARTS(npz.members[0].bytes, NPY_MAGIC)) return npy_read(npz.members[0].bytes, &contents->dense, run->err);
+    if (npz.count == 1 && SPAN_STARTS(npz.members[0].bytes, NPY_MAGIC))
+        return npy_read(npz.members[0].bytes, &contents->dense, run->err);
     const char *names[ZIP_MEMBERS_MAX + 1] = {NULL};
     for (int k = 0; k < npz.count; k++) names[k] = npz.members[k].name;
     char all[256];
     return fail(run->err, ERR_INVALID,
-                "the zip archive holds %s; send a matrix from scipy.sparse.save_npz, or a single array. Save a spreadsheet as CSV",
+                "the zip archive holds %s; send a matrix from scipy.sparse.save_npz, or a single array. Save "
+                "a spreadsheet as CSV",
                 names_join(names, all, sizeof all));
 }

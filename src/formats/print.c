@@ -9,7 +9,8 @@
 /* How many of the innermost axes start at this row-major position. */
 static int axes_starting(const struct array *array, int64_t position) {
     int axes = 0;
-    for (int axis = array->rank - 1; axis >= 0 && position % array->shape[axis] == 0; axis--, axes++) position /= array->shape[axis];
+    for (int axis = array->rank - 1; axis >= 0 && position % array->shape[axis] == 0; axis--, axes++)
+        position /= array->shape[axis];
     return axes;
 }
 
@@ -28,21 +29,26 @@ static char *json_element(const struct array *array, int64_t position, char *tex
 
 static char *element_print(const struct printer *printer, char *text) {
     const struct array *array = &printer->array;
-    int64_t k = printer->next, rows = array->rank ? array->shape[0] : 1, columns = array->rank > 1 ? array->shape[1] : 1;
+    int64_t k = printer->next, rows = array->rank ? array->shape[0] : 1,
+            columns = array->rank > 1 ? array->shape[1] : 1;
     if (printer->format == PRINT_JSON) return json_element(array, k, text);
-    if (printer->format == PRINT_CSV) return repeat(number_format(array_get(array, k), text), (k + 1) % columns ? ',' : '\n', 1);
+    if (printer->format == PRINT_CSV)
+        return repeat(number_format(array_get(array, k), text), (k + 1) % columns ? ',' : '\n', 1);
     if (k == 0)
-        text += snprintf(text, PRINT_ROOM_MIN, "%%%%MatrixMarket matrix array real general\n%lld %lld\n", (long long)rows, (long long)columns);
+        text += snprintf(text, PRINT_ROOM_MIN, "%%%%MatrixMarket matrix array real general\n%lld %lld\n",
+                         (long long)rows, (long long)columns);
     return repeat(number_format(array_get(array, k % rows * columns + k / rows), text), '\n', 1);
 }
 
 size_t printer_fill(struct printer *printer, char *text, size_t room) {
     char *at = text;
     int64_t count = array_count(&printer->array);
-    for (; printer->next < count && (size_t)(at - text) + PRINT_ROOM_MIN <= room; printer->next++) at = element_print(printer, at);
+    for (; printer->next < count && (size_t)(at - text) + PRINT_ROOM_MIN <= room; printer->next++)
+        at = element_print(printer, at);
     if (printer->next == count && !printer->finished) {
         printer->finished = true;
-        if (printer->format == PRINT_JSON) at = stpcpy(count ? repeat(at, ']', printer->array.rank) : stpcpy(at, "[]"), "\n");
+        if (printer->format == PRINT_JSON)
+            at = stpcpy(count ? repeat(at, ']', printer->array.rank) : stpcpy(at, "[]"), "\n");
     }
     return (size_t)(at - text);
 }

@@ -20,8 +20,8 @@ const char *sparse_minor_name(const struct sparse *sparse) {
 
 enum status sparse_check_shape(const struct sparse *sparse, struct error *err) {
     if (MAX(sparse->rows, sparse->columns) <= INT32_MAX) return OK;
-    return fail(err, ERR_TOO_LARGE, "the shape is %lld x %lld, and the limit is %d for each", (long long)sparse->rows,
-                (long long)sparse->columns, INT32_MAX);
+    return fail(err, ERR_TOO_LARGE, "the shape is %lld x %lld, and the limit is %d for each",
+                (long long)sparse->rows, (long long)sparse->columns, INT32_MAX);
 }
 
 /* ---- Rows under construction: unsorted, with repeats. */
@@ -47,7 +47,8 @@ static inline void place(const struct assembly *work, int32_t row, int32_t colum
     if (work->entries) work->entries[at] = (struct entry){column, value};
 }
 
-/* Each thread reads every index and keeps those of its own rows. That needs no atomics, and keeps the file's order. */
+/* Each thread reads every index and keeps those of its own rows. That needs no atomics, and keeps the file's
+ * order. */
 static void scatter_piece(void *context, int64_t begin, int64_t end) {
     const struct assembly work = *(const struct assembly *)context;
     for (int64_t i = begin; i < end; i++) work.next[i] = work.entries ? work.start[i] : 0;
@@ -89,8 +90,10 @@ static int64_t merge_piece(void *context, int64_t begin, int64_t end) {
         int64_t length = work->start[i + 1] - work->start[i], kept = 0;
         row_sort(entries, length);
         for (int64_t k = 0; k < length; k++) {
-            if (kept == 0 || entries[kept - 1].column != entries[k].column) entries[kept++] = entries[k];
-            else if (!isfinite(entries[kept - 1].value += entries[k].value)) return i;
+            if (kept == 0 || entries[kept - 1].column != entries[k].column)
+                entries[kept++] = entries[k];
+            else if (!isfinite(entries[kept - 1].value += entries[k].value))
+                return i;
         }
         work->next[i] = kept;
     }
@@ -132,10 +135,12 @@ static enum status mirror_check(struct run *run, const struct assembly *work) {
         parallel_find(work->count, ROW_GRAIN, triangles_piece, &upper) < 0)
         return OK;
     return fail(run->err, ERR_INVALID,
-                "the file is marked symmetric, yet lists entries of both triangles, some twice; list one triangle, or mark it general");
+                "the file is marked symmetric, yet lists entries of both triangles, some twice; list one "
+                "triangle, or mark it general");
 }
 
-static enum status assemble(struct run *run, struct arena *arena, struct assembly *work, struct host_csr *csr) {
+static enum status assemble(struct run *run, struct arena *arena, struct assembly *work,
+                            struct host_csr *csr) {
     SCRATCH(scratch, arena);
     TRY(ALLOC(&scratch, work->start, work->rows + 1));
     TRY(ALLOC(arena, work->next, work->rows + 1));
@@ -147,7 +152,8 @@ static enum status assemble(struct run *run, struct arena *arena, struct assembl
     parallel_for(work->rows, share, scatter_piece, work);
     TRY(run_poll(run));
     int64_t bad = parallel_find(work->rows, ROW_GRAIN, merge_piece, work);
-    if (bad >= 0) return fail(run->err, ERR_INVALID, "repeated entries in row %lld add up to infinity", (long long)bad);
+    if (bad >= 0)
+        return fail(run->err, ERR_INVALID, "repeated entries in row %lld add up to infinity", (long long)bad);
 
     csr->entries = offsets_from_lengths(work->next, work->rows, work->next);
     if (work->mirror && csr->entries < listed) TRY(mirror_check(run, work));
@@ -166,7 +172,8 @@ static int64_t unsorted_piece(void *context, int64_t begin, int64_t end) {
     const struct host_csr *csr = context;
     int unsorted = 0;
     for (int64_t i = begin; i < end; i++)
-        for (int64_t e = csr->row_start[i] + 1; e < csr->row_start[i + 1]; e++) unsorted |= csr->column[e - 1] >= csr->column[e];
+        for (int64_t e = csr->row_start[i] + 1; e < csr->row_start[i + 1]; e++)
+            unsorted |= csr->column[e - 1] >= csr->column[e];
     return unsorted ? begin : -1;
 }
 
@@ -181,14 +188,17 @@ static void expand_piece(void *context, int64_t begin, int64_t end) {
         for (int64_t e = work->offsets[i]; e < work->offsets[i + 1]; e++) work->indices[e] = (int32_t)i;
 }
 
-static enum status length_check(const struct sparse *sparse, const struct array *array, const char *name, struct error *err) {
+static enum status length_check(const struct sparse *sparse, const struct array *array, const char *name,
+                                struct error *err) {
     if (array_count(array) == array_count(&sparse->minor) && array_is_vector(array)) return OK;
     char shape[SHAPE_TEXT_MAX];
     return fail(err, ERR_INVALID, "%s has shape %s, and must be a list of the same length as %s, %lld", name,
-                array_shape_text(array, shape), sparse_minor_name(sparse), (long long)array_count(&sparse->minor));
+                array_shape_text(array, shape), sparse_minor_name(sparse),
+                (long long)array_count(&sparse->minor));
 }
 
-static enum status sparse_to_csr(struct run *run, struct arena *arena, const struct sparse *sparse, struct host_csr *csr) {
+static enum status sparse_to_csr(struct run *run, struct arena *arena, const struct sparse *sparse,
+                                 struct host_csr *csr) {
     TRY(sparse_check_shape(sparse, run->err));
     int64_t count = array_count(&sparse->minor);
     *csr = (struct host_csr){.rows = sparse->rows, .columns = sparse->columns, .entries = count};
@@ -196,7 +206,8 @@ static enum status sparse_to_csr(struct run *run, struct arena *arena, const str
     double largest;
     TRY(dense_finite(run, arena, &sparse->values, "data", count, &csr->value, &largest));
     bool by_columns = sparse->form == SPARSE_CSC;
-    int64_t majors = by_columns ? sparse->columns : sparse->rows, minors = by_columns ? sparse->rows : sparse->columns;
+    int64_t majors = by_columns ? sparse->columns : sparse->rows,
+            minors = by_columns ? sparse->rows : sparse->columns;
     TRY(dense_indices(run, arena, &sparse->minor, sparse_minor_name(sparse), minors, &csr->column));
 
     SCRATCH(scratch, arena);
@@ -224,13 +235,16 @@ static enum status sparse_to_csr(struct run *run, struct arena *arena, const str
 int64_t contents_entries(const struct contents *contents) {
     if (contents->is_sparse) return array_count(&contents->sparse.minor) * (contents->sparse.mirror ? 2 : 1);
     int64_t nonzeros = 0;
-    for (int64_t i = 0, count = array_count(&contents->dense); i < count; i++) nonzeros += array_get(&contents->dense, i) != 0;
+    for (int64_t i = 0, count = array_count(&contents->dense); i < count; i++)
+        nonzeros += array_get(&contents->dense, i) != 0;
     return nonzeros;
 }
 
-static enum status dense_to_csr(struct run *run, struct arena *arena, const struct contents *contents, struct host_csr *csr) {
+static enum status dense_to_csr(struct run *run, struct arena *arena, const struct contents *contents,
+                                struct host_csr *csr) {
     const struct array *dense = &contents->dense;
-    *csr = (struct host_csr){.rows = dense->shape[0], .columns = dense->shape[1], .entries = contents_entries(contents)};
+    *csr = (struct host_csr){
+        .rows = dense->shape[0], .columns = dense->shape[1], .entries = contents_entries(contents)};
     SCRATCH(scratch, arena);
     const loose_float64 *element;
     double largest, *value;
@@ -252,11 +266,14 @@ static enum status dense_to_csr(struct run *run, struct arena *arena, const stru
     return OK;
 }
 
-enum status contents_to_csr(struct run *run, struct arena *arena, const struct contents *contents, struct host_csr *csr) {
-    return contents->is_sparse ? sparse_to_csr(run, arena, &contents->sparse, csr) : dense_to_csr(run, arena, contents, csr);
+enum status contents_to_csr(struct run *run, struct arena *arena, const struct contents *contents,
+                            struct host_csr *csr) {
+    return contents->is_sparse ? sparse_to_csr(run, arena, &contents->sparse, csr)
+                               : dense_to_csr(run, arena, contents, csr);
 }
 
-enum status sparse_to_dense(struct run *run, struct arena *arena, const struct sparse *sparse, struct array *dense) {
+enum status sparse_to_dense(struct run *run, struct arena *arena, const struct sparse *sparse,
+                            struct array *dense) {
     *dense = (struct array){.rank = 2, .shape = {sparse->rows, sparse->columns}};
     double *elements;
     TRY(ALLOC(arena, elements, array_count(dense)));
@@ -265,7 +282,8 @@ enum status sparse_to_dense(struct run *run, struct arena *arena, const struct s
     TRY(sparse_to_csr(run, &scratch, sparse, &csr));
     memset(elements, 0, (size_t)array_bytes(dense));
     for (int64_t i = 0; i < csr.rows; i++)
-        for (int64_t e = csr.row_start[i]; e < csr.row_start[i + 1]; e++) elements[i * csr.columns + csr.column[e]] = csr.value[e];
+        for (int64_t e = csr.row_start[i]; e < csr.row_start[i + 1]; e++)
+            elements[i * csr.columns + csr.column[e]] = csr.value[e];
     dense->data = elements;
     return OK;
 }

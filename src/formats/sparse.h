@@ -18,12 +18,15 @@ const char *sparse_minor_name(const struct sparse *sparse);
 /* No fewer than the entries that contents_to_csr will give. */
 int64_t contents_entries(const struct contents *contents);
 
-/* Arrays that are already in order are used where they lie. A dense array must have two axes; its zeros are dropped. */
+/* Arrays that are already in order are used where they lie. A dense array must have two axes; its zeros are
+ * dropped. */
 MUST_USE enum status contents_to_csr(struct run *run, struct arena *arena, const struct contents *contents,
                                      struct host_csr *csr);
-MUST_USE enum status sparse_to_dense(struct run *run, struct arena *arena, const struct sparse *sparse, struct array *dense);
+MUST_USE enum status sparse_to_dense(struct run *run, struct arena *arena, const struct sparse *sparse,
+                                     struct array *dense);
 
-/* Both rewrite `sparse` as COO. SciPy's DIA comes with its offsets in `minor`; its BSR as CSR whose values are blocks. */
+/* Both rewrite `sparse` as COO. SciPy's DIA comes with its offsets in `minor`; its BSR as CSR whose values
+ * are blocks. */
 MUST_USE enum status sparse_from_diagonals(struct run *run, struct arena *arena, struct sparse *sparse);
 MUST_USE enum status sparse_from_blocks(struct run *run, struct arena *arena, struct sparse *sparse);
 

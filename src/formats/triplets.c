@@ -20,7 +20,8 @@ void triplets_into(const struct triplets *triplets, int64_t count, struct sparse
 }
 
 /* Both forms pad with zeros, which are not entries. */
-static inline void triplets_add(const struct triplets *triplets, int64_t *count, int64_t row, int64_t column, double value) {
+static inline void triplets_add(const struct triplets *triplets, int64_t *count, int64_t row, int64_t column,
+                                double value) {
     if (value == 0) return;
     triplets->row[*count] = (int32_t)row;
     triplets->column[*count] = (int32_t)column;
@@ -40,12 +41,15 @@ enum status sparse_from_diagonals(struct run *run, struct arena *arena, struct s
         TRY(run_poll(run));
         double stated = array_get(&sparse->minor, d);
         if (!(fabs(stated) < 0x1p53) || stated != floor(stated))
-            return fail(run->err, ERR_INVALID, "offsets[%lld] is %g, which is not a whole number", (long long)d, stated);
-        int64_t offset = (int64_t)stated, end = MIN(MIN(data->shape[1], sparse->columns), sparse->rows + offset);
+            return fail(run->err, ERR_INVALID, "offsets[%lld] is %g, which is not a whole number",
+                        (long long)d, stated);
+        int64_t offset = (int64_t)stated,
+                end = MIN(MIN(data->shape[1], sparse->columns), sparse->rows + offset);
         for (int64_t j = MAX(0, offset); j < end; j++) {
             double value = array_get(data, d * data->shape[1] + j);
             if (!isfinite(value))
-                return fail(run->err, ERR_INVALID, "data[%lld][%lld] is not finite", (long long)d, (long long)j);
+                return fail(run->err, ERR_INVALID, "data[%lld][%lld] is not finite", (long long)d,
+                            (long long)j);
             triplets_add(&triplets, &count, j - offset, j, value);
         }
     }
@@ -57,8 +61,10 @@ enum status sparse_from_blocks(struct run *run, struct arena *arena, struct spar
     const struct array *data = &sparse->values;
     int64_t blocks = array_count(&sparse->minor), height = data->shape[1], width = data->shape[2];
     TRY(sparse_check_shape(sparse, run->err));
-    if (data->rank != 3 || data->shape[0] != blocks || !height || !width || sparse->rows % height || sparse->columns % width)
-        return fail(run->err, ERR_INVALID, "data must hold one block for each of the indices, of a size that divides the shape");
+    if (data->rank != 3 || data->shape[0] != blocks || !height || !width || sparse->rows % height ||
+        sparse->columns % width)
+        return fail(run->err, ERR_INVALID,
+                    "data must hold one block for each of the indices, of a size that divides the shape");
     SCRATCH(scratch, arena);
     const int64_t *start;
     const loose_int32 *column;
@@ -73,7 +79,8 @@ enum status sparse_from_blocks(struct run *run, struct arena *arena, struct spar
     for (int64_t row = 0; row < sparse->rows; row++)
         for (int64_t block = start[row / height]; block < start[row / height + 1]; block++)
             for (int64_t j = 0; j < width; j++)
-                triplets_add(&triplets, &count, row, column[block] * width + j, value[(block * height + row % height) * width + j]);
+                triplets_add(&triplets, &count, row, column[block] * width + j,
+                             value[(block * height + row % height) * width + j]);
     triplets_into(&triplets, count, sparse);
     return OK;
 }

@@ -41,7 +41,8 @@ static uLong checksum_of(struct span bytes) {
     struct checksum sum = {bytes.at, MAX(1 << 20, howmany(size, CRC_PIECES)), {0}};
     parallel_for(size, sum.grain, checksum_piece, &sum);
     uLong crc = 0;
-    for (int64_t at = 0; at < size; at += sum.grain) crc = crc32_combine(crc, sum.piece[at / sum.grain], MIN(sum.grain, size - at));
+    for (int64_t at = 0; at < size; at += sum.grain)
+        crc = crc32_combine(crc, sum.piece[at / sum.grain], MIN(sum.grain, size - at));
     return crc;
 }
 
@@ -55,14 +56,16 @@ struct unpacking {
     } packed[ZIP_MEMBERS_MAX];
 };
 
-/* Each compressed member has a thread, and an archive handle, of its own. Returns the member if it is damaged. */
+/* Each compressed member has a thread, and an archive handle, of its own. Returns the member if it is
+ * damaged. */
 static int64_t member_inflate(void *context, int64_t member, int64_t end) {
     (void)end;
     const struct unpacking *work = context;
     char *to = work->packed[member].inflated;
     if (!to) return -1;
     SCOPED(archive_close) unzFile archive = archive_open(&work->file);
-    if (!archive || unzGoToFilePos64(archive, &work->packed[member].place) || unzOpenCurrentFile(archive)) return member;
+    if (!archive || unzGoToFilePos64(archive, &work->packed[member].place) || unzOpenCurrentFile(archive))
+        return member;
     for (const char *last = work->members[member].bytes.end; to < last;) {
         int got = unzReadCurrentFile(archive, to, (unsigned)MIN(last - to, STEP_BYTES));
         if (got <= 0 || run_is_over(work->run)) return member;
@@ -83,7 +86,8 @@ static enum status member_locate(struct unpacking *work, struct arena *arena, un
     if (unzGetCurrentFileInfo64(archive, &facts, member->name, ZIP_NAME_MAX - 1, NULL, 0, NULL, 0) ||
         unzGetFilePos64(archive, &work->packed[index].place) || unzOpenCurrentFile(archive))
         return damaged(err, member);
-    uint64_t start = unzGetCurrentFileZStreamPos64(archive), size = facts.uncompressed_size, whole = (uint64_t)span_size(work->file);
+    uint64_t start = unzGetCurrentFileZStreamPos64(archive), size = facts.uncompressed_size,
+             whole = (uint64_t)span_size(work->file);
     if (facts.compression_method == 0) {
         if (start > whole || size > whole - start) return damaged(err, member);
         member->bytes = (struct span){work->file.at + start, work->file.at + start + size};
@@ -95,18 +99,22 @@ static enum status member_locate(struct unpacking *work, struct arena *arena, un
     return OK;
 }
 
-enum status zip_read(struct run *run, struct arena *arena, struct span file, struct zip_member members[ZIP_MEMBERS_MAX],
-                     int *count) {
+enum status zip_read(struct run *run, struct arena *arena, struct span file,
+                     struct zip_member members[ZIP_MEMBERS_MAX], int *count) {
     SCOPED(archive_close) unzFile archive = archive_open(&file);
     if (!archive)
-        return fail(run->err, ERR_INVALID, "the zip archive is truncated or damaged: its %lld bytes do not end in a directory",
+        return fail(run->err, ERR_INVALID,
+                    "the zip archive is truncated or damaged: its %lld bytes do not end in a directory",
                     (long long)span_size(file));
     struct unpacking work = {.run = run, .file = file, .members = members};
     *count = 0;
-    for (int next = unzGoToFirstFile(archive); next != UNZ_END_OF_LIST_OF_FILE; next = unzGoToNextFile(archive)) {
+    for (int next = unzGoToFirstFile(archive); next != UNZ_END_OF_LIST_OF_FILE;
+         next = unzGoToNextFile(archive)) {
         if (next != UNZ_OK) return fail(run->err, ERR_INVALID, "the zip archive's directory is damaged");
         if (*count == ZIP_MEMBERS_MAX)
-            return fail(run->err, ERR_INVALID, "the zip archive has more than %d members; send one array or matrix", ZIP_MEMBERS_MAX);
+            return fail(run->err, ERR_INVALID,
+                        "the zip archive has more than %d members; send one array or matrix",
+                        ZIP_MEMBERS_MAX);
         TRY(member_locate(&work, arena, archive, (*count)++));
     }
     int64_t bad = parallel_find(*count, 1, member_inflate, &work);

@@ -57,10 +57,14 @@ static enum status list_misfit(const struct list_walk *walk, const json_t *item,
     for (; outer.rank > depth; outer.rank--) position /= outer.shape[outer.rank - 1];
     char where[SHAPE_TEXT_MAX];
     array_position_text(&outer, position, where);
-    if (depth == walk->array.rank) return fail_field(walk->err, walk->path, "element %s is %s, not a number", where, json_type_name(item));
-    if (!json_is_array(item)) return fail_field(walk->err, walk->path, "element %s is %s, not a list like the first", where, json_type_name(item));
-    return fail_field(walk->err, walk->path, "element %s has length %zu, and the first has length %lld", where,
-                      json_array_size(item), (long long)walk->array.shape[depth]);
+    if (depth == walk->array.rank)
+        return fail_field(walk->err, walk->path, "element %s is %s, not a number", where,
+                          json_type_name(item));
+    if (!json_is_array(item))
+        return fail_field(walk->err, walk->path, "element %s is %s, not a list like the first", where,
+                          json_type_name(item));
+    return fail_field(walk->err, walk->path, "element %s has length %zu, and the first has length %lld",
+                      where, json_array_size(item), (long long)walk->array.shape[depth]);
 }
 
 static enum status list_walk(struct list_walk *walk, const json_t *item, int depth) {
@@ -71,15 +75,18 @@ static enum status list_walk(struct list_walk *walk, const json_t *item, int dep
         walk->done++;
         return OK;
     }
-    if (!json_is_array(item) || (int64_t)json_array_size(item) != walk->array.shape[depth]) return list_misfit(walk, item, depth);
-    for (size_t k = 0; k < json_array_size(item); k++) TRY(list_walk(walk, json_array_get(item, k), depth + 1));
+    if (!json_is_array(item) || (int64_t)json_array_size(item) != walk->array.shape[depth])
+        return list_misfit(walk, item, depth);
+    for (size_t k = 0; k < json_array_size(item); k++)
+        TRY(list_walk(walk, json_array_get(item, k), depth + 1));
     return OK;
 }
 
 static enum status list_check(const json_t *spec, const char *path, struct error *err) {
     struct list_walk walk = {.path = path, .err = err};
     if (!list_shape(spec, &walk.array)) return fail_field(err, path, "has more than %d axes", RANK_MAX);
-    if (array_count(&walk.array) == 0 && json_array_size(spec) > 0) return fail_field(err, path, "its first row is empty");
+    if (array_count(&walk.array) == 0 && json_array_size(spec) > 0)
+        return fail_field(err, path, "its first row is empty");
     return list_walk(&walk, spec, 0);
 }
 
@@ -94,20 +101,24 @@ enum status array_spec_inline(struct arena *arena, const json_t *spec, struct ar
 
 /* ---- Objects. */
 
-static enum status members_check(json_t *spec, const struct object_form *form, const char *path, struct error *err) {
+static enum status members_check(json_t *spec, const struct object_form *form, const char *path,
+                                 struct error *err) {
     char member[PATH_TEXT_MAX];
     const char *key;
     json_t *value;
-    json_object_foreach(spec, key, value)
-        if (names_find(form->members, key) < 0) return fail_unknown(err, path_join(path, key, member), "member", key, form->members);
+    json_object_foreach (spec, key, value)
+        if (names_find(form->members, key) < 0)
+            return fail_unknown(err, path_join(path, key, member), "member", key, form->members);
     for (int k = 0; k < form->required; k++)
         if (!json_object_get(spec, form->members[k]))
-            return fail_field(err, path_join(path, form->members[k], member), "is required beside \"%s\"", form->members[0]);
+            return fail_field(err, path_join(path, form->members[k], member), "is required beside \"%s\"",
+                              form->members[0]);
     for (int k = 0; k < form->arrays; k++) {
         value = json_object_get(spec, form->members[k]);
         path_join(path, form->members[k], member);
         enum array_form inner = array_spec_form(value);
-        if (inner == FORM_CSR || inner == FORM_COO || inner == FORM_GENERATED) return fail_field(err, member, "must be a plain array, not a sparse matrix");
+        if (inner == FORM_CSR || inner == FORM_COO || inner == FORM_GENERATED)
+            return fail_field(err, member, "must be a plain array, not a sparse matrix");
         TRY(array_spec_check(value, member, err));
     }
     return OK;
@@ -116,8 +127,10 @@ static enum status members_check(json_t *spec, const struct object_form *form, c
 static enum status sparse_shape_check(const json_t *spec, const char *path, struct error *err) {
     char member[PATH_TEXT_MAX];
     struct array array;
-    if (array_shape_from_json(&array, json_object_get(spec, "shape"), err) == OK && array.rank == 2) return OK;
-    return fail_field(err, path_join(path, "shape", member), "must be the number of rows and of columns, such as [100, 100]");
+    if (array_shape_from_json(&array, json_object_get(spec, "shape"), err) == OK && array.rank == 2)
+        return OK;
+    return fail_field(err, path_join(path, "shape", member),
+                      "must be the number of rows and of columns, such as [100, 100]");
 }
 
 enum status array_spec_check(json_t *spec, const char *path, struct error *err) {
@@ -125,15 +138,18 @@ enum status array_spec_check(json_t *spec, const char *path, struct error *err) 
     if (form == FORM_NUMBER || form == FORM_LIST) return list_check(spec, path, err);
     if (form == FORM_NONE)
         return fail_field(err, path,
-                          "is %s, and must be a number, nested lists, CSR {shape, indptr, indices, data}, COO {shape, row, col, data}, "
-                          "{dataset} or {generate}. To use a file, upload it to /v1/datasets", json_type_name(spec));
+                          "is %s, and must be a number, nested lists, CSR {shape, indptr, indices, data}, "
+                          "COO {shape, row, col, data}, "
+                          "{dataset} or {generate}. To use a file, upload it to /v1/datasets",
+                          json_type_name(spec));
     TRY(members_check(spec, &object_forms[form], path, err));
     char member[PATH_TEXT_MAX];
     struct generator generator;
     if (form == FORM_GENERATED) return generator_read(spec, path, &generator, err);
     if (form == FORM_CSR || form == FORM_COO) return sparse_shape_check(spec, path, err);
     if (!hex_is(json_member_text(spec, "dataset"), SHA256_LENGTH))
-        return fail_field(err, path_join(path, "dataset", member), "must be the id that POST /v1/datasets gave: 64 hexadecimal digits");
+        return fail_field(err, path_join(path, "dataset", member),
+                          "must be the id that POST /v1/datasets gave: 64 hexadecimal digits");
     return OK;
 }
 
@@ -142,13 +158,15 @@ bool array_spec_shape(const json_t *spec, struct array *array) {
     struct generator generator;
     enum array_form form = array_spec_form(spec);
     if (form == FORM_NUMBER || form == FORM_LIST) return list_shape(spec, array);
-    if (form != FORM_GENERATED) return array_shape_from_json(array, json_object_get(spec, "shape"), &unused) == OK;
+    if (form != FORM_GENERATED)
+        return array_shape_from_json(array, json_object_get(spec, "shape"), &unused) == OK;
     if (generator_read(spec, "", &generator, &unused) != OK) return false;
     *array = (struct array){.rank = 2, .shape = {generator.rows, generator.rows}};
     return true;
 }
 
-enum status array_spec_walk(json_t *holder, const char *key, const char *path, array_visitor *visit, void *context) {
+enum status array_spec_walk(json_t *holder, const char *key, const char *path, array_visitor *visit,
+                            void *context) {
     json_t *spec = json_object_get(holder, key);
     enum array_form form = array_spec_form(spec);
     if (form == FORM_NONE) return OK;

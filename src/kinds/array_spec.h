@@ -21,7 +21,8 @@ MUST_USE enum status array_spec_inline(struct arena *arena, const json_t *spec, 
 
 /* Calls `visit` with the object and key of a checked spec, or of each of its members that is an array. */
 typedef enum status array_visitor(void *context, json_t *holder, const char *key, const char *path);
-MUST_USE enum status array_spec_walk(json_t *holder, const char *key, const char *path, array_visitor *visit, void *context);
+MUST_USE enum status array_spec_walk(json_t *holder, const char *key, const char *path, array_visitor *visit,
+                                     void *context);
 
 /* "path.member". Returns `text`. */
 const char *path_join(const char *path, const char *member, char text[PATH_TEXT_MAX]);

@@ -7,8 +7,8 @@
 #include "src/base/number.h"
 #include "src/kinds/array_spec.h"
 
-enum status fields_find(const struct field *const *tables, const char *what, const char *name, const struct field **field,
-                        struct error *err) {
+enum status fields_find(const struct field *const *tables, const char *what, const char *name,
+                        const struct field **field, struct error *err) {
     const char *known[FIELDS_MAX + 1] = {NULL};
     for (int count = 0; *tables; tables++)
         for (*field = *tables; (*field)->name && count < FIELDS_MAX; ++*field) {
@@ -18,15 +18,20 @@ enum status fields_find(const struct field *const *tables, const char *what, con
     return fail_unknown(err, name, what, name, known);
 }
 
-static enum status wrong_type(const struct field *field, const char *wanted, const json_t *json, struct error *err) {
-    if (json_is_string(json)) return fail_field(err, field->name, "must be %s, not the string \"%.60s\"", wanted, json_string_value(json));
-    if (json_is_number(json)) return fail_field(err, field->name, "must be %s, not %.15g", wanted, json_number_value(json));
+static enum status wrong_type(const struct field *field, const char *wanted, const json_t *json,
+                              struct error *err) {
+    if (json_is_string(json))
+        return fail_field(err, field->name, "must be %s, not the string \"%.60s\"", wanted,
+                          json_string_value(json));
+    if (json_is_number(json))
+        return fail_field(err, field->name, "must be %s, not %.15g", wanted, json_number_value(json));
     return fail_field(err, field->name, "must be %s, not %s", wanted, json_type_name(json));
 }
 
 static enum status range_check(const struct field *field, double value, struct error *err) {
     if (value >= field->min && value <= field->max) return OK;
-    return fail_field(err, field->name, "must be from %.15g to %.15g, not %.15g", field->min, field->max, value);
+    return fail_field(err, field->name, "must be from %.15g to %.15g, not %.15g", field->min, field->max,
+                      value);
 }
 
 static enum status field_read(const struct field *field, json_t *json, void *member, struct error *err) {
@@ -43,20 +48,21 @@ static enum status field_read(const struct field *field, json_t *json, void *mem
     case FIELD_CHOICE:
         if (!json_is_string(json)) return wrong_type(field, "a string", json, err);
         *(choice *)member = names_find(field->choices, json_string_value(json));
-        return *(choice *)member >= 0 ? OK : fail_unknown(err, field->name, "value", json_string_value(json), field->choices);
+        return *(choice *)member >= 0
+                   ? OK
+                   : fail_unknown(err, field->name, "value", json_string_value(json), field->choices);
     case FIELD_TEXT:
         if (!json_is_string(json)) return wrong_type(field, "a string", json, err);
         *(const char **)member = json_string_value(json);
         if ((double)json_string_length(json) <= field->max) return OK;
         return fail_field(err, field->name, "is longer than the limit of %.0f bytes", field->max);
-    case FIELD_ARRAY:
-        *(json_t **)member = json;
-        return array_spec_check(json, field->name, err);
+    case FIELD_ARRAY: *(json_t **)member = json; return array_spec_check(json, field->name, err);
     }
     return OK;
 }
 
-enum status fields_read(const struct field *table, const json_t *object, void *values, json_t *defaults, struct error *err) {
+enum status fields_read(const struct field *table, const json_t *object, void *values, json_t *defaults,
+                        struct error *err) {
     for (const struct field *field = table; field->name; field++) {
         json_t *json = json_object_get(object, field->name);
         if (!json || json_is_null(json)) {

@@ -26,21 +26,23 @@ struct field {
 };
 
 /* The name, place and type all come from the member, so they cannot drift apart. */
-#define FIELD(structure, member) \
+#define FIELD(structure, member)                                                                             \
     .name = #member, .offset = offsetof(struct structure, member), \
     .type = _Generic(((struct structure *)0)->member, int64_t: FIELD_INTEGER, double: FIELD_REAL, bool: FIELD_BOOLEAN, \
                      choice: FIELD_CHOICE, const char *: FIELD_TEXT, json_t *: FIELD_ARRAY)
 
 enum { FIELDS_MAX = 64 };
 
-/* Finds `name` in a list of tables that ends with NULL. An unknown name is refused as a `what`, naming the nearest. */
+/* Finds `name` in a list of tables that ends with NULL. An unknown name is refused as a `what`, naming the
+ * nearest. */
 MUST_USE enum status fields_find(const struct field *const *tables, const char *what, const char *name,
                                  const struct field **field, struct error *err);
 
 /* Fills `values` from the members of `object` that the table names. A member that is absent or null takes its
  * preset, which is then added to `defaults`. Texts and arrays in `values` point into those two objects. */
-MUST_USE enum status fields_read(const struct field *table, const json_t *object, void *values, json_t *defaults,
-                                 struct error *err);
+MUST_USE enum status fields_read(const struct field *table, const json_t *object, void *values,
+                                 json_t *defaults, struct error *err);
 
-/* What `text` means for this field, as a new reference. Text that does not fit stays a string, for fields_read to refuse. */
+/* What `text` means for this field, as a new reference. Text that does not fit stays a string, for
+ * fields_read to refuse. */
 json_t *field_from_text(const struct field *field, const char *text);

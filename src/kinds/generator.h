@@ -9,4 +9,5 @@ struct generator {
     struct generate_rows_args pattern; /* all but its matrix */
 };
 
-MUST_USE enum status generator_read(const json_t *spec, const char *path, struct generator *generator, struct error *err);
+MUST_USE enum status generator_read(const json_t *spec, const char *path, struct generator *generator,
+                                    struct error *err);

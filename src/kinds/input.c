@@ -17,7 +17,8 @@ static enum status file_open(struct task *task, const json_t *file, struct span 
     return OK;
 }
 
-static enum status member_read(struct task *task, const json_t *spec, const char *path, const char *name, struct array *array) {
+static enum status member_read(struct task *task, const json_t *spec, const char *path, const char *name,
+                               struct array *array) {
     char member[PATH_TEXT_MAX];
     return input_dense(task, json_object_get(spec, name), path_join(path, name, member), array);
 }
@@ -33,7 +34,8 @@ static enum status sparse_of(struct task *task, const json_t *spec, const char *
     return member_read(task, spec, path, "data", &sparse->values);
 }
 
-static enum status contents_of(struct task *task, const json_t *spec, const char *path, struct contents *contents) {
+static enum status contents_of(struct task *task, const json_t *spec, const char *path,
+                               struct contents *contents) {
     struct run *run = &task->run;
     enum array_form form = array_spec_form(spec);
     *contents = (struct contents){.is_sparse = form == FORM_CSR || form == FORM_COO};
@@ -41,7 +43,9 @@ static enum status contents_of(struct task *task, const json_t *spec, const char
     if (form == FORM_NUMBER || form == FORM_LIST) return array_spec_inline(run->host, spec, &contents->dense);
     if (form == FORM_GENERATED) return fail_field(run->err, path, "cannot be a generated matrix");
     struct span file;
-    TRY(file_open(task, json_object_get(json_object_get(task->order->body, "files"), json_member_text(spec, "dataset")), &file));
+    TRY(file_open(
+        task, json_object_get(json_object_get(task->order->body, "files"), json_member_text(spec, "dataset")),
+        &file));
     return error_blame(run->err, path, contents_read(run, run->host, file, contents));
 }
 
@@ -50,7 +54,8 @@ enum status input_dense(struct task *task, const json_t *spec, const char *path,
     TRY(contents_of(task, spec, path, &contents));
     *array = contents.dense;
     if (!contents.is_sparse) return OK;
-    return error_blame(task->run.err, path, sparse_to_dense(&task->run, task->run.host, &contents.sparse, array));
+    return error_blame(task->run.err, path,
+                       sparse_to_dense(&task->run, task->run.host, &contents.sparse, array));
 }
 
 enum status input_checkpoint(struct task *task, const char *output, struct array *array) {
@@ -62,7 +67,8 @@ enum status input_checkpoint(struct task *task, const char *output, struct array
     return npy_read(file, array, task->run.err);
 }
 
-enum status input_matrix(struct task *task, const json_t *spec, const char *path, struct matrix_input *matrix) {
+enum status input_matrix(struct task *task, const json_t *spec, const char *path,
+                         struct matrix_input *matrix) {
     *matrix = (struct matrix_input){.path = path};
     if (array_spec_form(spec) == FORM_GENERATED) {
         TRY(generator_read(spec, path, &matrix->generator, task->run.err));
@@ -74,14 +80,16 @@ enum status input_matrix(struct task *task, const json_t *spec, const char *path
     TRY(contents_of(task, spec, path, &matrix->contents));
     char shape[SHAPE_TEXT_MAX];
     if (!contents->is_sparse && contents->dense.rank != 2)
-        return fail_field(task->run.err, path, "has shape %s, and a matrix needs two axes", array_shape_text(&contents->dense, shape));
+        return fail_field(task->run.err, path, "has shape %s, and a matrix needs two axes",
+                          array_shape_text(&contents->dense, shape));
     matrix->rows = contents->is_sparse ? contents->sparse.rows : contents->dense.shape[0];
     matrix->columns = contents->is_sparse ? contents->sparse.columns : contents->dense.shape[1];
     matrix->entries = contents_entries(contents);
     return OK;
 }
 
-static enum status generate(struct run *run, const struct generator *generator, struct arena *device, struct csr *csr) {
+static enum status generate(struct run *run, const struct generator *generator, struct arena *device,
+                            struct csr *csr) {
     TRY(csr_alloc(device, generator->rows, generator->entries, csr));
     struct generate_rows_args args = generator->pattern;
     args.a.row_start = csr->row_start;
@@ -94,7 +102,8 @@ static enum status generate(struct run *run, const struct generator *generator, 
     return run_poll(run);
 }
 
-enum status input_matrix_load(struct task *task, const struct matrix_input *matrix, struct arena *device, struct csr *csr) {
+enum status input_matrix_load(struct task *task, const struct matrix_input *matrix, struct arena *device,
+                              struct csr *csr) {
     struct run *run = &task->run;
     if (matrix->generator.rows) return generate(run, &matrix->generator, device, csr);
     SCRATCH(scratch, run->host);

@@ -6,7 +6,8 @@
 #include "src/kinds/task.h"
 
 /* One number gives an array of rank 0. */
-MUST_USE enum status input_dense(struct task *task, const json_t *spec, const char *path, struct array *array);
+MUST_USE enum status input_dense(struct task *task, const json_t *spec, const char *path,
+                                 struct array *array);
 
 /* An output of this job's last checkpoint. Leaves array->data NULL if there is none. */
 MUST_USE enum status input_checkpoint(struct task *task, const char *output, struct array *array);
@@ -19,7 +20,9 @@ struct matrix_input {
     struct generator generator; /* used if it has rows */
 };
 
-MUST_USE enum status input_matrix(struct task *task, const json_t *spec, const char *path, struct matrix_input *matrix);
+MUST_USE enum status input_matrix(struct task *task, const json_t *spec, const char *path,
+                                  struct matrix_input *matrix);
 
 /* Checks every entry, and builds the matrix in `device`. */
-MUST_USE enum status input_matrix_load(struct task *task, const struct matrix_input *matrix, struct arena *device, struct csr *csr);
+MUST_USE enum status input_matrix_load(struct task *task, const struct matrix_input *matrix,
+                                       struct arena *device, struct csr *csr);

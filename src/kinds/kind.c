@@ -12,21 +12,25 @@ const struct kind *const kinds[KIND_COUNT] = {KINDS(KIND_ADDRESS)};
 const char *const kind_names[KIND_COUNT + 1] = {KINDS(KIND_NAME) NULL};
 
 const struct field common_fields[] = {
-    {FIELD(common_params, kind), .required = true, .choices = kind_names, .doc = "What to compute, such as \"linear\"."},
+    {FIELD(common_params, kind), .required = true, .choices = kind_names,
+     .doc = "What to compute, such as \"linear\"."},
     {FIELD(common_params, name), .max = 1000, .doc = "A label of your own."},
-    {FIELD(common_params, priority), .min = -10, .max = 10, .preset = "0", .doc = "Queued jobs with a higher priority start first."},
-    {FIELD(common_params, timeout_s), .min = 1e-6, .max = 1e9, .doc = "The job fails once it has run for this many seconds."},
+    {FIELD(common_params, priority), .min = -10, .max = 10, .preset = "0",
+     .doc = "Queued jobs with a higher priority start first."},
+    {FIELD(common_params, timeout_s), .min = 1e-6, .max = 1e9,
+     .doc = "The job fails once it has run for this many seconds."},
     {0}};
 
 enum status request_read(json_t *json, struct request *request, struct error *err) {
     *request = (struct request){.defaults = json_object()};
-    if (!json_is_object(json)) return fail(err, ERR_INVALID, "a request must be a JSON object, not %s", json_type_name(json));
+    if (!json_is_object(json))
+        return fail(err, ERR_INVALID, "a request must be a JSON object, not %s", json_type_name(json));
     TRY(fields_read(common_fields, json, &request->common, request->defaults, err));
     const struct kind *kind = request->kind = kinds[request->common.kind];
     const struct field *tables[] = {kind->fields, common_fields, NULL}, *field;
     const char *key;
     json_t *value;
-    json_object_foreach(json, key, value) TRY(fields_find(tables, "field", key, &field, err));
+    json_object_foreach (json, key, value) TRY(fields_find(tables, "field", key, &field, err));
     request->params = calloc(1, kind->params_size);
     if (!request->params) return fail_memory(err);
     TRY(fields_read(kind->fields, json, request->params, request->defaults, err));

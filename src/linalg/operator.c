@@ -20,8 +20,8 @@ enum status csr_alloc(struct arena *arena, int64_t rows, int64_t entries, struct
     return ALLOC(arena, a->value, entries);
 }
 
-static enum status survey_symmetry(struct run *run, const struct survey_rows_args *rows, struct traits *traits,
-                                   bool *exact) {
+static enum status survey_symmetry(struct run *run, const struct survey_rows_args *rows,
+                                   struct traits *traits, bool *exact) {
     struct tally found;
     TRY(RUN_FOLD(run, survey_symmetry, howmany(rows->a.entries, SYMMETRY_RUN), &found, rows->a, rows->row_max,
                  rows->pinned, SYMMETRY_TOLERANCE));

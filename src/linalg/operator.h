@@ -20,8 +20,8 @@ struct linear_operator {
     struct matrix a; /* sign × 2^-exponent × the user's matrix, with its rows and columns in `order` */
     int exponent;
     real sign;
-    const int32_t *order;   /* row i is the user's row order[i]; NULL if not renumbered */
-    real *row_weight;       /* 1 / the row's largest magnitude */
+    const int32_t *order; /* row i is the user's row order[i]; NULL if not renumbered */
+    real *row_weight;     /* 1 / the row's largest magnitude */
     real *inverse_diagonal;
     bool diagonal_varies;
     uint8_t *pinned; /* rows with nothing but a diagonal; NULL if there are none */
@@ -34,4 +34,5 @@ double operator_bytes(double rows, double entries);
 MUST_USE enum status csr_alloc(struct arena *arena, int64_t rows, int64_t entries, struct csr *a);
 
 /* Consumes `a`, which `arena` must own, and leaves the operator there. An empty row is ERR_INVALID. */
-MUST_USE enum status operator_build(struct run *run, struct arena *arena, struct csr a, struct linear_operator *op);
+MUST_USE enum status operator_build(struct run *run, struct arena *arena, struct csr a,
+                                    struct linear_operator *op);

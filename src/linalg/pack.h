@@ -12,8 +12,8 @@ struct packing {
 };
 
 /* Consumes packing->a, which `arena` must own. *order is NULL unless the rows were renumbered. */
-MUST_USE enum status pack(struct run *run, struct arena *arena, const struct packing *packing, struct matrix *packed,
-                          const int32_t **order);
+MUST_USE enum status pack(struct run *run, struct arena *arena, const struct packing *packing,
+                          struct matrix *packed, const int32_t **order);
 
 /* Each sets packed->layout only if its layout suits the matrix. */
 MUST_USE enum status pack_diagonals(struct run *run, struct arena *arena, const struct packing *packing,

@@ -3,6 +3,7 @@
 #include "src/linalg/pack.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 static int by_offset(const void *a, const void *b) {
     int32_t left = ((const struct diagonal *)a)->offset, right = ((const struct diagonal *)b)->offset;
@@ -15,7 +16,8 @@ static const struct diagonal *diagonal_at(const struct diagonals *known, int32_t
 }
 
 /* Adds the diagonals that one row touches. Leaves *fits false if they become too many. */
-static enum status learn_row(struct run *run, const struct csr *a, int64_t row, struct diagonals *known, bool *fits) {
+static enum status learn_row(struct run *run, const struct csr *a, int64_t row, struct diagonals *known,
+                             bool *fits) {
     *fits = false;
     int64_t bounds[2];
     TRY(DOWNLOAD(run, bounds, a->row_start + row, 2));
@@ -37,18 +39,18 @@ static enum status learn_row(struct run *run, const struct csr *a, int64_t row, 
 }
 
 /* The diagonal above the main one whose values serve diagonal d too, or NULL. */
-static const struct diagonal *mirror_of(const struct packing *packing, const struct diagonals *known, uint64_t varying,
-                                        int d) {
+static const struct diagonal *mirror_of(const struct packing *packing, const struct diagonals *known,
+                                        uint64_t varying, int d) {
     int32_t offset = known->diagonal[d].offset;
     const struct diagonal *mirror = packing->symmetric && offset < 0 ? diagonal_at(known, -offset) : NULL;
     return mirror && varying >> (mirror - known->diagonal) & 1 ? mirror : NULL;
 }
 
-static enum status store_values(struct run *run, struct arena *arena, const struct packing *packing, uint64_t varying,
-                                struct diagonals *known) {
+static enum status store_values(struct run *run, struct arena *arena, const struct packing *packing,
+                                uint64_t varying, struct diagonals *known) {
     const struct csr *a = &packing->a;
     struct diagonals_fill_args fill = {*a, known->count, known->present, {NULL}, packing->scale};
-    for (int d = known->count - 1; d >= 0; d--) {
+    for (int d = MIN(known->count, DIAGONALS_MAX) - 1; d >= 0; d--) {
         struct diagonal *diagonal = &known->diagonal[d];
         diagonal->constant *= packing->scale;
         if (!(varying >> d & 1)) continue;
@@ -56,12 +58,14 @@ static enum status store_values(struct run *run, struct arena *arena, const stru
         if (!mirror) TRY(ALLOC(arena, fill.values[d], a->rows));
         diagonal->values = mirror ? mirror->values + diagonal->offset : fill.values[d];
     }
-    for (int d = known->count; d < DIAGONALS_MAX; d++) known->diagonal[d] = (struct diagonal){.offset = INT32_MIN};
+    for (int d = known->count; d < DIAGONALS_MAX; d++)
+        known->diagonal[d] = (struct diagonal){.offset = INT32_MIN};
     if (varying) run->backend->kernels->diagonals_fill(run->stream, &fill, a->rows);
     return OK;
 }
 
-enum status pack_diagonals(struct run *run, struct arena *arena, const struct packing *packing, struct matrix *packed) {
+enum status pack_diagonals(struct run *run, struct arena *arena, const struct packing *packing,
+                           struct matrix *packed) {
     const struct csr *a = &packing->a;
     if (packing->longest_length > DIAGONALS_MAX || packing->scattered_entries > a->entries / 4) return OK;
     struct diagonals_match_args match = {.a = *a};
@@ -73,7 +77,8 @@ enum status pack_diagonals(struct run *run, struct arena *arena, const struct pa
         if (fits) TRY(run->backend->kernels->diagonals_match(run->stream, &match, a->rows, &found));
     }
 
-    /* Every diagonal costs a load of x in every row, and every array 8 bytes, against 12 an entry in slices. */
+    /* Every diagonal costs a load of x in every row, and every array 8 bytes, against 12 an entry in slices.
+     */
     int64_t arrays = 0;
     for (int d = 0; fits && d < match.known.count; d++)
         arrays += found.bits >> d & 1 && !mirror_of(packing, &match.known, found.bits, d);

@@ -42,8 +42,8 @@ static enum status order_find(struct run *run, struct arena *arena, const struct
 }
 
 /* Columns first: freeing the old ones makes room for the values. */
-static enum status slices_fill(struct run *run, struct arena *arena, const struct packing *packing, const int32_t *order,
-                               int64_t stored, struct slices *slices) {
+static enum status slices_fill(struct run *run, struct arena *arena, const struct packing *packing,
+                               const int32_t *order, int64_t stored, struct slices *slices) {
     const struct csr *a = &packing->a;
     int64_t count = howmany(a->rows, SLICE_ROWS);
     SCRATCH(scratch, arena);
@@ -62,8 +62,8 @@ static enum status slices_fill(struct run *run, struct arena *arena, const struc
     return OK;
 }
 
-enum status pack_slices(struct run *run, struct arena *arena, const struct packing *packing, struct matrix *packed,
-                        const int32_t **order) {
+enum status pack_slices(struct run *run, struct arena *arena, const struct packing *packing,
+                        struct matrix *packed, const int32_t **order) {
     const struct csr *a = &packing->a;
     /* One thread walks each row, so a row must not take longer than the whole product. */
     if (packing->longest_length > 256 + a->entries / 20000) return OK;

@@ -21,16 +21,19 @@ double solve_bytes(double rows) {
 static enum status cg_applies(const struct traits *traits, struct error *err) {
     if (traits->asymmetry.row >= 0)
         return fail(err, ERR_NOT_SYMMETRIC,
-                    "the matrix is not symmetric, which CG needs: A[%lld][%lld] differs from A[%lld][%lld] (counting from 0)",
+                    "the matrix is not symmetric, which CG needs: A[%lld][%lld] differs from A[%lld][%lld] "
+                    "(counting from 0)",
                     (long long)traits->asymmetry.row, (long long)traits->asymmetry.column,
                     (long long)traits->asymmetry.column, (long long)traits->asymmetry.row);
     if (traits->zero_diagonal_row >= 0)
         return fail(err, ERR_NOT_DEFINITE,
-                    "the matrix is indefinite, and CG needs a positive definite one: the diagonal is zero in row %lld (counting from 0)",
+                    "the matrix is indefinite, and CG needs a positive definite one: the diagonal is zero in "
+                    "row %lld (counting from 0)",
                     (long long)traits->zero_diagonal_row);
     if (traits->positive_row >= 0 && traits->negative_row >= 0)
         return fail(err, ERR_NOT_DEFINITE,
-                    "the matrix is indefinite, and CG needs a positive definite one: the diagonal is positive in row %lld and negative in row %lld (counting from 0)",
+                    "the matrix is indefinite, and CG needs a positive definite one: the diagonal is "
+                    "positive in row %lld and negative in row %lld (counting from 0)",
                     (long long)traits->positive_row, (long long)traits->negative_row);
     return OK;
 }
@@ -41,15 +44,16 @@ static enum status history_reserve(struct solve *solve, int64_t more) {
     if (needed <= solve->history_room) return OK;
     double *larger_history;
     TRY(ALLOC(solve->run->host, larger_history, 2 * needed));
-    if (solve->history) memcpy(larger_history, solve->history, sizeof *solve->history * (size_t)(solve->iterations + 1));
+    if (solve->history)
+        memcpy(larger_history, solve->history, sizeof *solve->history * (size_t)(solve->iterations + 1));
     arena_free(solve->run->host, solve->history);
     solve->history = larger_history;
     solve->history_room = 2 * needed;
     return OK;
 }
 
-static enum status vector_import(struct solve *solve, struct host_vector from, real sign, int exponent, real *to,
-                                 struct tally *norms) {
+static enum status vector_import(struct solve *solve, struct host_vector from, real sign, int exponent,
+                                 real *to, struct tally *norms) {
     const struct linear_operator *op = solve->op;
     real *staged = from.values ? solve->vectors.q : NULL;
     if (staged) {
@@ -57,8 +61,8 @@ static enum status vector_import(struct solve *solve, struct host_vector from, r
         UPLOAD(solve->run, staged, from.values, op->a.rows);
         run_enter(solve->run, STAGE_SETUP);
     }
-    return RUN_FOLD(solve->run, vector_import, op->a.rows, norms, staged, op->row_weight, from.fill, op->order, exponent,
-                    sign, to);
+    return RUN_FOLD(solve->run, vector_import, op->a.rows, norms, staged, op->row_weight, from.fill,
+                    op->order, exponent, sign, to);
 }
 
 static double relative(const struct solve *solve, int norm, double squared) {
@@ -68,8 +72,8 @@ static double relative(const struct solve *solve, int norm, double squared) {
 static enum status residual_measure(struct solve *solve) {
     const struct linear_operator *op = solve->op;
     struct tally norms;
-    TRY(RUN_FOLD(solve->run, residual, op->a.rows, &norms, op->a, solve->b, solve->x, op->row_weight, op->pinned,
-                 solve->vectors.r));
+    TRY(RUN_FOLD(solve->run, residual, op->a.rows, &norms, op->a, solve->b, solve->x, op->row_weight,
+                 op->pinned, solve->vectors.r));
     solve->residual = solve->history[solve->iterations] = relative(solve, NORM_PLAIN, norms.sum[NORM_PLAIN]);
     solve->scaled_residual = relative(solve, NORM_SCALED, norms.sum[NORM_SCALED]);
     return OK;
@@ -79,7 +83,8 @@ static enum status guess_import(struct solve *solve, struct host_vector x0) {
     const struct linear_operator *op = solve->op;
     struct tally unused;
     TRY(vector_import(solve, x0, 1, op->exponent - solve->exponent, solve->x, &unused));
-    if (op->pinned) RUN_MAP(solve->run, solution_pin, op->a.rows, op->pinned, solve->b, op->inverse_diagonal, solve->x);
+    if (op->pinned)
+        RUN_MAP(solve->run, solution_pin, op->a.rows, op->pinned, solve->b, op->inverse_diagonal, solve->x);
     run_enter(solve->run, STAGE_SOLVE);
     return residual_measure(solve);
 }
@@ -109,7 +114,8 @@ enum status solve_begin(struct solve *solve, struct run *run, const struct linea
         return fail_field(run->err, "matrix", "its rows differ in scale by more than 1e150; rescale them");
     TRY(guess_import(solve, b.largest_magnitude > 0 ? x0 : zero));
     /* A guess this far off holds no digit of the answer, and its square may overflow. */
-    if (x0.largest_magnitude > 0 && !(solve->scaled_residual < 1 / DBL_EPSILON)) TRY(guess_import(solve, zero));
+    if (x0.largest_magnitude > 0 && !(solve->scaled_residual < 1 / DBL_EPSILON))
+        TRY(guess_import(solve, zero));
     return OK;
 }
 
@@ -120,7 +126,8 @@ static double absolute_share(const struct solve *solve) {
 
 static bool is_met(const struct solve *solve) {
     double tolerance = solve->request.tolerance;
-    return (solve->residual <= tolerance && solve->scaled_residual <= tolerance) || solve->residual <= absolute_share(solve);
+    return (solve->residual <= tolerance && solve->scaled_residual <= tolerance) ||
+           solve->residual <= absolute_share(solve);
 }
 
 static enum status pass_begin(struct solve *solve) {
@@ -128,7 +135,8 @@ static enum status pass_begin(struct solve *solve) {
     TRY(RUN_FOLD(solve->run, cg_begin, solve->op->a.rows, &rz, solve->vectors));
     /* The margin keeps a little drift from forcing another pass. */
     double margin = solve->passes++ ? 0.5 : 0.99;
-    /* At a stall, rounding in the large rows hides what is left in the small ones, so each pass digs deeper. */
+    /* At a stall, rounding in the large rows hides what is left in the small ones, so each pass digs deeper.
+     */
     margin *= pow(1e-3, solve->stalls);
     double tolerance = margin * solve->request.tolerance, absolute = margin * absolute_share(solve);
     const double *norms = solve->b_norms.sum;
@@ -145,9 +153,11 @@ static enum status pass_begin(struct solve *solve) {
     return OK;
 }
 
-static enum status solution_sum(struct solve *solve, const int32_t *order, int exponent, real *to, struct tally *largest) {
-    return RUN_FOLD(solve->run, solution_sum, solve->op->a.rows, largest, solve->x, solve->iterating ? solve->vectors.x : NULL,
-                    solve->vectors.p, solve->state.alpha, order, exponent, to);
+static enum status solution_sum(struct solve *solve, const int32_t *order, int exponent, real *to,
+                                struct tally *largest) {
+    return RUN_FOLD(solve->run, solution_sum, solve->op->a.rows, largest, solve->x,
+                    solve->iterating ? solve->vectors.x : NULL, solve->vectors.p, solve->state.alpha, order,
+                    exponent, to);
 }
 
 static enum status pass_end(struct solve *solve) {
@@ -161,22 +171,29 @@ static enum status pass_end(struct solve *solve) {
     return OK;
 }
 
-/* The true residual no longer falls. That is an answer if rounding x alone explains it. Leaves `finished` unset if
- * another pass may help. */
+/* The true residual no longer falls. That is an answer if rounding x alone explains it. Leaves `finished`
+ * unset if another pass may help. */
 static enum status stall_judge(struct solve *solve) {
     struct tally found;
-    TRY(RUN_FOLD(solve->run, backward_error, solve->op->a.rows, &found, solve->op->a, solve->b, solve->x, solve->vectors.r));
+    TRY(RUN_FOLD(solve->run, backward_error, solve->op->a.rows, &found, solve->op->a, solve->b, solve->x,
+                 solve->vectors.r));
     double worst = larger(solve->residual, solve->scaled_residual);
-    bool sound = fabs(found.sum[ENERGY]) > ENERGY_SHARE_MIN * found.sum[ENERGY_BOUND] && worst < ROUNDING_RESIDUAL_MAX;
-    solve->limited_by_rounding = sound && solve->request.may_stop_at_rounding && found.max[0] <= BACKWARD_ERROR_MAX;
+    bool sound =
+        fabs(found.sum[ENERGY]) > ENERGY_SHARE_MIN * found.sum[ENERGY_BOUND] && worst < ROUNDING_RESIDUAL_MAX;
+    solve->limited_by_rounding =
+        sound && solve->request.may_stop_at_rounding && found.max[0] <= BACKWARD_ERROR_MAX;
     solve->finished = solve->limited_by_rounding || solve->stalls == STALLS_MAX;
     if (solve->limited_by_rounding || !solve->finished) return OK;
     if (!sound)
         return fail(solve->run->err, ERR_NOT_CONVERGED,
-                    "the residual stays at %.2g while x grows: the matrix is singular to float64 precision, and rhs is not in its range", worst);
+                    "the residual stays at %.2g while x grows: the matrix is singular to float64 precision, "
+                    "and rhs is not in its range",
+                    worst);
     return fail(solve->run->err, ERR_NOT_CONVERGED,
-                "the residual stays at %.2g, above the tolerance of %g, with a backward error of %.1g: float64 can do no better on this system; raise tolerance%s",
-                worst, solve->request.tolerance, found.max[0], solve->request.may_stop_at_rounding ? "" : ", or leave it out");
+                "the residual stays at %.2g, above the tolerance of %g, with a backward error of %.1g: "
+                "float64 can do no better on this system; raise tolerance%s",
+                worst, solve->request.tolerance, found.max[0],
+                solve->request.may_stop_at_rounding ? "" : ", or leave it out");
 }
 
 /* Between passes: ends the solve, or starts another. */
@@ -187,15 +204,20 @@ static enum status judge(struct solve *solve) {
     if (is_met(solve)) return OK;
     if (stop == STOP_INDEFINITE)
         return fail(err, ERR_NOT_DEFINITE,
-                    "the matrix is indefinite or singular, and CG needs a positive definite one: iteration %lld met a direction p with p'Ap <= 0",
+                    "the matrix is indefinite or singular, and CG needs a positive definite one: iteration "
+                    "%lld met a direction p with p'Ap <= 0",
                     (long long)solve->iterations + 1);
     if (stop == STOP_DIVERGED || !isfinite(solve->residual))
-        return fail(err, ERR_DIVERGED, "the residual blew up by iteration %lld: the matrix is singular, or not positive definite",
-                    (long long)solve->iterations);
+        return fail(
+            err, ERR_DIVERGED,
+            "the residual blew up by iteration %lld: the matrix is singular, or not positive definite",
+            (long long)solve->iterations);
     if (solve->iterations >= solve->request.max_iterations)
         return fail(err, ERR_NOT_CONVERGED,
-                    "after %lld iterations the residual is %.3g and the row-scaled residual %.3g, against a tolerance of %g; raise max_iterations",
-                    (long long)solve->iterations, solve->residual, solve->scaled_residual, solve->request.tolerance);
+                    "after %lld iterations the residual is %.3g and the row-scaled residual %.3g, against a "
+                    "tolerance of %g; raise max_iterations",
+                    (long long)solve->iterations, solve->residual, solve->scaled_residual,
+                    solve->request.tolerance);
     solve->finished = false;
     if (solve->stalls > 0) TRY(stall_judge(solve));
     return solve->finished ? OK : pass_begin(solve);
@@ -205,9 +227,11 @@ enum status solve_advance(struct solve *solve) {
     if (!solve->iterating) return judge(solve);
     struct run *run = solve->run;
     TRY(history_reserve(solve, LOOP_STEPS_MAX));
-    if (!solve->state.progress.stop) TRY(run->backend->cg_advance(run->stream, &solve->loop, &solve->vectors, &solve->state));
+    if (!solve->state.progress.stop)
+        TRY(run->backend->cg_advance(run->stream, &solve->loop, &solve->vectors, &solve->state));
     for (int step = 0; solve->iterations < solve->state.progress.iterations; step++)
-        solve->residual = solve->history[++solve->iterations] = relative(solve, NORM_PLAIN, solve->loop.history[step]);
+        solve->residual = solve->history[++solve->iterations] =
+            relative(solve, NORM_PLAIN, solve->loop.history[step]);
     if (!solve->state.progress.stop) return OK;
     TRY(pass_end(solve));
     return judge(solve);
@@ -222,9 +246,11 @@ enum status solve_export(struct solve *solve, double *x) {
     const struct linear_operator *op = solve->op;
     struct tally largest;
     TRY(solution_sum(solve, op->order, solve->exponent - op->exponent, solve->vectors.q, &largest));
-    bool lost = isinf(largest.max[0]) || (largest.max[0] < DBL_MIN / DBL_EPSILON && solve->b_norms.sum[NORM_PLAIN] > 0);
+    bool lost = isinf(largest.max[0]) ||
+                (largest.max[0] < DBL_MIN / DBL_EPSILON && solve->b_norms.sum[NORM_PLAIN] > 0);
     if (lost && (is_met(solve) || solve->limited_by_rounding) && solve->residual < 1)
-        return fail_field(solve->run->err, "rhs", "the solution is too large or too small for float64; rescale the system");
+        return fail_field(solve->run->err, "rhs",
+                          "the solution is too large or too small for float64; rescale the system");
     return DOWNLOAD(solve->run, x, solve->vectors.q, op->a.rows);
 }
 

@@ -47,8 +47,8 @@ double solve_bytes(double rows);
 /* Refuses a matrix that CG cannot solve. `history` holds `iterations` + 1 values of an interrupted solve that
  * reached x0, or is NULL. Memory comes from the run's arenas; call solve_close whatever happens. */
 MUST_USE enum status solve_begin(struct solve *solve, struct run *run, const struct linear_operator *op,
-                                 const struct solve_request *request, struct host_vector b, struct host_vector x0,
-                                 const struct array *history);
+                                 const struct solve_request *request, struct host_vector b,
+                                 struct host_vector x0, const struct array *history);
 
 /* Call until `finished`. A solve that ends without an answer returns why. */
 MUST_USE enum status solve_advance(struct solve *solve);

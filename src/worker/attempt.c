@@ -39,8 +39,10 @@ static bool checkpoint_is_due(const struct task *task) {
 static void checkpoint(struct task *task) {
     struct slot *slot = (struct slot *)task;
     SCOPED(frame_release) struct frame frame = frame_for(slot, FRAME_CHECKPOINT, json_object());
-    if (outputs_save(slot, &frame) == OK) worker_send(slot->worker, &frame);
-    else log_line("job %s: no checkpoint: %s", slot->order.job.text, task->run.err->detail);
+    if (outputs_save(slot, &frame) == OK)
+        worker_send(slot->worker, &frame);
+    else
+        log_line("job %s: no checkpoint: %s", slot->order.job.text, task->run.err->detail);
     task->output_count = 0;
     slot->checkpointed = clock_now();
 }
@@ -96,7 +98,8 @@ void attempt_run(struct slot *slot, struct frame *end) {
     struct run *run = &slot->task.run;
     struct error err = {0};
     struct pool host_pool = pool_of_host(worker->host_memory, &err);
-    struct pool device_pool = {worker->device, worker->backend->take, worker->backend->give, slot->stream, .err = &err};
+    struct pool device_pool = {worker->device, worker->backend->take, worker->backend->give, slot->stream,
+                               .err = &err};
     SCOPED(arena_release) struct arena host = {.pool = &host_pool};
     struct arena device = {.pool = &device_pool};
     task_begin(slot, &err, &host, &device);
@@ -119,7 +122,8 @@ void attempt_run(struct slot *slot, struct frame *end) {
 
     run_enter(run, STAGE_STORE);
     *end = frame_for(slot, FRAME_END, json_pack("{so*}", "error", status == OK ? NULL : error_to_json(&err)));
-    if (outputs_save(slot, end) != OK && status == OK) json_object_set_new(end->body, "error", error_to_json(&err));
+    if (outputs_save(slot, end) != OK && status == OK)
+        json_object_set_new(end->body, "error", error_to_json(&err));
     json_object_set_new(slot->task.result, "peak_device_bytes", json_integer(device_pool.peak));
     json_object_set_new(end->body, "result", slot->task.result);
     json_object_set_new(end->body, "timing", timing_of(run));

@@ -8,8 +8,10 @@ enum status budget_reserve(struct slot *slot, double bytes, int64_t allowance) {
     struct worker *worker = slot->worker;
     struct error *err = slot->task.run.err;
     if (bytes > (double)worker->memory)
-        return fail(err, ERR_MEMORY, "the job needs %.0f bytes (%.3g GiB) of memory, and %s has %lld (%.3g GiB) for jobs", bytes,
-                    bytes / 0x1p30, worker->device, (long long)worker->memory, (double)worker->memory / 0x1p30);
+        return fail(err, ERR_MEMORY,
+                    "the job needs %.0f bytes (%.3g GiB) of memory, and %s has %lld (%.3g GiB) for jobs",
+                    bytes, bytes / 0x1p30, worker->device, (long long)worker->memory,
+                    (double)worker->memory / 0x1p30);
     LOCKED(&worker->mutex);
     if (bytes > (double)(worker->memory - worker->reserved) || bytes > (double)allowance)
         return fail(err, ERR_DEFERRED, "the job waits for memory");

@@ -51,7 +51,8 @@ static void *slot_serve(void *argument) {
     while (slot_await_order(slot)) {
         SCOPED(frame_release) struct frame end;
         attempt_run(slot, &end);
-        if (slot_free(slot)) worker_send(slot->worker, &end); /* in this order: the next job may follow at once */
+        if (slot_free(slot))
+            worker_send(slot->worker, &end); /* in this order: the next job may follow at once */
     }
     return NULL;
 }
@@ -60,7 +61,8 @@ static void *slot_serve(void *argument) {
 static enum status frame_obey(struct worker *worker, struct frame *frame, struct error *err) {
     LOCKED(&worker->mutex);
     for (struct slot *slot = worker->slots; slot < worker->slots + worker->slot_count; slot++) {
-        if (frame->type == FRAME_CANCEL && slot->busy && strcmp(slot->order.attempt.text, frame->attempt.text) == 0)
+        if (frame->type == FRAME_CANCEL && slot->busy &&
+            strcmp(slot->order.attempt.text, frame->attempt.text) == 0)
             slot->task.run.cancelled = true;
         if (frame->type != FRAME_RUN || slot->busy) continue;
         memset(&slot->task, 0, sizeof slot->task);
@@ -70,7 +72,9 @@ static enum status frame_obey(struct worker *worker, struct frame *frame, struct
         pthread_cond_signal(&slot->wake);
         return OK;
     }
-    return frame->type == FRAME_CANCEL ? OK : fail(err, ERR_INTERNAL, "the daemon sent a frame that no slot can take");
+    return frame->type == FRAME_CANCEL
+               ? OK
+               : fail(err, ERR_INTERNAL, "the daemon sent a frame that no slot can take");
 }
 
 static void idle_release(struct worker *worker) {
@@ -82,7 +86,8 @@ static void idle_release(struct worker *worker) {
 
 static enum status link_serve(struct worker *worker, struct error *err) {
     for (;;) {
-        while (poll(&(struct pollfd){.fd = worker->link, .events = POLLIN}, 1, IDLE_POLL_MS) <= 0) idle_release(worker);
+        while (poll(&(struct pollfd){.fd = worker->link, .events = POLLIN}, 1, IDLE_POLL_MS) <= 0)
+            idle_release(worker);
         SCOPED(frame_release) struct frame frame;
         TRY(frame_receive(worker->link, &frame, err));
         TRY(frame_obey(worker, &frame, err));
@@ -97,11 +102,13 @@ static enum status backend_find(const char *name, const struct backend **backend
     *backend = &cuda_backend;
     return OK;
 #else
-    return fail(err, ERR_DEVICE, "this build has no CUDA support; install the CUDA Toolkit and run configure again");
+    return fail(err, ERR_DEVICE,
+                "this build has no CUDA support; install the CUDA Toolkit and run configure again");
 #endif
 }
 
-static enum status worker_open(struct worker *worker, const json_t *hello, struct device_facts *facts, struct error *err) {
+static enum status worker_open(struct worker *worker, const json_t *hello, struct device_facts *facts,
+                               struct error *err) {
     TRY(backend_find(json_member_text(hello, "backend"), &worker->backend, err));
     snprintf(worker->device, sizeof worker->device, "%s", json_member_text(hello, "device"));
     TRY(worker->backend->open((int)json_member_integer(hello, "index"), facts, err));
@@ -118,7 +125,8 @@ static enum status worker_open(struct worker *worker, const json_t *hello, struc
         slot->worker = worker;
         pthread_cond_init(&slot->wake, NULL);
         TRY(worker->backend->stream_open(&slot->stream, err));
-        if (pthread_create(&slot->thread, NULL, slot_serve, slot)) return fail(err, ERR_INTERNAL, "cannot start a thread");
+        if (pthread_create(&slot->thread, NULL, slot_serve, slot))
+            return fail(err, ERR_INTERNAL, "cannot start a thread");
     }
     return OK;
 }
@@ -145,7 +153,8 @@ static enum status greet(struct worker *worker, struct error *err) {
     struct device_facts facts = {0};
     bool opened = worker_open(worker, hello.body, &facts, err) == OK;
     struct frame answer = {.type = FRAME_HELLO};
-    answer.body = opened ? json_pack("{ss sI si}", "model", facts.model, "memory_bytes", (json_int_t)worker->memory, "siblings", facts.siblings)
+    answer.body = opened ? json_pack("{ss sI si}", "model", facts.model, "memory_bytes",
+                                     (json_int_t)worker->memory, "siblings", facts.siblings)
                          : json_pack("{so}", "error", error_to_json(err));
     worker_send(worker, &answer);
     return opened ? OK : fail(err, ERR_UNAVAILABLE, "the daemon has been told");
@@ -157,12 +166,14 @@ int main(void) {
         log_line("gpusolve-worker is started by gpusolved, not by hand");
         return 2;
     }
-    /* Ctrl-C and systemd signal every process. We leave when the link drops, so that it counts against no job. */
+    /* Ctrl-C and systemd signal every process. We leave when the link drops, so that it counts against no
+     * job. */
     signal(SIGINT, SIG_IGN);
     signal(SIGTERM, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    struct worker worker = {.link = STDIN_FILENO, .sending = PTHREAD_MUTEX_INITIALIZER, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    struct worker worker = {
+        .link = STDIN_FILENO, .sending = PTHREAD_MUTEX_INITIALIZER, .mutex = PTHREAD_MUTEX_INITIALIZER};
     struct error err;
     enum status status = greet(&worker, &err);
     if (status == OK) status = link_serve(&worker, &err);

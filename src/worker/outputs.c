@@ -32,7 +32,8 @@ static enum status output_write(struct slot *slot, struct span header, struct sp
     SCOPED(file_close) int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file < 0 || !file_write_all(file, header.at, (size_t)span_size(header)) || !write_through(file, data))
         return fail_errno(err, "cannot store an output");
-    json_t *place = json_pack("{ss sI}", "path", path, "bytes", (json_int_t)span_size(header) + span_size(data));
+    json_t *place =
+        json_pack("{ss sI}", "path", path, "bytes", (json_int_t)span_size(header) + span_size(data));
     return json_object_update_new(entry, place) ? fail_memory(err) : OK;
 }
 
@@ -41,12 +42,14 @@ enum status outputs_save(struct slot *slot, struct frame *frame) {
     json_auto_t *list = json_array();
     for (int k = 0; k < slot->task.output_count; k++) {
         const struct output *output = &slot->task.outputs[k];
-        json_t *entry = json_pack("{ss ss so}", "name", output->name, "dtype", dtype_names[output->array.dtype], "shape",
-                                  array_shape_to_json(&output->array));
+        json_t *entry =
+            json_pack("{ss ss so}", "name", output->name, "dtype", dtype_names[output->array.dtype], "shape",
+                      array_shape_to_json(&output->array));
         if (json_array_append_new(list, entry)) return fail_memory(err);
         char text[NPY_HEADER_MAX];
         const char *bytes = output->array.data;
-        struct span header = {text, text + npy_header(&output->array, text)}, data = {bytes, bytes + array_bytes(&output->array)};
+        struct span header = {text, text + npy_header(&output->array, text)},
+                    data = {bytes, bytes + array_bytes(&output->array)};
         if (span_size(header) + span_size(data) > INLINE_FILE_MAX) {
             TRY(output_write(slot, header, data, entry));
             continue;

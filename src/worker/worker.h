@@ -43,7 +43,8 @@ void attempt_run(struct slot *slot, struct frame *end);
 /* Sends and releases a frame. A dead link is left for the main thread to notice. */
 void worker_send(struct worker *worker, struct frame *frame);
 
-/* Sets device memory aside for the slot's job. ERR_DEFERRED if it is not free now, or is above `allowance`. */
+/* Sets device memory aside for the slot's job. ERR_DEFERRED if it is not free now, or is above `allowance`.
+ */
 MUST_USE enum status budget_reserve(struct slot *slot, double bytes, int64_t allowance);
 void budget_release(struct slot *slot);
 int64_t budget_free_bytes(struct worker *worker);

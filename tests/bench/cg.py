@@ -29,7 +29,9 @@ def ours(daemon, fields, few, many):
     jobs = {}
 
     def seconds_for(count):
-        job = jobs[count] = daemon.run(**fields, method="cg", preconditioner="none", tolerance=0, max_iterations=count)
+        job = jobs[count] = daemon.run(
+            **fields, method="cg", preconditioner="none", tolerance=0, max_iterations=count
+        )
         assert job["result"]["iterations"] == count, job
         return job["timing"]["solve_s"]
 
@@ -51,7 +53,9 @@ def cupy_cg(a, b, few, many):
     import cupyx.scipy.sparse.linalg
 
     sparse = cupyx.scipy.sparse
-    return library(sparse.linalg.cg, sparse.csr_matrix(a), cupy.asarray(b), few, many, cupy.cuda.Device().synchronize)
+    return library(
+        sparse.linalg.cg, sparse.csr_matrix(a), cupy.asarray(b), few, many, cupy.cuda.Device().synchronize
+    )
 
 
 def graph_cg(a, b, few, many):
@@ -60,7 +64,9 @@ def graph_cg(a, b, few, many):
         for array in (np.array([len(b), a.nnz]), a.indptr.astype("i4"), a.indices.astype("i4"), a.data, b):
             array.tofile(file)
         file.flush()
-        seconds, residual = subprocess.check_output([BUILD / "cusparse-cg", file.name, str(few), str(many)]).split()
+        seconds, residual = subprocess.check_output(
+            [BUILD / "cusparse-cg", file.name, str(few), str(many)]
+        ).split()
     return float(seconds) * 1e6, float(residual)
 
 
@@ -79,7 +85,9 @@ def main():
             mine, job = ours(daemon, upload(daemon, name, options.inputs), few, many)
             if on_gpu:
                 best, residual = graph_cg(a, b, few, many)
-                assert np.isclose(residual, job["result"]["residual"], rtol=1e-2), "the peer solves another problem"
+                assert np.isclose(residual, job["result"]["residual"], rtol=1e-2), (
+                    "the peer solves another problem"
+                )
                 figures = (cupy_cg(a, b, few, many), best, target)
             else:
                 figures = (best := library(scipy.sparse.linalg.cg, a, b, few, many),)

@@ -22,7 +22,9 @@ __all__ = ["BUILD", "SHARED", "workloads"]
 def arguments(doc, systems):
     parser = argparse.ArgumentParser(description=doc)
     parser.add_argument("--device", default="cuda")
-    parser.add_argument("--inputs", type=Path, default=BUILD / "bench-inputs", help="where generated files are kept")
+    parser.add_argument(
+        "--inputs", type=Path, default=BUILD / "bench-inputs", help="where generated files are kept"
+    )
     parser.add_argument("systems", nargs="*", default=list(systems))
     return parser.parse_args()
 
@@ -71,7 +73,14 @@ def running(device, *flags):
 
 
 def row(*cells):
-    texts = [f"{cell:.3g}" if isinstance(cell, float) and cell < 100 else f"{cell:.0f}" if isinstance(cell, float) else str(cell) for cell in cells]
+    texts = [
+        f"{cell:.3g}"
+        if isinstance(cell, float) and cell < 100
+        else f"{cell:.0f}"
+        if isinstance(cell, float)
+        else str(cell)
+        for cell in cells
+    ]
     print("|", " | ".join(texts), "|", flush=True)
 
 

@@ -28,18 +28,34 @@ static void parsing_agrees_with_strtod(void **state) {
     uint64_t seed = 1;
     for (int k = 0; k < CASES; k++) {
         char text[128];
-        if (k % 2) snprintf(text, sizeof text, "%.*e", k % 23, any_finite(&seed));
-        else snprintf(text, sizeof text, "%.*f", k % 25, ldexp(random_unit(&seed), k % 60 - 30));
+        if (k % 2)
+            snprintf(text, sizeof text, "%.*e", k % 23, any_finite(&seed));
+        else
+            snprintf(text, sizeof text, "%.*f", k % 25, ldexp(random_unit(&seed), k % 60 - 30));
         assert_parses(text, '.', strtod(text, NULL));
     }
 }
 
 static void ties_and_extremes_round_correctly(void **state) {
     (void)state;
-    const char *const texts[] = {"9007199254740993", "9007199254740995", "9007199254740993.0000000001", "1e23", "4.9e-324", "2.4703282292062327e-324",
-                                 "2.4703282292062328e-324", "1.7976931348623158e308", "1.7976931348623159e308", "1e-999", "1e999", "-0",
-                                 "0.000000000000000000000000000000000001", "18446744073709551616", "+.5", "5."};
-    for (size_t k = 0; k < sizeof texts / sizeof *texts; k++) assert_parses(texts[k], '.', strtod(texts[k], NULL));
+    const char *const texts[] = {"9007199254740993",
+                                 "9007199254740995",
+                                 "9007199254740993.0000000001",
+                                 "1e23",
+                                 "4.9e-324",
+                                 "2.4703282292062327e-324",
+                                 "2.4703282292062328e-324",
+                                 "1.7976931348623158e308",
+                                 "1.7976931348623159e308",
+                                 "1e-999",
+                                 "1e999",
+                                 "-0",
+                                 "0.000000000000000000000000000000000001",
+                                 "18446744073709551616",
+                                 "+.5",
+                                 "5."};
+    for (size_t k = 0; k < sizeof texts / sizeof *texts; k++)
+        assert_parses(texts[k], '.', strtod(texts[k], NULL));
 }
 
 static void fortran_and_decimal_commas_are_read(void **state) {
@@ -70,7 +86,13 @@ static void short_numbers_print_short(void **state) {
     const struct {
         double value;
         const char *text;
-    } cases[] = {{0.1, "0.1"}, {-1200, "-1200.0"}, {1e-8, "1.0e-8"}, {0.00025, "0.00025"}, {1e22, "1.0e22"}, {-0.0, "-0.0"}, {-(double)INFINITY, "-Infinity"}};
+    } cases[] = {{0.1, "0.1"},
+                 {-1200, "-1200.0"},
+                 {1e-8, "1.0e-8"},
+                 {0.00025, "0.00025"},
+                 {1e22, "1.0e22"},
+                 {-0.0, "-0.0"},
+                 {-(double)INFINITY, "-Infinity"}};
     for (size_t k = 0; k < sizeof cases / sizeof *cases; k++) {
         char text[NUMBER_TEXT_MAX];
         *number_format(cases[k].value, text) = 0;
@@ -79,8 +101,9 @@ static void short_numbers_print_short(void **state) {
 }
 
 int number_tests(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(parsing_agrees_with_strtod), cmocka_unit_test(ties_and_extremes_round_correctly),
-                                       cmocka_unit_test(fortran_and_decimal_commas_are_read), cmocka_unit_test(printed_numbers_read_back),
-                                       cmocka_unit_test(short_numbers_print_short)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(parsing_agrees_with_strtod), cmocka_unit_test(ties_and_extremes_round_correctly),
+        cmocka_unit_test(fortran_and_decimal_commas_are_read), cmocka_unit_test(printed_numbers_read_back),
+        cmocka_unit_test(short_numbers_print_short)};
     return cmocka_run_group_tests_name("numbers", tests, NULL, NULL);
 }

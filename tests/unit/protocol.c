@@ -7,10 +7,12 @@
 #include "src/base/protocol.h"
 
 /* Sends a frame with one attachment, lets `spoil` change its bytes, and receives what is left. */
-static enum status round_trip(size_t (*spoil)(char *wire, size_t size), struct frame *received, struct error *err) {
+static enum status round_trip(size_t (*spoil)(char *wire, size_t size), struct frame *received,
+                              struct error *err) {
     int link[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, link), 0);
-    SCOPED(frame_release) struct frame sent = {.type = FRAME_END, .job = {"0123456789abcdef01234567"}, .body = json_object()};
+    SCOPED(frame_release)
+    struct frame sent = {.type = FRAME_END, .job = {"0123456789abcdef01234567"}, .body = json_object()};
     memset(frame_attach(&sent, sent.body, 5), 'x', 5);
     assert_int_equal(frame_send(link[0], &sent, err), OK);
     char wire[512];
@@ -56,6 +58,7 @@ static void spoiled_frames_are_refused(void **state) {
 }
 
 int protocol_tests(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_frame_arrives_whole), cmocka_unit_test(spoiled_frames_are_refused)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_frame_arrives_whole),
+                                       cmocka_unit_test(spoiled_frames_are_refused)};
     return cmocka_run_group_tests_name("protocol", tests, NULL, NULL);
 }

@@ -1,4 +1,5 @@
-/* One list of systems that reaches every layout and, on a GPU, every driver. GPUSOLVE_DEVICE=cuda picks the back end. */
+/* One list of systems that reaches every layout and, on a GPU, every driver. GPUSOLVE_DEVICE=cuda picks the
+ * back end. */
 #include "tests/unit/unit.h"
 
 #include <stdlib.h>
@@ -46,7 +47,7 @@ struct built {
     struct csr a;
     double *x, *b;
     int32_t *number; /* of each node of the graph */
-    int64_t *next; /* per row: its length while counting, then its cursor */
+    int64_t *next;   /* per row: its length while counting, then its cursor */
 };
 
 static void entry_add(struct built *built, int32_t i, int32_t j, double value) {
@@ -66,7 +67,8 @@ static void entries_add(struct built *built, const struct system *system) {
     int64_t rows = system->rows;
     for (int64_t node = 0; node < rows; node++) {
         int32_t i = built->number[node];
-        int64_t ragged = 2 + (int64_t)(random_next(&seed) % 300), reach = system->shape == RAGGED ? ragged : 31;
+        int64_t ragged = 2 + (int64_t)(random_next(&seed) % 300),
+                reach = system->shape == RAGGED ? ragged : 31;
         int64_t others[] = {node + 1, system->shape == ARROW ? rows - 1 : node + reach};
         for (int k = 0; k < 2; k++) {
             if (others[k] >= rows || others[k] == node || (k == 1 && others[1] == others[0])) continue;
@@ -77,7 +79,8 @@ static void entries_add(struct built *built, const struct system *system) {
     }
     for (int32_t i = 0; i < rows; i++) {
         double diagonal = 1;
-        for (int64_t e = built->a.row_start[i]; built->a.column && e < built->next[i]; e++) diagonal -= built->a.value[e];
+        for (int64_t e = built->a.row_start[i]; built->a.column && e < built->next[i]; e++)
+            diagonal -= built->a.value[e];
         entry_add(built, i, i, system->shape == CONSTANT ? 5 : diagonal);
     }
 }
@@ -91,7 +94,11 @@ static void *zeroed(struct arena *arena, int64_t count, size_t item_bytes) {
 
 static struct built system_build(struct arena *arena, const struct system *system) {
     int64_t rows = system->rows;
-    struct built built = {{.rows = rows, .row_start = zeroed(arena, rows + 1, 8)}, zeroed(arena, rows, 8), zeroed(arena, rows, 8), zeroed(arena, rows, 4), zeroed(arena, rows, 8)};
+    struct built built = {{.rows = rows, .row_start = zeroed(arena, rows + 1, 8)},
+                          zeroed(arena, rows, 8),
+                          zeroed(arena, rows, 8),
+                          zeroed(arena, rows, 4),
+                          zeroed(arena, rows, 8)};
     uint64_t seed = 3;
     for (int32_t i = 0; i < rows; i++) {
         uint64_t other = system->shape == SHUFFLED ? random_next(&seed) % ((uint64_t)i + 1) : (uint64_t)i;
@@ -112,11 +119,17 @@ static struct built system_build(struct arena *arena, const struct system *syste
 
 /* ---- Solving it, within the memory that a job would reserve. */
 
-static enum status system_solve(struct arena *host, const struct system *system, const struct built *built, double *x) {
+static enum status system_solve(struct arena *host, const struct system *system, const struct built *built,
+                                double *x) {
     struct pool pool = {"device", take_or_refuse, device.backend->give, device.stream, .err = &device.err};
-    pool.limit = (int64_t)(operator_bytes(system->rows, (double)built->a.entries) + solve_bytes(system->rows));
+    pool.limit =
+        (int64_t)(operator_bytes(system->rows, (double)built->a.entries) + solve_bytes(system->rows));
     SCOPED(arena_release) struct arena arena = {.pool = &pool};
-    struct run run = {.err = &device.err, .host = host, .device = &arena, .backend = device.backend, .stream = device.stream};
+    struct run run = {.err = &device.err,
+                      .host = host,
+                      .device = &arena,
+                      .backend = device.backend,
+                      .stream = device.stream};
     device.backend->stream_begin(device.stream, &device.err);
     struct csr a;
     TRY(csr_alloc(&arena, built->a.rows, built->a.entries, &a));
@@ -130,7 +143,8 @@ static enum status system_solve(struct arena *host, const struct system *system,
 
     SCOPED(solve_close) struct solve solve;
     struct solve_request request = {.jacobi = true, .tolerance = 1e-12, .max_iterations = 200};
-    TRY(solve_begin(&solve, &run, &op, &request, (struct host_vector){built->b, 0, 1}, (struct host_vector){0}, NULL));
+    TRY(solve_begin(&solve, &run, &op, &request, (struct host_vector){built->b, 0, 1},
+                    (struct host_vector){0}, NULL));
     while (!solve.finished) TRY(solve_advance(&solve));
     return solve_export(&solve, x);
 }
@@ -138,7 +152,8 @@ static enum status system_solve(struct arena *host, const struct system *system,
 static void every_layout_gives_the_known_solution(void **state) {
     (void)state;
     for (const struct system *system = systems; system < systems + COUNT_OF(systems); system++) {
-        if (device.backend == &cpu_backend && system->rows > 1000000) continue; /* it has one driver for all sizes */
+        if (device.backend == &cpu_backend && system->rows > 1000000)
+            continue; /* it has one driver for all sizes */
         struct pool pool = pool_of_host(INT64_MAX, &device.err);
         SCOPED(arena_release) struct arena host = {.pool = &pool};
         struct built built = system_build(&host, system);
@@ -178,7 +193,8 @@ static int device_open(void **state) {
     if (!device.backend) device.backend = &cuda_backend;
 #endif
     struct device_facts facts;
-    return !device.backend || device.backend->open(0, &facts, &device.err) || device.backend->stream_open(&device.stream, &device.err);
+    return !device.backend || device.backend->open(0, &facts, &device.err) ||
+           device.backend->stream_open(&device.stream, &device.err);
 }
 
 static int device_close(void **state) {
@@ -188,6 +204,7 @@ static int device_close(void **state) {
 }
 
 int solver_tests(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(every_layout_gives_the_known_solution), cmocka_unit_test(any_allocation_may_fail)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(every_layout_gives_the_known_solution),
+                                       cmocka_unit_test(any_allocation_may_fail)};
     return cmocka_run_group_tests_name("solver", tests, device_open, device_close);
 }

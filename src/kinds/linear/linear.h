@@ -16,4 +16,5 @@ struct linear_params {
 
 /* The daemon applies these to the shapes that a request states, and the worker to those of its files. */
 MUST_USE enum status linear_check_matrix(const struct array *matrix, struct error *err);
-MUST_USE enum status linear_check_vector(const struct array *vector, const char *field, int64_t rows, struct error *err);
+MUST_USE enum status linear_check_vector(const struct array *vector, const char *field, int64_t rows,
+                                         struct error *err);

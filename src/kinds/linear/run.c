@@ -12,18 +12,20 @@ struct linear_state {
     double *x;
 };
 
-static enum status vector_check(struct run *run, const struct array *array, const char *field, int64_t rows, struct host_vector *vector) {
+static enum status vector_check(struct run *run, const struct array *array, const char *field, int64_t rows,
+                                struct host_vector *vector) {
     TRY(linear_check_vector(array, field, rows, run->err));
     const loose_float64 *values = NULL;
     TRY(error_blame(run->err, field,
-                    dense_finite(run, run->host, array, array->rank ? "element " : "the value", array_count(array), &values,
-                                 &vector->largest_magnitude)));
+                    dense_finite(run, run->host, array, array->rank ? "element " : "the value",
+                                 array_count(array), &values, &vector->largest_magnitude)));
     vector->values = array->rank ? values : NULL;
     vector->fill = values[0];
     return OK;
 }
 
-static enum status linear_plan(struct task *task, const void *untyped_params, void *untyped_state, double *device_bytes) {
+static enum status linear_plan(struct task *task, const void *untyped_params, void *untyped_state,
+                               double *device_bytes) {
     const struct linear_params *params = untyped_params;
     struct linear_state *state = untyped_state;
     struct run *run = &task->run;
@@ -32,7 +34,8 @@ static enum status linear_plan(struct task *task, const void *untyped_params, vo
     TRY(linear_check_matrix(&(struct array){.rank = 2, .shape = {matrix->rows, matrix->columns}}, run->err));
     /* Said now, so that a short file cannot make us build long arrays. */
     if (matrix->entries < matrix->rows && matrix->rows > 1 << 20)
-        return fail_field(run->err, "matrix", "has %lld rows and only %lld entries, so a row is empty and the matrix is singular",
+        return fail_field(run->err, "matrix",
+                          "has %lld rows and only %lld entries, so a row is empty and the matrix is singular",
                           (long long)matrix->rows, (long long)matrix->entries);
 
     struct array b, x0;
@@ -41,7 +44,8 @@ static enum status linear_plan(struct task *task, const void *untyped_params, vo
     TRY(input_checkpoint(task, "residual_history", &state->history));
     TRY(state->history.data ? input_checkpoint(task, "x", &x0) : input_dense(task, params->x0, "x0", &x0));
     TRY(vector_check(run, &x0, "x0", matrix->rows, &state->x0));
-    *device_bytes = operator_bytes((double)matrix->rows, (double)matrix->entries) + solve_bytes((double)matrix->rows);
+    *device_bytes =
+        operator_bytes((double)matrix->rows, (double)matrix->entries) + solve_bytes((double)matrix->rows);
     return OK;
 }
 
@@ -59,8 +63,9 @@ static enum status iterate(struct task *task, struct linear_state *state, struct
         TRY(solve_advance(solve));
         if (solve->finished) return OK;
         TRY(run_poll(&task->run));
-        task->report(task, json_pack("{sf sI so}", "fraction", solve_fraction(solve), "iterations", (json_int_t)solve->iterations,
-                                     "residual", json_from_double(solve->residual)));
+        task->report(task,
+                     json_pack("{sf sI so}", "fraction", solve_fraction(solve), "iterations",
+                               (json_int_t)solve->iterations, "residual", json_from_double(solve->residual)));
         if (!task->checkpoint_is_due(task)) continue;
         run_enter(&task->run, STAGE_STORE);
         TRY(outputs_set(task, state, solve));
@@ -73,7 +78,8 @@ static enum status linear_run(struct task *task, const void *untyped_params, voi
     const struct linear_params *params = untyped_params;
     struct linear_state *state = untyped_state;
     struct run *run = &task->run;
-    if (state->matrix.rows > ROWS_MAX) return fail_field(run->err, "matrix", "has more rows than the limit of %d", ROWS_MAX);
+    if (state->matrix.rows > ROWS_MAX)
+        return fail_field(run->err, "matrix", "has more rows than the limit of %d", ROWS_MAX);
     struct csr csr;
     TRY(input_matrix_load(task, &state->matrix, run->device, &csr));
     TRY(run->backend->wait(run->stream));
@@ -84,19 +90,22 @@ static enum status linear_run(struct task *task, const void *untyped_params, voi
     struct solve_request request = {.jacobi = params->preconditioner != PRECONDITIONER_NONE,
                                     .tolerance = params->tolerance,
                                     .absolute_tolerance = params->absolute_tolerance,
-                                    .may_stop_at_rounding = !json_is_number(json_object_get(task->request, "tolerance")),
+                                    .may_stop_at_rounding =
+                                        !json_is_number(json_object_get(task->request, "tolerance")),
                                     .max_iterations = params->max_iterations};
     SCOPED(solve_close) struct solve solve;
-    TRY(solve_begin(&solve, run, &op, &request, state->b, state->x0, state->history.data ? &state->history : NULL));
+    TRY(solve_begin(&solve, run, &op, &request, state->b, state->x0,
+                    state->history.data ? &state->history : NULL));
     enum status status = iterate(task, state, &solve);
     if (status == ERR_CANCELLED || status == ERR_TIMEOUT) TRY(solve_abandon(&solve));
     if (!solve.finished) return status;
 
     run_enter(run, STAGE_STORE);
     TRY(outputs_set(task, state, &solve));
-    task->result = json_pack("{sb sI so so ss? ss ss}", "converged", status == OK, "iterations", (json_int_t)solve.iterations,
-                             "residual", json_from_double(solve.residual), "scaled_residual", json_from_double(solve.scaled_residual),
-                             "limited_by", solve.limited_by_rounding ? "float64" : NULL, "method", "cg", "preconditioner",
+    task->result = json_pack("{sb sI so so ss? ss ss}", "converged", status == OK, "iterations",
+                             (json_int_t)solve.iterations, "residual", json_from_double(solve.residual),
+                             "scaled_residual", json_from_double(solve.scaled_residual), "limited_by",
+                             solve.limited_by_rounding ? "float64" : NULL, "method", "cg", "preconditioner",
                              request.jacobi ? "jacobi" : "none");
     return status;
 }

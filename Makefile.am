@@ -2,7 +2,7 @@ ACLOCAL_AMFLAGS = -I m4
 ARFLAGS = cr
 
 AM_CPPFLAGS = -I$(srcdir) -D_GNU_SOURCE $(JANSSON_CFLAGS) $(DAEMON_CFLAGS)
-AM_CFLAGS = -std=c11 -pthread $(OPENMP_CFLAGS) -fstack-protector-strong -Wall -Wextra -Wshadow \
+AM_CFLAGS = -std=c11 -pthread $(OPENMP_CFLAGS) -Wa,-I$(srcdir) -fstack-protector-strong -Wall -Wextra -Wshadow \
   -Wdouble-promotion -Wmissing-prototypes -Wvla -Wno-missing-field-initializers -Wno-format-truncation
 AM_LDFLAGS = -Wl,--as-needed
 AM_NVCCFLAGS = -std=c++20 -I$(srcdir) $(JANSSON_CFLAGS) $(CUDA_GENCODE)
@@ -29,11 +29,11 @@ libcompute_a_SOURCES = \
   src/base/parallel.c src/base/parallel.h src/base/run.c src/base/run.h src/formats/contents.c \
   src/formats/contents.h src/formats/dense.c src/formats/dense.h src/formats/gzip.c src/formats/lines.c \
   src/formats/lines.h src/formats/mtx.c src/formats/npz.c src/formats/sparse.c src/formats/sparse.h \
-  src/formats/triplets.c src/formats/zip.c src/formats/zip.h src/linalg/operator.c src/linalg/operator.h \
-  src/linalg/pack.c src/linalg/pack.h src/linalg/pack_diagonals.c src/linalg/pack_slices.c \
-  src/linalg/solve.c src/linalg/solve.h kernels/backend.h kernels/body.h kernels/cg.h kernels/cpu.c \
-  kernels/cpu.h kernels/cpu_loop.c kernels/generate.h kernels/matrix.h kernels/method.h kernels/pack.h \
-  kernels/residual.h kernels/survey.h
+  src/formats/table.c src/formats/triplets.c src/formats/zip.c src/formats/zip.h src/linalg/operator.c \
+  src/linalg/operator.h src/linalg/pack.c src/linalg/pack.h src/linalg/pack_diagonals.c \
+  src/linalg/pack_slices.c src/linalg/solve.c src/linalg/solve.h kernels/backend.h kernels/body.h \
+  kernels/cg.h kernels/cpu.c kernels/cpu.h kernels/cpu_loop.c kernels/generate.h kernels/matrix.h \
+  kernels/method.h kernels/pack.h kernels/residual.h kernels/survey.h
 if HAVE_CUDA
 libcompute_a_SOURCES += \
   kernels/cuda_device.cu kernels/cuda_kernels.cu kernels/cuda_library.cu kernels/cuda_loop.cu \
@@ -43,17 +43,20 @@ endif
 gpusolved_SOURCES = \
   src/daemon/device.h src/daemon/dispatch.c src/daemon/main.c src/daemon/process.c src/daemon/scheduler.c \
   src/daemon/scheduler.h src/daemon/settings.c src/daemon/settings.h src/daemon/supervise.c \
-  src/daemon/watch.c api/access.c api/datasets.c api/exchange.h api/health.c api/job_view.c api/jobs.c \
-  api/jobs.h api/json_body.c api/json_body.h api/listen.c api/outputs.c api/reply.c api/routes.c \
-  api/server.c api/server.h api/submit.c db/datasets.c db/datasets.h db/db.c db/db.h db/files.c db/files.h \
-  db/jobs.c db/jobs.h db/queue.c db/queue.h db/schema.c db/schema.h db/spool.c db/spool.h db/sql.c \
-  db/sql.h src/formats/print.c src/formats/print.h
+  src/daemon/watch.c api/access.c api/batch_csv.c api/datasets.c api/discovery.c api/events.c \
+  api/exchange.h api/form.c api/form.h api/intake.c api/intake.h api/job_view.c api/jobs.c api/jobs.h \
+  api/json_body.c api/listen.c api/openapi.c api/outputs.c api/reply.c api/routes.c api/schema.c \
+  api/schema.h api/server.c api/server.h api/submit.c api/sweep.c api/sweep.h db/datasets.c db/datasets.h \
+  db/db.c db/db.h db/files.c db/files.h db/jobs.c db/jobs.h db/queue.c db/queue.h db/schema.c db/schema.h \
+  db/spool.c db/spool.h db/sql.c db/sql.h db/submit.c db/submit.h src/formats/print.c src/formats/print.h
+api/openapi.$(OBJEXT): api/schemas.json
 gpusolved_LDADD = libcommon.a $(DAEMON_LIBS) $(JANSSON_LIBS) -lm
 
 COMPUTE_LIBS = libcompute.a libcommon.a $(ZIP_LIBS) $(JANSSON_LIBS) $(CUDA_LIBS) -lm
 gpusolve_worker_SOURCES = \
-  src/worker/attempt.c src/worker/budget.c src/worker/main.c src/worker/outputs.c src/worker/worker.h \
-  src/kinds/input.c src/kinds/input.h src/kinds/task.c src/kinds/task.h src/kinds/linear/run.c
+  src/worker/attempt.c src/worker/budget.c src/worker/cache.c src/worker/main.c src/worker/outputs.c \
+  src/worker/worker.h src/kinds/input.c src/kinds/input.h src/kinds/task.c src/kinds/task.h \
+  src/kinds/linear/run.c
 gpusolve_worker_LDADD = $(COMPUTE_LIBS)
 
 if HAVE_CMOCKA
@@ -61,7 +64,8 @@ check_PROGRAMS = unit-tests
 TESTS = unit-tests
 endif
 unit_tests_SOURCES = \
-  tests/unit/main.c tests/unit/number.c tests/unit/protocol.c tests/unit/solver.c tests/unit/unit.h
+  tests/unit/main.c tests/unit/mtx.c tests/unit/number.c tests/unit/protocol.c tests/unit/solver.c \
+  tests/unit/unit.h
 unit_tests_LDADD = $(COMPUTE_LIBS) $(CMOCKA_LIBS)
 
 # The peer that tests/bench times; `make cusparse-cg` builds it.
@@ -77,7 +81,5 @@ NVCC_DEPFILES = kernels/*.o.d kernels/bench/*.o.d
 CLEANFILES = $(NVCC_DEPFILES) $(EXTRA_PROGRAMS)
 
 dist_doc_DATA = README.md CHANGELOG.md LICENSE
-EXTRA_DIST = .clang-format .clang-tidy pyproject.toml docs examples scripts tests
-
-dist-hook:
-	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +
+EXTRA_DIST = .clang-format .clang-tidy pyproject.toml api/schemas.json docs examples scripts \
+  tests/requirements.txt $(srcdir)/tests/*.py $(srcdir)/tests/bench/*.py

@@ -6,14 +6,15 @@
 #include "api/server.h"
 #include "db/spool.h"
 
-enum { CAPTURES_MAX = 2, CAPTURE_TEXT_MAX = 160 };
+enum { CAPTURES_MAX = 3, CAPTURE_TEXT_MAX = 160 };
 
 /* Every route's query parameters; each route's table names those that it takes. */
 struct query {
     double wait;
     int64_t limit, after;
     choice status, kind;
-    bool partial;
+    bool partial, dry_run;
+    const char *batch, *index;
 };
 
 struct exchange {
@@ -25,7 +26,8 @@ struct exchange {
     struct query query;
     json_t *query_json; /* as given, and with defaults */
 
-    struct spool *body;
+    struct spool *body; /* at most one of these two */
+    struct form *form;
     int64_t body_bytes;
 
     struct error err;
@@ -37,13 +39,18 @@ struct exchange {
 
 typedef enum status handler(struct exchange *x);
 
+enum body { BODY_NONE, BODY_REQUEST, BODY_FILE };
+
 struct route {
     const char *method, *path;
     handler *handle;
     const struct field *query;
-    int64_t body_max; /* 0 if it takes no body */
-    bool is_open;     /* to anybody */
+    const char *reply; /* the name of its schema, or a media type; NULL for no content */
+    const char *summary;
+    enum body body;
+    bool is_open; /* to anybody */
 };
+extern const struct route routes[]; /* ended by one with no path */
 
 /* Sets the route, its captures and its query. */
 MUST_USE enum status route_find(struct exchange *x, const char *method, const char *path);
@@ -54,6 +61,7 @@ bool address_is_loopback(const struct sockaddr *address);
 
 const char *exchange_header(const struct exchange *x, const char *name);
 bool exchange_client_has_left(const struct exchange *x);
+void exchange_drop_body(struct exchange *x);
 
 /* Each takes over the response or the reference that it is given; NULL counts as out of memory. */
 MUST_USE enum status reply_with(struct exchange *x, unsigned http_status, const char *type,
@@ -69,6 +77,7 @@ MUST_USE enum status reply_page(struct exchange *x, const char *member, const js
 /* RFC 3339 from a row's microseconds, or null. */
 json_t *time_view(const json_t *row, const char *column);
 
-handler handle_health, handle_readiness;
-handler handle_submit, handle_job, handle_jobs, handle_job_cancel, handle_job_delete, handle_output;
+handler handle_health, handle_readiness, handle_kinds, handle_devices, handle_usage, handle_openapi;
+handler handle_submit, handle_jobs, handle_events, handle_output, handle_batch_csv;
+handler handle_show, handle_cancel, handle_delete; /* of a job or a batch */
 handler handle_upload, handle_dataset, handle_datasets, handle_dataset_delete;

@@ -2,11 +2,11 @@
 
 #include <string.h>
 
-#include "db/jobs.h"
 #include "src/base/json.h"
 #include "src/formats/npy.h"
 
-const char *const job_statuses[] = {"queued", "running", "succeeded", "failed", "cancelled", NULL};
+const char *const job_statuses[JOB_STATUS_COUNT + 1] = {"queued", "running",   "succeeded",
+                                                        "failed", "cancelled", NULL};
 
 static json_t *values_view(const struct array *array, int axis, int64_t *position) {
     if (axis == array->rank) return json_from_double(array_get(array, (*position)++));
@@ -30,10 +30,10 @@ static json_t *output_view(const char *job, const json_t *row) {
     return view;
 }
 
-static json_t *request_view(const json_t *row) {
-    json_t *request = json_copy(json_object_get(row, "request"));
-    json_object_update(request, json_object_get(row, "defaults"));
-    return request;
+json_t *request_view(json_t *request, json_t *defaults) {
+    json_t *view = json_copy(request);
+    json_object_update(view, defaults);
+    return view;
 }
 
 static json_t *timing_view(const json_t *row, const json_t *run) {
@@ -54,12 +54,48 @@ json_t *job_view(const json_t *row, const void *running) {
     for (size_t k = 0; k < json_array_size(stored); k++)
         json_object_set_new(outputs, json_member_text(json_array_get(stored, k), "name"),
                             output_view(id, json_array_get(stored, k)));
-    return json_pack(
-        "{ss sO ss sO? sO so so sO? so so sO? so so so}", "id", id, "kind", json_object_get(row, "kind"),
-        "status", attempt ? "running" : status, "device", json_object_get(run, "device"), "owner",
-        json_object_get(row, "owner"), "request", request_view(row), "progress",
-        progress ? json_incref(progress) : json_pack("{sf}", "fraction", 0.0), "result",
-        json_object_get(row, "result"), "outputs", outputs, "timing", timing_view(row, run), "error",
-        json_object_get(row, "error"), "created_at", time_view(row, "created_at"), "started_at",
-        time_view(run, "started_at"), "finished_at", time_view(row, "finished_at"));
+    return json_pack("{ss sO ss sO? sO sO* sO* so so sO? so so sO? so so so}", "id", id, "kind",
+                     json_object_get(row, "kind"), "status", attempt ? "running" : status, "device",
+                     json_object_get(run, "device"), "owner", json_object_get(row, "owner"), "batch",
+                     json_object_get(row, "batch"), "swept", json_object_get(row, "swept"), "request",
+                     request_view(json_object_get(row, "request"), json_object_get(row, "defaults")),
+                     "progress", progress ? json_incref(progress) : json_pack("{sf}", "fraction", 0.0),
+                     "result", json_object_get(row, "result"), "outputs", outputs, "timing",
+                     timing_view(row, run), "error", json_object_get(row, "error"), "created_at",
+                     time_view(row, "created_at"), "started_at", time_view(run, "started_at"), "finished_at",
+                     time_view(row, "finished_at"));
+}
+
+/* It has succeeded only if all its jobs have. */
+static int batch_status(const size_t counts[JOB_STATUS_COUNT], size_t total) {
+    if (counts[JOB_QUEUED] == total) return JOB_QUEUED;
+    if (counts[JOB_QUEUED] + counts[JOB_RUNNING] > 0) return JOB_RUNNING;
+    if (counts[JOB_FAILED] > 0) return JOB_FAILED;
+    return counts[JOB_CANCELLED] > 0 ? JOB_CANCELLED : JOB_SUCCEEDED;
+}
+
+static json_t *batch_view(const char *id, const json_t *rows, const json_t *running) {
+    json_t *jobs = json_array(), *named_counts = json_object();
+    size_t counts[JOB_STATUS_COUNT] = {0};
+    for (size_t k = 0; k < json_array_size(rows); k++) {
+        json_t *job = job_view(json_array_get(rows, k), running);
+        int status = names_find(job_statuses, json_member_text(job, "status"));
+        if (status >= 0) counts[status]++;
+        json_array_append_new(jobs, job);
+    }
+    for (int status = 0; status < JOB_STATUS_COUNT; status++)
+        json_object_set_new(named_counts, job_statuses[status], json_integer((json_int_t)counts[status]));
+    return json_pack("{ss ss so so}", "id", id, "status",
+                     job_statuses[batch_status(counts, json_array_size(rows))], "counts", named_counts,
+                     "jobs", jobs);
+}
+
+enum status selection_view(struct server *server, const struct selection *selection, json_t **view,
+                           struct error *err) {
+    json_auto_t *running = scheduler_running(server->scheduler);
+    json_auto_t *rows = NULL;
+    TRY(jobs_get(server->db, selection, &rows, err));
+    *view = selection->is_batch ? batch_view(selection->id, rows, running)
+                                : job_view(json_array_get(rows, 0), running);
+    return *view ? OK : fail_memory(err);
 }

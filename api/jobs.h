@@ -1,11 +1,25 @@
 #pragma once
 
 #include "api/exchange.h"
+#include "db/jobs.h"
 
-extern const char *const job_statuses[];
+enum { JOB_QUEUED, JOB_RUNNING, JOB_SUCCEEDED, JOB_FAILED, JOB_CANCELLED, JOB_STATUS_COUNT };
+extern const char *const job_statuses[JOB_STATUS_COUNT + 1];
 
 /* A job as clients see it, from its row and from scheduler_running. */
 json_t *job_view(const json_t *row, const void *running);
+json_t *request_view(json_t *request, json_t *defaults);
 
-/* Replies with the job, after waiting for it as long as the query asks. */
-MUST_USE enum status reply_job(struct exchange *x, unsigned http_status, const char *id);
+/* The view of the job, or of the batch with all its jobs. */
+MUST_USE enum status selection_view(struct server *server, const struct selection *selection, json_t **view,
+                                    struct error *err);
+
+/* What the route's path names. */
+struct selection selection_of(const struct exchange *x);
+
+/* Waits for its end, for as long as the query asks. */
+MUST_USE enum status selection_await(struct exchange *x, const struct selection *selection);
+
+/* Waits, then replies with the view. */
+MUST_USE enum status reply_selection(struct exchange *x, unsigned http_status,
+                                     const struct selection *selection);

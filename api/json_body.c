@@ -1,11 +1,9 @@
-#include "api/json_body.h"
+#include "api/intake.h"
 
 #include <malloc.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include "src/base/text.h"
 
 /* Room for 40 million numbers. */
 #define TREE_BYTES_MAX (INT64_C(2) << 30)
@@ -23,11 +21,11 @@ __attribute__((constructor)) static void allocator_install(void) {
     json_set_alloc_funcs(counted_malloc, free);
 }
 
-void json_turn_end(struct json_turn *turn) {
-    if (!turn->held) return;
+void json_turn_end(struct intake *intake) {
+    if (!intake->has_turn) return;
     malloc_trim(0);
     pthread_mutex_unlock(&large_body);
-    turn->held = false;
+    intake->has_turn = false;
 }
 
 static const char *hint_for(const json_error_t *problem, struct span text) {
@@ -37,21 +35,30 @@ static const char *hint_for(const json_error_t *problem, struct span text) {
     if (SPAN_STARTS(text, "%%") || SPAN_STARTS(text, "\x1f\x8b") || SPAN_STARTS(text, "PK") ||
         SPAN_STARTS(text, "\x93NUMPY"))
         return ". This looks like a data file: upload it to /v1/datasets";
+    if (SPAN_STARTS(text, "kind=")) return ". Send fields as a form with curl -F, not -d";
+    if (json_error_code(problem) == json_error_invalid_utf8) return ". Save it as UTF-8";
     return "";
 }
 
-enum status json_body_parse(struct arena *arena, const struct new_file *body, struct json_turn *turn,
-                            json_t **json) {
-    struct error *err = arena->pool->err;
-    struct span text = {body->content, NULL};
+enum status json_body_text(struct intake *intake, const struct new_file *body, struct span *text) {
     int64_t size = body->bytes;
+    if (size > JSON_BODY_MAX)
+        return fail(&intake->x->err, ERR_TOO_LARGE, "a part that is not a file has more than %lld bytes",
+                    (long long)JSON_BODY_MAX);
+    text->at = body->content;
     if (!body->content) {
-        if (!turn->held) pthread_mutex_lock(&large_body);
-        turn->held = true;
-        TRY(arena_map_file(arena, body->path, &text.at, &size));
+        if (!intake->has_turn) pthread_mutex_lock(&large_body);
+        intake->has_turn = true;
+        TRY(arena_map_file(&intake->arena, body->path, &text->at, &size));
     }
-    text.end = text.at + size;
-    TRY(text_to_utf8(arena, &text));
+    text->end = text->at + size;
+    return text_to_utf8(&intake->arena, text);
+}
+
+enum status json_body_parse(struct intake *intake, const struct new_file *body, json_t **json) {
+    struct error *err = &intake->x->err;
+    struct span text;
+    TRY(json_body_text(intake, body, &text));
     json_error_t problem;
     tree_bytes_left = TREE_BYTES_MAX;
     *json = json_loadb(text.at, (size_t)span_size(text), JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &problem);
@@ -61,7 +68,7 @@ enum status json_body_parse(struct arena *arena, const struct new_file *body, st
     if (exhausted)
         return fail(err, ERR_TOO_LARGE,
                     "the JSON has more than about 40 million values; upload large arrays as files");
-    if (size == 0)
+    if (body->bytes == 0)
         return fail(
             err, ERR_UNREADABLE,
             "the body is empty; send a JSON request such as {\"kind\": \"linear\", \"matrix\": [[2]]}");

@@ -1,4 +1,4 @@
-/* Sends an output. It is stored as .npy, which goes out as it is; text formats are printed as they are sent.
+/* Sends an output. It is stored as .npy, which goes out as it is; slices and text are made as they are sent.
  */
 #include "api/exchange.h"
 
@@ -6,18 +6,20 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 
 #include "db/jobs.h"
 #include "src/base/file.h"
 #include "src/base/json.h"
+#include "src/base/number.h"
 #include "src/formats/npy.h"
 #include "src/formats/print.h"
 
-enum { BLOCK_BYTES = 128 << 10, RESIDENT_ELEMENTS_MAX = 1 << 19 };
+enum { BLOCK_BYTES = 128 << 10, RESIDENT_BYTES_MAX = 4 << 20, FORMAT_NPY = PRINT_MTX + 1 };
 
-static const char *const extensions[] = {"json", "npy", NULL};
-static const char *const media_types[] = {"application/json", "application/octet-stream"};
-enum { FORMAT_NPY = 1 };
+static const char *const output_formats[] = {"json", "csv", "mtx", "npy", NULL};
+static const char *const output_media_types[] = {"application/json", "text/csv", "text/plain",
+                                                 "application/octet-stream"};
 
 /* Outlives the handler: the library frees it once the last byte is out. */
 struct download {
@@ -25,8 +27,10 @@ struct download {
     struct pool pool;
     struct arena arena;
     struct span file;
-    struct printer printer;
-    int64_t dropped_at;
+    uint64_t dropped_at;
+    struct printer printer; /* its array is the slice to send, in any format */
+    char header[NPY_HEADER_MAX];
+    int64_t header_bytes, first, end; /* the part of the .npy file to send */
 };
 
 static void download_free(void *context) {
@@ -41,18 +45,27 @@ static void download_close(struct download **download) {
     download_free(*download);
 }
 
-static ssize_t download_print(void *context, uint64_t position, char *text, size_t room) {
-    (void)position;
+static ssize_t download_read(void *context, uint64_t position, char *bytes, size_t room) {
     struct download *download = context;
-    if (download->printer.finished) return MHD_CONTENT_READER_END_OF_STREAM;
     /* Pages that were read count as the daemon's memory until it lets go of them. */
-    if (json_object_get(download->row, "path") &&
-        download->printer.next - download->dropped_at > RESIDENT_ELEMENTS_MAX) {
+    if (json_object_get(download->row, "path") && position - download->dropped_at > RESIDENT_BYTES_MAX) {
         madvise((void *)download->file.at, (size_t)span_size(download->file), MADV_DONTNEED);
-        download->dropped_at = download->printer.next;
+        download->dropped_at = position;
     }
-    return room < PRINT_ROOM_MIN ? MHD_CONTENT_READER_END_WITH_ERROR
-                                 : (ssize_t)printer_fill(&download->printer, text, room);
+    if (download->header_bytes == 0) {
+        if (download->printer.finished) return MHD_CONTENT_READER_END_OF_STREAM;
+        return room < PRINT_ROOM_MIN ? MHD_CONTENT_READER_END_WITH_ERROR
+                                     : (ssize_t)printer_fill(&download->printer, bytes, room);
+    }
+    int64_t at = download->first + (int64_t)position;
+    bool in_header = at < download->header_bytes;
+    int64_t size =
+        MIN((int64_t)room, MIN(download->end, in_header ? download->header_bytes : INT64_MAX) - at);
+    memcpy(bytes,
+           in_header ? download->header + at
+                     : (const char *)download->printer.array.data + at - download->header_bytes,
+           (size_t)size);
+    return size;
 }
 
 static enum status output_find(struct exchange *x, const char *name, json_t **row) {
@@ -69,24 +82,10 @@ static enum status output_find(struct exchange *x, const char *name, json_t **ro
                 names ? names : "none");
 }
 
-static enum status reply_npy(struct exchange *x, const struct download *download) {
-    const char *path = json_member_text(download->row, "path");
-    uint64_t bytes = (uint64_t)span_size(download->file);
-    if (!path)
-        return reply_with(
-            x, MHD_HTTP_OK, media_types[FORMAT_NPY],
-            MHD_create_response_from_buffer(bytes, (void *)download->file.at, MHD_RESPMEM_MUST_COPY));
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0) return fail_errno(&x->err, "cannot open the output");
-    struct MHD_Response *response = MHD_create_response_from_fd_at_offset64(bytes, file, 0);
-    if (!response) file_close(&file);
-    return reply_with(x, MHD_HTTP_OK, media_types[FORMAT_NPY], response);
-}
-
-static enum status download_open(struct exchange *x, const char *name, struct download *download) {
+static enum status download_open(struct exchange *x, struct download *download) {
     download->pool = pool_of_host(0, &x->err);
     download->arena.pool = &download->pool;
-    TRY(output_find(x, name, &download->row));
+    TRY(output_find(x, x->captures[1], &download->row));
     const char *path = json_member_text(download->row, "path");
     int64_t bytes = json_member_integer(download->row, "bytes");
     download->file.at = json_member_text(download->row, "content");
@@ -96,21 +95,97 @@ static enum status download_open(struct exchange *x, const char *name, struct do
     return fail(&x->err, ERR_INTERNAL, "the stored output is damaged: %s", x->err.detail);
 }
 
+/* Each number picks along the next leading axis; a negative one counts from its end. */
+static enum status slice(struct array *array, const char *index, struct error *err) {
+    char shape[SHAPE_TEXT_MAX];
+    array_shape_text(array, shape);
+    for (const char *at = index, *end = index + strlen(index); at <= end; at++) {
+        bool from_end = *at == '-';
+        int64_t picked;
+        at = number_parse_digits(at + from_end, end, &picked);
+        if (!at || (*at && *at != ','))
+            return fail_field(err, "index", "must be whole numbers with commas between them, such as 3,0");
+        if (from_end) picked = array->shape[0] - picked;
+        if (array->rank == 0 || picked < 0 || picked >= array->shape[0])
+            return fail_field(err, "index", "%s is out of range for the shape %s", index, shape);
+        memmove(array->shape, array->shape + 1, sizeof *array->shape * (size_t)--array->rank);
+        array->data = (const char *)array->data + picked * array_bytes(array);
+    }
+    return OK;
+}
+
+/* One range of bytes, as in RFC 9110. Anything else, and an If-Range, which we give no validator for, gets
+ * the whole. */
+static bool range_read(const struct exchange *x, struct download *download) {
+    const char *range = exchange_header(x, MHD_HTTP_HEADER_RANGE);
+    if (!range || strncmp(range, "bytes=", strlen("bytes=")) != 0 ||
+        exchange_header(x, MHD_HTTP_HEADER_IF_RANGE))
+        return false;
+    const char *end = range + strlen(range), *dash = strchr(range, '-');
+    int64_t first, last;
+    const char *start = range + strlen("bytes="), *after_first = number_parse_digits(start, end, &first);
+    if (!dash || dash != (after_first ? after_first : start)) return false;
+    bool has_last = number_parse_digits(dash + 1, end, &last) == end;
+    if (has_last ? after_first && last < first : dash + 1 != end || !after_first) return false;
+    download->first = after_first ? first : MAX(0, download->end - last);
+    if (after_first && has_last) download->end = MIN(download->end, last + 1);
+    return true;
+}
+
+/* Takes over the download, if it makes a response from it. */
+static struct MHD_Response *response_streaming(struct download **download, uint64_t size) {
+    struct MHD_Response *response =
+        MHD_create_response_from_callback(size, BLOCK_BYTES, download_read, *download, download_free);
+    if (response) *download = NULL;
+    return response;
+}
+
+static struct MHD_Response *response_from_file(const char *path, int64_t first, int64_t end) {
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    struct MHD_Response *response =
+        file < 0 ? NULL
+                 : MHD_create_response_from_fd_at_offset64((uint64_t)(end - first), file, (uint64_t)first);
+    if (!response) file_close(&file);
+    return response;
+}
+
+static enum status reply_npy(struct exchange *x, struct download **owned) {
+    struct download *download = *owned;
+    download->header_bytes = npy_header(&download->printer.array, download->header);
+    int64_t total = download->end = download->header_bytes + array_bytes(&download->printer.array);
+    bool is_range = range_read(x, download);
+    int64_t first = download->first, end = download->end;
+    if (first >= end) {
+        reply_problem(x, fail(&x->err, ERR_RANGE, "the output has %lld bytes", (long long)total));
+        reply_header(x, MHD_HTTP_HEADER_CONTENT_RANGE, "bytes */%lld", (long long)total);
+        return OK;
+    }
+    const char *path = x->query.index ? NULL : json_member_text(download->row, "path");
+    struct MHD_Response *response = path ? response_from_file(path, first, end) : NULL;
+    TRY(reply_with(x, is_range ? MHD_HTTP_PARTIAL_CONTENT : MHD_HTTP_OK, output_media_types[FORMAT_NPY],
+                   response ? response : response_streaming(owned, (uint64_t)(end - first))));
+    reply_header(x, MHD_HTTP_HEADER_ACCEPT_RANGES, "bytes");
+    if (is_range)
+        reply_header(x, MHD_HTTP_HEADER_CONTENT_RANGE, "bytes %lld-%lld/%lld", (long long)first,
+                     (long long)end - 1, (long long)total);
+    return OK;
+}
+
 enum status handle_output(struct exchange *x) {
-    char *name = x->captures[1], *dot = strrchr(name, '.'), all[64];
-    int format = dot ? names_find(extensions, dot + 1) : -1;
+    char all[64];
+    int format = names_find(output_formats, x->captures[2]);
     if (format < 0)
-        return fail(&x->err, ERR_NOT_FOUND, "an output's name must end in a format, as in x.npy. Formats: %s",
-                    names_join(extensions, all, sizeof all));
-    *dot = 0;
+        return fail(&x->err, ERR_NOT_FOUND, "there is no format \"%s\"; outputs come as %s", x->captures[2],
+                    names_join(output_formats, all, sizeof all));
     SCOPED(download_close) struct download *download = calloc(1, sizeof *download);
     if (!download) return fail_memory(&x->err);
-    TRY(download_open(x, name, download));
-    if (format == FORMAT_NPY) return reply_npy(x, download);
+    TRY(download_open(x, download));
+    if (x->query.index) TRY(slice(&download->printer.array, x->query.index, &x->err));
+    if (format == FORMAT_NPY) return reply_npy(x, &download);
+    if (format != PRINT_JSON && download->printer.array.rank > 2)
+        return fail_field(&x->err, "index", "is required: .%s holds two axes, and the output has %d",
+                          x->captures[2], download->printer.array.rank);
     download->printer.format = (enum print_format)format;
-    TRY(reply_with(x, MHD_HTTP_OK, media_types[format],
-                   MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, BLOCK_BYTES, download_print, download,
-                                                     download_free)));
-    download = NULL; /* the response has it now */
-    return OK;
+    return reply_with(x, MHD_HTTP_OK, output_media_types[format],
+                      response_streaming(&download, MHD_SIZE_UNKNOWN));
 }

@@ -7,9 +7,6 @@
 #include "api/jobs.h"
 #include "src/kinds/kind.h"
 
-#define JSON_BODY_MAX (INT64_C(256) << 20)
-#define UPLOAD_MAX (INT64_C(256) << 30)
-
 #define WAIT_FIELD                                                                                           \
     { FIELD(query, wait), .max = 1e6, .doc = "Hold the reply until the work ends, or for this many seconds." }
 #define PAGE_FIELDS                                                                                          \
@@ -20,28 +17,52 @@
 static const struct field no_query[] = {{0}};
 static const struct field wait_query[] = {WAIT_FIELD, {0}};
 static const struct field page_query[] = {PAGE_FIELDS, {0}};
+static const struct field submit_query[] = {
+    WAIT_FIELD, {FIELD(query, dry_run), .doc = "Only check the request, and fill in its defaults."}, {0}};
 static const struct field jobs_query[] = {
     {FIELD(query, status), .choices = job_statuses, .doc = "Only jobs with this status."},
     {FIELD(query, kind), .choices = kind_names, .doc = "Only jobs of this kind."},
+    {FIELD(query, batch), .max = 64, .doc = "Only the jobs of this batch."},
     PAGE_FIELDS,
     {0}};
 static const struct field output_query[] = {
-    {FIELD(query, partial), .doc = "Give the newest values of a job that has not succeeded."}, {0}};
+    {FIELD(query, partial), .doc = "Give the newest values of a job that has not succeeded."},
+    {FIELD(query, index), .max = 200,
+     .doc = "Positions along the leading axes, such as 3,0. A negative one counts from the end."},
+    {0}};
 
-static const struct route routes[] = {
-    {"GET", "/healthz", handle_health, no_query, .is_open = true},
-    {"GET", "/readyz", handle_readiness, no_query, .is_open = true},
-    {"POST", "/v1/jobs", handle_submit, wait_query, .body_max = JSON_BODY_MAX},
-    {"GET", "/v1/jobs", handle_jobs, jobs_query},
-    {"GET", "/v1/jobs/{id}", handle_job, wait_query},
-    {"DELETE", "/v1/jobs/{id}", handle_job_delete, no_query},
-    {"POST", "/v1/jobs/{id}/cancel", handle_job_cancel, no_query},
-    {"GET", "/v1/jobs/{id}/outputs/{file}", handle_output, output_query},
-    {"POST", "/v1/datasets", handle_upload, no_query, .body_max = UPLOAD_MAX},
-    {"GET", "/v1/datasets", handle_datasets, page_query},
-    {"GET", "/v1/datasets/{id}", handle_dataset, no_query},
-    {"DELETE", "/v1/datasets/{id}", handle_dataset_delete, no_query},
-};
+const struct route routes[] = {
+    {"POST", "/v1/jobs", handle_submit, submit_query, "Submitted", "Queue a job, or a sweep as a batch.",
+     BODY_REQUEST},
+    {"GET", "/v1/jobs", handle_jobs, jobs_query, "Jobs", "List jobs, newest first."},
+    {"GET", "/v1/jobs/{id}", handle_show, wait_query, "Job", "Show a job."},
+    {"DELETE", "/v1/jobs/{id}", handle_delete, no_query, NULL, "Stop a job, and remove it with its outputs."},
+    {"POST", "/v1/jobs/{id}/cancel", handle_cancel, wait_query, "Job", "Stop a job."},
+    {"GET", "/v1/jobs/{id}/events", handle_events, no_query, "text/event-stream",
+     "Follow a job's status and progress."},
+    {"GET", "/v1/jobs/{id}/outputs/{name}.{format}", handle_output, output_query, "*/*",
+     "Download an output as json, csv, mtx or npy. Byte ranges work on npy."},
+    {"GET", "/v1/batches/{id}.csv", handle_batch_csv, wait_query, "text/csv",
+     "A row of swept values and results for each job."},
+    {"GET", "/v1/batches/{id}", handle_show, wait_query, "Batch",
+     "Show a batch, with its jobs in sweep order."},
+    {"DELETE", "/v1/batches/{id}", handle_delete, no_query, NULL, "Stop and remove all the jobs of a batch."},
+    {"POST", "/v1/batches/{id}/cancel", handle_cancel, wait_query, "Batch", "Stop all the jobs of a batch."},
+    {"POST", "/v1/datasets", handle_upload, no_query, "Dataset", "Upload a file. Its id is its SHA-256.",
+     BODY_FILE},
+    {"GET", "/v1/datasets", handle_datasets, page_query, "Datasets", "List uploaded files, newest first."},
+    {"GET", "/v1/datasets/{id}", handle_dataset, no_query, "Dataset",
+     "Show an uploaded file's size and age."},
+    {"DELETE", "/v1/datasets/{id}", handle_dataset_delete, no_query, NULL, "Remove an uploaded file."},
+    {"GET", "/v1/kinds", handle_kinds, no_query, "Object",
+     "The kinds of job, with their fields and outputs."},
+    {"GET", "/v1/devices", handle_devices, no_query, "Object", "The devices, with their memory and load."},
+    {"GET", "/v1/usage", handle_usage, no_query, "Object", "How many jobs and bytes you have stored."},
+    {"GET", "/openapi.json", handle_openapi, no_query, "Object", "This description."},
+    {"GET", "/healthz", handle_health, no_query, "Object", "Whether the daemon answers.", .is_open = true},
+    {"GET", "/readyz", handle_readiness, no_query, "Object", "Whether every device has a worker.",
+     .is_open = true},
+    {0}};
 
 /* A {name} stands for one or more characters, up to a slash or to whatever follows it in the pattern. */
 static bool path_matches(const char *pattern, const char *path, char (*captures)[CAPTURE_TEXT_MAX]) {
@@ -86,7 +107,7 @@ static enum status query_read(struct exchange *x) {
 
 enum status route_find(struct exchange *x, const char *method, const char *path) {
     if (strcmp(method, "HEAD") == 0) method = "GET"; /* the library leaves the body out */
-    for (const struct route *route = routes; route < routes + COUNT_OF(routes); route++) {
+    for (const struct route *route = routes; route->path; route++) {
         if (!path_matches(route->path, path, x->captures)) continue;
         if (strcmp(route->method, method) == 0) {
             x->route = route;
@@ -97,5 +118,7 @@ enum status route_find(struct exchange *x, const char *method, const char *path)
             snprintf(x->allowed + used, sizeof x->allowed - used, "%s%s", used ? ", " : "", route->method);
     }
     if (x->allowed[0]) return fail(&x->err, ERR_METHOD, "%.100s takes %s", path, x->allowed);
-    return fail(&x->err, ERR_NOT_FOUND, "there is no route %.100s; jobs are at /v1/jobs", path);
+    return fail(&x->err, ERR_NOT_FOUND, "there is no route %.100s; %s", path,
+                strstr(path, "/outputs/") ? "an output's name ends in a format, as in x.npy"
+                                          : "/openapi.json lists the routes");
 }

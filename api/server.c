@@ -6,7 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/form.h"
 #include "src/base/file.h"
+
+#define UPLOAD_MAX (INT64_C(256) << 30)
 
 enum {
     CONNECTIONS_MAX = 1000,
@@ -27,11 +30,17 @@ bool exchange_client_has_left(const struct exchange *x) {
     return poll(&socket, 1, 0) > 0;
 }
 
+void exchange_drop_body(struct exchange *x) {
+    spool_close(&x->body);
+    form_close(&x->form);
+}
+
 static enum status length_check(struct exchange *x, int64_t bytes) {
-    if (x->route->body_max == 0 || bytes <= x->route->body_max) return OK;
-    return fail(&x->err, ERR_TOO_LARGE, "the body is over this route's limit of %lld bytes%s",
-                (long long)x->route->body_max,
-                x->route->handle == handle_submit ? "; upload large arrays as files" : "");
+    bool is_json = x->route->body == BODY_REQUEST && !x->form;
+    int64_t limit = is_json ? JSON_BODY_MAX : UPLOAD_MAX;
+    if (bytes <= limit) return OK;
+    return fail(&x->err, ERR_TOO_LARGE, "the body is over the limit of %lld bytes%s", (long long)limit,
+                is_json ? " for JSON; send large arrays as files" : "");
 }
 
 static int64_t stated_length(const struct exchange *x) {
@@ -47,18 +56,24 @@ static enum status exchange_begin(struct exchange *x, const char *method, const 
     enum status routed = route_find(x, method, path);
     if (!x->route || !x->route->is_open) TRY(access_check(x));
     TRY(routed);
+    if (x->route->body == BODY_NONE) return OK;
+    TRY(form_open(x));
+    /* Stored as it is, a form would be a file that nothing can read. */
+    if (x->form && x->route->body == BODY_FILE)
+        return fail(&x->err, ERR_UNREADABLE,
+                    "the body must be the file itself, not a form; send it with curl --data-binary @FILE");
     TRY(length_check(x, stated_length(x)));
-    return x->route->body_max ? spool_open(&x->body, &x->err) : OK;
+    return x->form ? OK : spool_open(&x->body, &x->err);
 }
 
 static enum status body_take(struct exchange *x, const char *bytes, size_t size) {
     TRY(length_check(x, x->body_bytes));
-    return spool_add(x->body, bytes, size, &x->err);
+    return x->form ? form_add(x->form, bytes, size) : spool_add(x->body, bytes, size, &x->err);
 }
 
 static enum MHD_Result exchange_finish(struct exchange *x) {
     enum status status = x->refusal ? x->refusal : x->route->handle(x);
-    spool_close(&x->body);
+    exchange_drop_body(x);
     if (status != OK) reply_problem(x, status);
     return x->response ? MHD_queue_response(x->connection, x->http_status, x->response) : MHD_NO;
 }
@@ -75,18 +90,20 @@ static enum MHD_Result on_request(void *server, struct MHD_Connection *connectio
         x->connection = connection;
         x->refusal = exchange_begin(x, method, path);
         /* A reply in this first call closes the connection, and spares the client its upload. */
-        bool is_better_now = exchange_header(x, MHD_HTTP_HEADER_EXPECT) || stated_length(x) > DISCARD_MAX ||
-                             x->refusal == ERR_UNREADABLE;
+        bool is_better_now =
+            exchange_header(x, MHD_HTTP_HEADER_EXPECT) || stated_length(x) > DISCARD_MAX ||
+            (exchange_header(x, MHD_HTTP_HEADER_TRANSFER_ENCODING) && x->refusal == ERR_UNREADABLE);
         return x->refusal && is_better_now ? exchange_finish(x) : MHD_YES;
     }
     if (*size == 0) return exchange_finish(x);
     x->body_bytes += (int64_t)*size;
-    if (x->body && (x->refusal = body_take(x, bytes, *size)) != OK) {
-        spool_close(&x->body);
+    bool is_wanted = !x->refusal && x->route->body != BODY_NONE;
+    if (is_wanted && (x->refusal = body_take(x, bytes, *size)) != OK) {
+        exchange_drop_body(x);
         x->body_bytes = 0;
     }
     *size = 0;
-    return x->body || x->body_bytes <= DISCARD_MAX ? MHD_YES : MHD_NO;
+    return is_wanted || x->body_bytes <= DISCARD_MAX ? MHD_YES : MHD_NO;
 }
 
 static void on_completed(void *server, struct MHD_Connection *connection, void **state,
@@ -94,7 +111,7 @@ static void on_completed(void *server, struct MHD_Connection *connection, void *
     (void)server, (void)connection, (void)why;
     struct exchange *x = *state;
     if (!x) return;
-    spool_close(&x->body);
+    exchange_drop_body(x);
     json_decref(x->query_json);
     if (x->response) MHD_destroy_response(x->response);
     free(x);

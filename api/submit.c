@@ -1,88 +1,140 @@
-/* From a request's body to a stored job. */
+/* From a request's body to stored jobs. */
 #include "api/jobs.h"
 
-#include "api/json_body.h"
-#include "db/jobs.h"
+#include <gnutls/crypto.h>
+#include <string.h>
+
+#include "api/form.h"
+#include "api/sweep.h"
+#include "db/submit.h"
 #include "src/base/json.h"
-#include "src/formats/npy.h"
-#include "src/kinds/array_spec.h"
 #include "src/kinds/kind.h"
 
-enum { ATTACHMENTS_MAX = 64 };
-
-struct intake {
-    struct exchange *x;
-    struct arena *arena;
-    json_t *datasets;
-    int file_count;
-    struct spool *spools[ATTACHMENTS_MAX];
-    struct new_file files[ATTACHMENTS_MAX];
+enum {
+    SWEPT_LIST_MAX = 16, /* in a sweep, a longer list is stored once and not in every job */
+    IDEMPOTENCY_KEY_MAX = 255,
 };
 
-static void intake_close(struct intake *intake) {
-    for (int k = 0; k < intake->file_count; k++) spool_close(&intake->spools[k]);
-    json_decref(intake->datasets);
+static void submission_release(struct submission *submission) {
+    for (struct new_job *job = submission->jobs; submission->job_count > 0; job++, submission->job_count--) {
+        json_decref(job->request);
+        json_decref(job->defaults);
+        json_decref(job->swept);
+        json_decref(job->inputs);
+    }
 }
 
-/* A long list becomes a .npy file that lives as long as the job, so that showing the job stays cheap. */
-static enum status list_store(struct intake *intake, json_t *holder, const char *key, const char *path) {
-    struct error *err = &intake->x->err;
-    if (intake->file_count == ATTACHMENTS_MAX)
-        return fail_field(err, path, "is one of more than %d long lists", ATTACHMENTS_MAX);
-    SCRATCH(scratch, intake->arena);
-    struct array array;
-    TRY(array_spec_inline(&scratch, json_object_get(holder, key), &array));
-    struct spool **spool = &intake->spools[intake->file_count];
-    struct new_file *file = &intake->files[intake->file_count++];
-    char header[NPY_HEADER_MAX];
-    TRY(spool_open(spool, err));
-    TRY(spool_add(*spool, header, (size_t)npy_header(&array, header), err));
-    TRY(spool_add(*spool, array.data, (size_t)array_bytes(&array), err));
-    TRY(spool_finish(*spool, true, file, err));
-    return json_object_set_new(holder, key, json_pack("{ss}", "dataset", file->sha256)) ? fail_memory(err)
-                                                                                        : OK;
-}
-
-static enum status array_take(void *context, json_t *holder, const char *key, const char *path) {
-    struct intake *intake = context;
-    const json_t *spec = json_object_get(holder, key);
-    struct array stated;
-    if (json_is_array(spec) && array_spec_shape(spec, &stated) && array_count(&stated) > SHOWN_VALUES_MAX)
-        TRY(list_store(intake, holder, key, path));
-    const char *dataset = json_member_text(json_object_get(holder, key), "dataset");
-    return dataset && json_object_set_new(intake->datasets, dataset, json_string(path))
-               ? fail_memory(&intake->x->err)
-               : OK;
-}
-
-static enum status submit(struct exchange *x, struct id id) {
-    struct pool pool = pool_of_host(host_memory_bytes(), &x->err);
-    SCOPED(arena_release) struct arena arena = {.pool = &pool};
-    SCOPED(json_turn_end) struct json_turn turn = {0};
-    json_auto_t *json = NULL;
-    struct new_file body;
-    TRY(spool_finish(x->body, false, &body, &x->err));
-    TRY(json_body_parse(&arena, &body, &turn, &json));
-
+static enum status request_check(json_t *json, struct new_job *job, struct error *err) {
     SCOPED(request_release) struct request request;
-    TRY(request_read(json, &request, &x->err));
-    SCOPED(intake_close) struct intake intake = {.x = x, .arena = &arena, .datasets = json_object()};
-    for (const struct field *field = request.kind->fields; field->name; field++)
-        if (field->type == FIELD_ARRAY)
-            TRY(array_spec_walk(json, field->name, field->name, array_take, &intake));
-    json_turn_end(&turn);
-    struct new_job job = {id,   request.kind->name, request.common.priority,
-                          json, request.defaults,   intake.datasets};
-    return jobs_submit(x->server->db,
-                       &(struct submission){x->owner, &job, 1, intake.files, intake.file_count}, &x->err);
+    TRY(request_read(json, &request, err));
+    job->kind = request.kind->name;
+    job->priority = request.common.priority;
+    job->keep_s = request.common.keep_s;
+    json_decref(job->defaults);
+    job->defaults = json_incref(request.defaults);
+    return OK;
+}
+
+/* A list's shape can be checked only before it becomes a file. Later jobs of a sweep leave that to the
+ * worker, so that a long shared list is walked once. */
+static enum status job_make(struct intake *intake, json_t *base, json_t *sweep, int64_t index,
+                            struct new_job *job) {
+    struct error *err = &intake->x->err;
+    *job = (struct new_job){
+        .id = id_new(), .inputs = json_object(), .request = sweep ? NULL : json_incref(base)};
+    if (sweep) TRY(sweep_request(base, sweep, index, &job->request, err));
+    if (index == 0) TRY(request_check(job->request, job, err));
+    TRY(intake_arrays(intake, job->request, sweep ? SWEPT_LIST_MAX : SHOWN_VALUES_MAX, job->inputs));
+    if (index > 0) TRY(request_check(job->request, job, err));
+    if (sweep) job->swept = sweep_values(sweep, index, job->request);
+    return OK;
+}
+
+static enum status jobs_make(struct intake *intake, struct submission *submission) {
+    struct exchange *x = intake->x;
+    json_auto_t *base = NULL;
+    struct new_file body;
+    if (!x->form) TRY(spool_finish(x->body, false, &body, &x->err));
+    TRY(x->form ? form_request(x->form, intake, &base) : json_body_parse(intake, &body, &base));
+    json_auto_t *given = json_incref(json_object_get(base, "sweep"));
+    json_t *sweep = json_is_null(given) ? NULL : given;
+    json_object_del(base, "sweep");
+    int64_t count = 1;
+    if (sweep) TRY(sweep_count(sweep, &count, &x->err));
+    TRY(ALLOC(&intake->arena, submission->jobs, count));
+    for (int64_t k = 0; k < count; k++) {
+        enum status status = job_make(intake, base, sweep, k, &submission->jobs[submission->job_count++]);
+        if (status != OK && sweep) {
+            size_t used = strlen(x->err.detail);
+            snprintf(x->err.detail + used, sizeof x->err.detail - used,
+                     " (in job %lld of the sweep, counting from 0)", (long long)k);
+        }
+        TRY(status);
+    }
+    submission->is_batch = sweep;
+    submission->id = sweep ? id_new() : submission->jobs[0].id;
+    return OK;
+}
+
+static int hash_feed(const char *text, size_t size, void *hash) {
+    return gnutls_hash(hash, text, size);
+}
+
+/* Of what the request means, since a retried form has another boundary. */
+static enum status fingerprint_take(struct submission *submission, struct error *err) {
+    size_t length = strlen(submission->idempotency_key);
+    if (length == 0 || length > IDEMPOTENCY_KEY_MAX)
+        return fail_field(err, "Idempotency-Key", "must be 1 to %d characters", IDEMPOTENCY_KEY_MAX);
+    gnutls_hash_hd_t hash;
+    if (gnutls_hash_init(&hash, GNUTLS_DIG_SHA256)) return fail_memory(err);
+    int failed = gnutls_hash(hash, &submission->is_batch, sizeof submission->is_batch);
+    for (int64_t k = 0; k < submission->job_count; k++)
+        failed |=
+            json_dump_callback(submission->jobs[k].request, hash_feed, hash, JSON_COMPACT | JSON_SORT_KEYS);
+    unsigned char digest[SHA256_LENGTH / 2];
+    gnutls_hash_deinit(hash, digest);
+    hex_encode(digest, sizeof digest, submission->fingerprint);
+    return failed ? fail_memory(err) : OK;
+}
+
+static enum status reply_dry_run(struct exchange *x, const struct submission *submission) {
+    json_auto_t *jobs = json_array();
+    for (const struct new_job *job = submission->jobs; job < submission->jobs + submission->job_count; job++)
+        json_array_append_new(jobs, json_pack("{sb ss so}", "dry_run", true, "kind", job->kind, "request",
+                                              request_view(job->request, job->defaults)));
+    return reply_json(x, MHD_HTTP_OK,
+                      submission->is_batch ? json_pack("{sb sO}", "dry_run", true, "jobs", jobs)
+                                           : json_incref(json_array_get(jobs, 0)));
+}
+
+static enum status submit(struct exchange *x, struct submission *submission) {
+    SCOPED(intake_close) struct intake intake;
+    intake_open(x, &intake);
+    enum status status = jobs_make(&intake, submission);
+    json_object_clear(intake.stored_lists);
+    json_turn_end(&intake);
+    submission->files = intake.files;
+    submission->file_count = intake.file_count;
+    if (status == OK && submission->idempotency_key) status = fingerprint_take(submission, &x->err);
+    if (status == OK) status = submission_store(x->server->db, submission, &x->err);
+    if (status == OK && !submission->is_dry_run) scheduler_wake(x->server->scheduler);
+    if (status == OK && submission->is_dry_run) status = reply_dry_run(x, submission);
+    submission_release(submission);
+    submission->jobs = NULL;
+    return status;
 }
 
 enum status handle_submit(struct exchange *x) {
-    struct id id = id_new();
-    TRY(submit(x, id));
-    spool_close(&x->body);
-    scheduler_wake(x->server->scheduler);
-    TRY(reply_job(x, MHD_HTTP_CREATED, id.text));
-    reply_header(x, MHD_HTTP_HEADER_LOCATION, "/v1/jobs/%s", id.text);
+    struct submission submission = {.owner = x->owner,
+                                    .is_dry_run = x->query.dry_run,
+                                    .idempotency_key = exchange_header(x, "Idempotency-Key")};
+    TRY(submit(x, &submission));
+    exchange_drop_body(x);
+    if (submission.is_dry_run) return OK;
+    TRY(reply_selection(x, MHD_HTTP_CREATED,
+                        &(struct selection){x->owner, submission.id.text, submission.is_batch}));
+    reply_header(x, MHD_HTTP_HEADER_LOCATION, "/v1/%s/%s", submission.is_batch ? "batches" : "jobs",
+                 submission.id.text);
+    if (submission.is_replay) reply_header(x, "Idempotent-Replayed", "true");
     return OK;
 }

@@ -3,52 +3,15 @@
 #include <string.h>
 
 #include "db/queue.h"
-#include "src/base/clock.h"
 #include "src/base/json.h"
 
-#define SELECT_JOBS "SELECT * FROM jobs WHERE owner = ?1 "
+/* Each takes the selection as its first three values. */
+#define SELECTED "(id = ?2 OR batch = ?3) AND +owner = ?1"
+#define SELECTION(s) (s)->owner, (s)->is_batch ? NULL : (s)->id, (s)->is_batch ? (s)->id : NULL
 
-static enum status no_job(struct sql *sql, const char *id) {
-    return fail(sql->err, ERR_NOT_FOUND, "there is no job %.80s", id);
-}
-
-static enum status inputs_pin(struct sql *sql, const struct submission *submission, const struct new_job *job,
-                              int64_t seq) {
-    const char *sha256;
-    json_t *field;
-    json_object_foreach (job->datasets, sha256, field) {
-        int64_t came_with_job = 0, unused;
-        for (struct new_file *file = submission->files; file < submission->files + submission->file_count;
-             file++) {
-            if (strcmp(file->sha256, sha256) != 0) continue;
-            came_with_job = 1;
-            TRY(files_insert(sql, submission->owner, file, &unused));
-        }
-        TRY(sql_run(sql, "INSERT INTO job_inputs SELECT ?, id, ? FROM files WHERE owner = ? AND sha256 = ?",
-                    "iitt", seq, came_with_job, submission->owner, sha256));
-        if (sql_changes(sql) == 0)
-            return fail_field(sql->err, json_string_value(field),
-                              "there is no dataset %s; upload the file to /v1/datasets", sha256);
-    }
-    return OK;
-}
-
-static enum status submit(struct sql *sql, void *context) {
-    const struct submission *submission = context;
-    for (const struct new_job *job = submission->jobs; job < submission->jobs + submission->job_count;
-         job++) {
-        TRY(sql_run(sql,
-                    "INSERT INTO jobs (id, owner, kind, priority, created_at, defaults, request) VALUES (?, "
-                    "?, ?, ?, ?, ?, ?)",
-                    "tttiijj", job->id.text, submission->owner, job->kind, job->priority, clock_wall_us(),
-                    job->defaults, job->request));
-        TRY(inputs_pin(sql, submission, job, sql_last_id(sql)));
-    }
-    return OK;
-}
-
-enum status jobs_submit(struct db *db, struct submission *submission, struct error *err) {
-    return files_write(db, submission->files, submission->file_count, submit, submission, err);
+static enum status not_found(struct sql *sql, const struct selection *selection) {
+    return fail(sql->err, ERR_NOT_FOUND, "there is no %s %.80s", selection->is_batch ? "batch" : "job",
+                selection->id);
 }
 
 static enum status outputs_attach(struct sql *sql, json_t *row) {
@@ -64,45 +27,50 @@ static enum status outputs_attach(struct sql *sql, json_t *row) {
     return json_object_set_new(row, "outputs", outputs) ? fail_memory(sql->err) : status;
 }
 
-enum status jobs_get(struct db *db, const char *owner, const char *id, json_t **row, struct error *err) {
-    READING(sql, db, err);
-    TRY(sql_row(sql, row, SELECT_JOBS "AND id = ?2", "tt", owner, id));
-    return *row ? outputs_attach(sql, *row) : no_job(sql, id);
+static enum status outputs_attach_all(struct sql *sql, const json_t *rows) {
+    for (size_t k = 0; k < json_array_size(rows); k++) TRY(outputs_attach(sql, json_array_get(rows, k)));
+    return OK;
 }
 
-static enum status find(struct sql *sql, const char *owner, const char *id, int64_t *seq, bool *finished) {
+enum status jobs_get(struct db *db, const struct selection *selection, json_t **rows, struct error *err) {
+    READING(sql, db, err);
+    TRY(sql_rows(sql, rows, "SELECT * FROM jobs WHERE " SELECTED " ORDER BY +seq", "ttt",
+                 SELECTION(selection)));
+    return json_array_size(*rows) ? outputs_attach_all(sql, *rows) : not_found(sql, selection);
+}
+
+static enum status find(struct sql *sql, const struct selection *selection, bool *finished) {
     json_auto_t *row = NULL;
-    TRY(sql_row(sql, &row, "SELECT seq, status <> 'queued' AS finished FROM jobs WHERE owner = ? AND id = ?",
-                "tt", owner, id));
-    *seq = json_member_integer(row, "seq");
-    *finished = json_member_integer(row, "finished");
-    return row ? OK : no_job(sql, id);
+    TRY(sql_row(sql, &row,
+                "SELECT EXISTS (SELECT 1 FROM jobs WHERE id = ?2 AND +status = 'queued')"
+                " OR EXISTS (SELECT 1 FROM jobs WHERE batch = ?3 AND status = 'queued') AS unfinished FROM "
+                "jobs WHERE " SELECTED,
+                "ttt", SELECTION(selection)));
+    *finished = !json_member_integer(row, "unfinished");
+    return row ? OK : not_found(sql, selection);
 }
 
-enum status jobs_is_finished(struct db *db, const char *owner, const char *id, bool *finished,
-                             struct error *err) {
+enum status jobs_are_finished(struct db *db, const struct selection *selection, bool *finished,
+                              struct error *err) {
     READING(sql, db, err);
-    int64_t seq;
-    return find(sql, owner, id, &seq, finished);
+    return find(sql, selection, finished);
 }
+
+/* One text for each index that may serve. A running job is stored as queued. */
+#define LIST(narrowed)                                                                                       \
+    "SELECT * FROM jobs WHERE " narrowed                                                                     \
+    " AND seq < ?2 AND (?3 IS NULL OR kind = ?3) AND (?4 IS NULL OR status = ?4"                             \
+    " AND (status = 'queued' AND id IN (SELECT key FROM json_each(?5))) = ?6) ORDER BY seq DESC LIMIT ?8"
 
 enum status jobs_list(struct db *db, const struct job_filter *filter, json_t **rows, struct error *err) {
-#define PAGE " AND seq < ?2 AND (?3 IS NULL OR kind = ?3) ORDER BY seq DESC LIMIT ?4"
+    const char *text = filter->status ? LIST("owner = ?1 AND status = ?4") : LIST("owner = ?1");
+    if (filter->batch) text = LIST("+owner = ?1 AND batch = ?7");
+    int64_t running = filter->status && strcmp(filter->status, "running") == 0;
     READING(sql, db, err);
-    if (!filter->status) {
-        TRY(sql_rows(sql, rows, SELECT_JOBS PAGE, "titi", filter->owner, filter->before, filter->kind,
-                     filter->limit));
-    } else {
-        int64_t running = strcmp(filter->status, "running") == 0;
-        TRY(sql_rows(
-            sql, rows,
-            SELECT_JOBS
-            "AND status = ?5 AND (status = 'queued' AND id IN (SELECT key FROM json_each(?6))) = ?7" PAGE,
-            "tititji", filter->owner, filter->before, filter->kind, filter->limit,
-            running ? "queued" : filter->status, filter->running, running));
-    }
-    for (size_t k = 0; k < json_array_size(*rows); k++) TRY(outputs_attach(sql, json_array_get(*rows, k)));
-    return OK;
+    TRY(sql_rows(sql, rows, text, "tittjiti", filter->owner, filter->before, filter->kind,
+                 running ? "queued" : filter->status, filter->running, running, filter->batch,
+                 filter->limit));
+    return outputs_attach_all(sql, *rows);
 }
 
 enum status jobs_get_output(struct db *db, const char *owner, const char *id, const char *name, json_t **row,
@@ -114,37 +82,54 @@ enum status jobs_get_output(struct db *db, const char *owner, const char *id, co
                 "LEFT JOIN files f ON f.id = o.file"
                 " WHERE j.owner = ? AND j.id = ?",
                 "ttt", name, owner, id));
-    return *row ? OK : no_job(sql, id);
+    return *row ? OK : not_found(sql, &(struct selection){owner, id, false});
 }
-
-struct target {
-    const char *owner, *id;
-};
 
 static enum status cancel(struct sql *sql, void *context) {
-    const struct target *target = context;
-    int64_t seq;
+    const struct selection *selection = context;
     bool finished;
-    TRY(find(sql, target->owner, target->id, &seq, &finished));
+    TRY(find(sql, selection, &finished));
+    json_auto_t *rows = NULL;
+    TRY(sql_rows(sql, &rows, "SELECT seq FROM jobs WHERE +status = 'queued' AND " SELECTED, "ttt",
+                 SELECTION(selection)));
     json_auto_t *error =
         json_pack("{ss ss}", "code", status_code(ERR_CANCELLED), "detail", "the job was cancelled");
-    return queue_end_job(sql, seq, "cancelled", error);
+    if (!error) return fail_memory(sql->err);
+    for (size_t k = 0; k < json_array_size(rows); k++)
+        TRY(queue_end_job(sql, json_member_integer(json_array_get(rows, k), "seq"), "cancelled", error));
+    return OK;
 }
 
-enum status jobs_cancel(struct db *db, const char *owner, const char *id, struct error *err) {
-    return db_write(db, cancel, &(struct target){owner, id}, err);
+enum status jobs_cancel(struct db *db, struct selection *selection, struct error *err) {
+    return db_write(db, cancel, selection, err);
 }
 
 static enum status erase(struct sql *sql, void *context) {
-    const struct target *target = context;
-    int64_t seq;
-    bool finished;
-    TRY(find(sql, target->owner, target->id, &seq, &finished));
-    return sql_run(sql, "DELETE FROM jobs WHERE seq = ?", "i", seq);
+    const struct selection *selection = context;
+    json_auto_t *user = NULL;
+    TRY(sql_row(sql, &user,
+                "SELECT id FROM job_sources JOIN jobs ON seq = job WHERE source IN (SELECT seq FROM jobs "
+                "WHERE " SELECTED ")",
+                "ttt", SELECTION(selection)));
+    if (user)
+        return fail(sql->err, ERR_CONFLICT, "job %s needs an output of this; wait for it, or cancel it",
+                    json_member_text(user, "id"));
+    TRY(sql_run(sql, "DELETE FROM jobs WHERE " SELECTED, "ttt", SELECTION(selection)));
+    return sql_changes(sql) ? OK : not_found(sql, selection);
 }
 
-enum status jobs_delete(struct db *db, const char *owner, const char *id, struct error *err) {
-    TRY(db_write(db, erase, &(struct target){owner, id}, err));
+enum status jobs_delete(struct db *db, struct selection *selection, struct error *err) {
+    TRY(db_write(db, erase, selection, err));
     files_purge(db);
     return OK;
+}
+
+enum status jobs_usage(struct db *db, const char *owner, json_t **usage, struct error *err) {
+    READING(sql, db, err);
+    return sql_row(sql, usage,
+                   "SELECT (SELECT count(*) FROM jobs WHERE owner = ?1) AS jobs,"
+                   " (SELECT count(*) FROM jobs WHERE owner = ?1 AND status = 'queued') AS unfinished_jobs,"
+                   " coalesce(sum(is_dataset), 0) AS datasets, coalesce(sum(bytes), 0) AS stored_bytes FROM "
+                   "files WHERE owner = ?1",
+                   "t", owner);
 }

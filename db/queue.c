@@ -11,8 +11,8 @@
 enum status queue_scan(struct db *db, row_visitor *visit, void *context, struct error *err) {
     READING(sql, db, err);
     return sql_each(sql, visit, context,
-                    "SELECT seq, id, needs_bytes, runs_alone FROM jobs WHERE status = 'queued' ORDER BY "
-                    "priority DESC, seq",
+                    "SELECT seq, id, batch, needs_bytes, runs_alone FROM jobs WHERE status = 'queued' AND "
+                    "blockers = 0 ORDER BY priority DESC, seq",
                     "");
 }
 
@@ -40,19 +40,55 @@ enum status queue_load(struct db *db, int64_t seq, struct frame *order, struct e
     TRY(sql_row(sql, &order->body, "SELECT owner, request FROM jobs WHERE seq = ? AND status = 'queued'", "i",
                 seq));
     if (!order->body) return fail(err, ERR_NOT_FOUND, "the job has left the queue");
-    TRY(files_attach(
-        sql, "SELECT sha256 AS key, " FILE_COLUMNS " FROM job_inputs JOIN files f ON id = file WHERE job = ?",
-        seq, order, "files"));
+    TRY(files_attach(sql,
+                     "SELECT sha256 AS key, " FILE_COLUMNS
+                     " FROM job_inputs JOIN files f ON id = file WHERE job = ?1 UNION ALL"
+                     " SELECT j.id || '/' || o.name, " FILE_COLUMNS
+                     " FROM job_sources s JOIN jobs j ON j.seq = s.source"
+                     " JOIN job_outputs o ON o.job = s.source AND o.name = s.output JOIN files f ON f.id = "
+                     "o.file WHERE s.job = ?1",
+                     seq, order, "files"));
     return files_attach(sql,
                         "SELECT o.name AS key, " FILE_COLUMNS
                         " FROM job_outputs o JOIN files f ON id = file WHERE job = ?",
                         seq, order, "checkpoint");
 }
 
-enum status queue_end_job(struct sql *sql, int64_t seq, const char *status, const json_t *error) {
+static enum status status_set(struct sql *sql, int64_t seq, const char *status, const json_t *error) {
     return sql_run(
         sql, "UPDATE jobs SET status = ?, error = ?, finished_at = ? WHERE seq = ? AND status = 'queued'",
         "tjii", status, error, clock_wall_us(), seq);
+}
+
+json_t *queue_dependency_error(const char *source, const char *status) {
+    return json_pack("{ss so}", "code", status_code(ERR_DEPENDENCY), "detail",
+                     json_sprintf("the job needs an output of job %s, whose status is %s", source, status));
+}
+
+/* Fails all that waits for this job, directly or through others, naming this one as the cause. */
+static enum status dependents_fail(struct sql *sql, int64_t seq, const char *status) {
+    json_auto_t *rows = NULL;
+    TRY(sql_rows(sql, &rows,
+                 "WITH RECURSIVE waiting (job) AS (SELECT job FROM job_sources WHERE source = ?1"
+                 " UNION SELECT s.job FROM job_sources s JOIN waiting ON s.source = waiting.job)"
+                 " SELECT job, (SELECT id FROM jobs WHERE seq = ?1) AS cause FROM waiting",
+                 "i", seq));
+    for (size_t k = 0; k < json_array_size(rows); k++) {
+        const json_t *row = json_array_get(rows, k);
+        json_auto_t *error = queue_dependency_error(json_member_text(row, "cause"), status);
+        TRY(status_set(sql, json_member_integer(row, "job"), "failed", error));
+    }
+    return OK;
+}
+
+enum status queue_end_job(struct sql *sql, int64_t seq, const char *status, const json_t *error) {
+    TRY(status_set(sql, seq, status, error));
+    if (sql_changes(sql) == 0) return OK;
+    if (error) return dependents_fail(sql, seq, status);
+    return sql_run(
+        sql,
+        "UPDATE jobs SET blockers = blockers - 1 WHERE seq IN (SELECT job FROM job_sources WHERE source = ?)",
+        "i", seq);
 }
 
 struct commit {
@@ -145,4 +181,27 @@ static enum status crash_apply(struct sql *sql, void *context) {
 enum status queue_note_crash(struct db *db, int64_t seq, int64_t strikes, const json_t *error,
                              struct error *err) {
     return db_write(db, crash_apply, &(struct note){seq, strikes, error}, err);
+}
+
+/* The wait of a second lets a client that is waiting for a job with a keep_s of 0 still read it. */
+#define EXPIRED                                                                                              \
+    "FROM jobs WHERE keep_us IS NOT NULL AND finished_at + keep_us <= ?1 AND finished_at <= ?1 - 1000000"    \
+    " AND NOT EXISTS (SELECT 1 FROM job_sources WHERE source = seq) LIMIT 5000"
+
+static enum status expired_find(struct db *db, json_t **row, struct error *err) {
+    READING(sql, db, err);
+    return sql_row(sql, row, "SELECT seq " EXPIRED, "i", clock_wall_us());
+}
+
+static enum status expired_delete(struct sql *sql, void *unused) {
+    (void)unused;
+    return sql_run(sql, "DELETE FROM jobs WHERE seq IN (SELECT seq " EXPIRED ")", "i", clock_wall_us());
+}
+
+enum status queue_expire(struct db *db, struct error *err) {
+    json_auto_t *row = NULL;
+    TRY(expired_find(db, &row, err));
+    if (row) TRY(db_write(db, expired_delete, NULL, err));
+    files_purge(db);
+    return OK;
 }

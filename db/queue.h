@@ -5,7 +5,7 @@
 #include "db/files.h"
 #include "src/base/protocol.h"
 
-/* Lends the unfinished jobs in the order in which they should start: "seq", "id", "needs_bytes",
+/* Lends the unfinished jobs in the order in which they should start: "seq", "id", "batch", "needs_bytes",
  * "runs_alone". */
 MUST_USE enum status queue_scan(struct db *db, row_visitor *visit, void *context, struct error *err);
 
@@ -31,5 +31,12 @@ enum { STRIKES_MAX = 10 };
 MUST_USE enum status queue_note_crash(struct db *db, int64_t seq, int64_t strikes, const json_t *error,
                                       struct error *err);
 
-/* Within a change: gives an unfinished job its final status. */
+/* Deletes jobs whose keep_s has run out, unless an unfinished job needs their outputs, and files that nothing
+ * names. */
+MUST_USE enum status queue_expire(struct db *db, struct error *err);
+
+/* The error of a job whose `source` ended with `status`. */
+json_t *queue_dependency_error(const char *source, const char *status);
+
+/* Within a change: gives an unfinished job its final status, and frees or fails the jobs that wait for it. */
 MUST_USE enum status queue_end_job(struct sql *sql, int64_t seq, const char *status, const json_t *error);

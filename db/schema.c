@@ -34,10 +34,15 @@ static const char *const migrations[] = {
     "  kind TEXT NOT NULL, priority INTEGER NOT NULL, status TEXT NOT NULL DEFAULT 'queued',"
     "  needs_bytes INTEGER NOT NULL DEFAULT 0, runs_alone INTEGER NOT NULL DEFAULT 0, strikes INTEGER NOT "
     "NULL DEFAULT 0,"
+    "  blockers INTEGER NOT NULL DEFAULT 0, keep_us INTEGER, batch TEXT, swept JSON_TEXT, idempotency_key "
+    "TEXT, fingerprint TEXT,"
     "  created_at INTEGER NOT NULL, started_at INTEGER, finished_at INTEGER, device TEXT,"
     "  progress JSON_TEXT, result JSON_TEXT, error JSON_TEXT, timing JSON_TEXT,"
     "  defaults JSON_TEXT NOT NULL, request JSON_TEXT NOT NULL);"
-    "CREATE INDEX queue ON jobs (priority DESC, seq) WHERE status = 'queued';"
+    "CREATE INDEX queue ON jobs (priority DESC, seq) WHERE status = 'queued' AND blockers = 0;"
+    "CREATE INDEX jobs_by_batch ON jobs (batch, status) WHERE batch IS NOT NULL;"
+    "CREATE INDEX jobs_by_key ON jobs (owner, idempotency_key) WHERE idempotency_key IS NOT NULL;"
+    "CREATE INDEX jobs_by_expiry ON jobs (finished_at + keep_us) WHERE keep_us IS NOT NULL;"
     "CREATE INDEX jobs_by_owner ON jobs (owner);"
     "CREATE INDEX jobs_by_status ON jobs (owner, status);"
 
@@ -46,8 +51,16 @@ static const char *const migrations[] = {
     "REFERENCES files,"
     "  came_with_job INTEGER NOT NULL, PRIMARY KEY (job, file)) WITHOUT ROWID;"
     "CREATE INDEX job_inputs_by_file ON job_inputs (file);"
-    "CREATE TRIGGER job_ended AFTER UPDATE OF status ON jobs"
-    "  BEGIN DELETE FROM job_inputs WHERE job = new.seq AND NOT came_with_job; END;"
+
+    /* The jobs whose outputs an unfinished job takes. Its `blockers` are those of them that have yet to
+       succeed. */
+    "CREATE TABLE job_sources (job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE, source INTEGER NOT "
+    "NULL,"
+    "  output TEXT NOT NULL, PRIMARY KEY (job, source, output)) WITHOUT ROWID;"
+    "CREATE INDEX job_sources_by_source ON job_sources (source);"
+    "CREATE TRIGGER job_ended AFTER UPDATE OF status ON jobs BEGIN"
+    "  DELETE FROM job_inputs WHERE job = new.seq AND NOT came_with_job;"
+    "  DELETE FROM job_sources WHERE job = new.seq; END;"
 
     /* Those of an unfinished job are its last checkpoint. */
     "CREATE TABLE job_outputs (job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE, name TEXT NOT NULL,"

@@ -1,6 +1,7 @@
 """Routes, the job's shape, and errors."""
 
 import hashlib
+import io
 import json
 import socket
 from datetime import datetime
@@ -8,6 +9,7 @@ from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
+import scipy.io
 
 from systems import ENDLESS, SMALL, answer, array_of, npy
 
@@ -44,7 +46,40 @@ def test_outputs_are_exact_in_every_format(daemon, n):
     job = daemon.run(matrix=identity, rhs=daemon.upload(npy(b)))
     assert np.array_equal(answer(daemon, job), b)
     assert json.loads(daemon.output(job, "x.json")) == b.tolist()
+    assert np.array_equal(np.loadtxt(io.BytesIO(daemon.output(job, "x.csv")), delimiter=","), b)
+    assert np.array_equal(
+        scipy.io.mmread(io.BytesIO(daemon.output(job, "x.mtx")), spmatrix=False), b[:, None]
+    )
+    for index in (0, 7, -1):
+        assert json.loads(daemon.output(job, f"x.json?index={index}")) == b[index]
+        assert array_of(daemon, job, query=f"?index={index}") == b[index]
+    for index in (n, -n - 1, "0,0", "a", "1,"):
+        assert (
+            daemon.json("GET", f"/v1/jobs/{job['id']}/outputs/x.npy?index={index}", 422)["field"] == "index"
+        )
     assert job["outputs"]["x"].get("values") == (b.tolist() if n <= 1000 else None)
+
+
+@pytest.mark.parametrize("n", [100, 200_000])
+def test_byte_ranges(daemon, n):
+    job = daemon.run(matrix={"generate": "banded", "n": n})
+    whole, href = daemon.output(job, "x.npy"), job["outputs"]["x"]["href"]
+    for asked, part in (
+        ("0-9", slice(10)),
+        ("120-135", slice(120, 136)),
+        ("500-", slice(500, None)),
+        ("-8", slice(-8, None)),
+        ("9-99999999", slice(9, None)),
+    ):
+        reply = daemon.call("GET", href, headers={"Range": f"bytes={asked}"})
+        first, end, _ = part.indices(len(whole))
+        assert (reply.status_code, reply.content) == (206, whole[part])
+        assert reply.headers["Content-Range"] == f"bytes {first}-{end - 1}/{len(whole)}"
+    for ignored in ("bytes=0-1,5-6", "bytes=9-3", "rows=1-2", "bytes=-"):
+        assert daemon.call("GET", href, headers={"Range": ignored}).content == whole
+    beyond = daemon.call("GET", href, headers={"Range": f"bytes={len(whole)}-"})
+    assert (beyond.status_code, beyond.headers["Content-Range"]) == (416, f"bytes */{len(whole)}")
+    assert daemon.call("HEAD", href).headers["Content-Length"] == str(len(whole))
 
 
 def test_only_a_success_gives_outputs_unasked(daemon):
@@ -161,7 +196,7 @@ def test_a_bad_route_or_query_is_explained(daemon, method, path, status, code):
 
 @pytest.mark.parametrize(
     ("headers", "status"),
-    [("Content-Length: 999999999999", b"413"), ("Content-Length: 5\r\nTransfer-Encoding: chunked", b"400")],
+    [("Content-Length: 999999999", b"413"), ("Content-Length: 5\r\nTransfer-Encoding: chunked", b"400")],
 )
 def test_a_hopeless_body_is_refused_before_it_is_sent(daemon, headers, status):
     with socket.create_connection(("127.0.0.1", urlsplit(daemon.url).port), timeout=30) as connection:

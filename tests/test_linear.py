@@ -17,6 +17,7 @@ from systems import (
     failure,
     laplacian,
     npy,
+    npz,
     poisson,
     random_spd,
     read_mtx,
@@ -233,6 +234,7 @@ def test_every_structure_solves_to_the_same_bits_in_bounded_memory(daemon, seed)
         job = send(daemon, a, b, preconditioner="jacobi")
         x = answer(daemon, job)
         assert residual(a, x, b) <= 1e-8, name
-        assert np.array_equal(x, answer(daemon, send(daemon, a, b, preconditioner="jacobi"))), name
+        rebuilt = daemon.run(**job["request"] | {"matrix": daemon.upload(npz(a, compressed=True))})
+        assert np.array_equal(x, answer(daemon, rebuilt)), name
         csr_bytes = a.data.nbytes + a.indices.nbytes + a.indptr.nbytes
         assert job["result"]["peak_device_bytes"] < 2 * (csr_bytes + 5 * b.nbytes), name

@@ -69,9 +69,9 @@ def test_a_job_too_large_for_the_device_says_what_it_needs(daemon):
 
 
 def test_jobs_wait_for_memory_while_small_ones_pass(start):
-    daemon = start("--device-memory-mib", "900")
+    daemon = start("--device-memory-mib", "800")
     first = until_iterating(daemon, daemon.submit(**ENDLESS))
-    second = daemon.submit(**ENDLESS)
+    second = daemon.submit(**ENDLESS | {"matrix": {"generate": "poisson", "shape": [4_000_000]}})
     eventually(lambda: daemon.job(second)["status"] == "queued")
     assert daemon.run(**SMALL)["status"] == "succeeded"
     assert daemon.job(second, wait=0.3)["status"] == "queued"

@@ -91,6 +91,12 @@ enum status arena_map_file(struct arena *arena, const char *path, const char **b
     return arena_keep(arena, (struct arena_block){.memory = memory, .bytes = *size, .mapped = true});
 }
 
+void arena_hand_over(struct arena *arena, struct pool *pool) {
+    for (const struct arena_block *block = arena->blocks; block; block = block->next)
+        pool->used += block->mapped ? 0 : block->bytes;
+    arena->pool = pool;
+}
+
 void arena_free(struct arena *arena, const void *memory) {
     for (struct arena_block **link = &arena->blocks; *link; link = &(*link)->next) {
         struct arena_block *block = *link;

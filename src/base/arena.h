@@ -34,6 +34,9 @@ MUST_USE enum status arena_alloc(struct arena *arena, int64_t count, size_t item
 /* Maps a file read-only, without counting it against the pool. */
 MUST_USE enum status arena_map_file(struct arena *arena, const char *path, const char **bytes, int64_t *size);
 
+/* Makes `pool` the one that counts and releases the arena's memory. The old pool goes on counting it too. */
+void arena_hand_over(struct arena *arena, struct pool *pool);
+
 /* Releases one allocation early. Memory that the arena does not own is left alone. */
 void arena_free(struct arena *arena, const void *memory);
 void arena_release(struct arena *arena);

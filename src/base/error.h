@@ -14,6 +14,7 @@
     X(ERR_METHOD, "method_not_allowed", 405)                                                                 \
     X(ERR_CONFLICT, "conflict", 409)                                                                         \
     X(ERR_TOO_LARGE, "too_large", 413)                                                                       \
+    X(ERR_RANGE, "range_not_satisfiable", 416)                                                               \
     X(ERR_INVALID, "invalid_input", 422)                                                                     \
     X(ERR_INTERNAL, "internal", 500)                                                                         \
     X(ERR_UNAVAILABLE, "unavailable", 503)                                                                   \
@@ -23,6 +24,7 @@
     X(ERR_DEVICE, "device_error", 500)                                                                       \
     X(ERR_CRASHED, "worker_crashed", 500)                                                                    \
     X(ERR_CANCELLED, "cancelled", 500)                                                                       \
+    X(ERR_DEPENDENCY, "dependency_failed", 500)                                                              \
     X(ERR_TIMEOUT, "timeout", 500)                                                                           \
     X(ERR_NOT_CONVERGED, "not_converged", 500)                                                               \
     X(ERR_DIVERGED, "diverged", 500)                                                                         \

@@ -1,7 +1,8 @@
-/* Both directions scale by a power of ten in long double, whose 64 or more bits leave the product within
- * 2^-63 of the truth. That decides the rounding to 53 bits in all but 1 case of 300, which go to strtod. */
+/* Both directions scale by a power of ten that is good to 64 bits. That decides the rounding to 53 bits in
+ * all but about 1 case of 300, which go to strtod. */
 #include "src/base/number.h"
 
+#include <endian.h>
 #include <float.h>
 #include <math.h>
 #include <stdbool.h>
@@ -15,12 +16,19 @@ _Static_assert(LDBL_MANT_DIG >= 64, "long double must be wider than double");
 enum { POWER_MAX = 350, DIGITS_MAX = 19, TOKEN_MAX = 800 };
 
 static long double powers[2 * POWER_MAX + 1];
+static struct {
+    uint64_t mantissa; /* with its top bit set */
+    int exponent;
+} binary_powers[2 * POWER_MAX + 1];
 
 __attribute__((constructor)) static void powers_fill(void) {
     for (int exponent = -POWER_MAX; exponent <= POWER_MAX; exponent++) {
         char text[16];
         snprintf(text, sizeof text, "1e%d", exponent);
-        powers[exponent + POWER_MAX] = strtold(text, NULL);
+        int k = exponent + POWER_MAX;
+        powers[k] = strtold(text, NULL);
+        binary_powers[k].mantissa =
+            (uint64_t)roundl(ldexpl(frexpl(powers[k], &binary_powers[k].exponent), 64));
     }
 }
 
@@ -40,6 +48,20 @@ static inline const char *digits_append(const char *at, const char *end, uint64_
     return at;
 }
 
+/* The same, eight at a time while they last: a fraction usually has sixteen. */
+static inline const char *digits_append_long(const char *at, const char *end, uint64_t *digits) {
+    const uint64_t each_byte = 0x0101010101010101;
+    for (uint64_t word; end - at >= 8; at += 8) {
+        memcpy(&word, at, sizeof word);
+        word = le64toh(word) ^ '0' * each_byte;
+        if ((word | (word + 6 * each_byte)) & 0xf0 * each_byte) break;
+        word = (word * 10 + (word >> 8)) & 0x00ff00ff00ff00ff;
+        word = (word * 100 + (word >> 16)) & 0x0000ffff0000ffff;
+        *digits = *digits * 100000000 + (uint32_t)(word * 10000 + (word >> 32));
+    }
+    return digits_append(at, end, digits);
+}
+
 const char *number_parse_digits(const char *text, const char *end, int64_t *value) {
     uint64_t digits = 0;
     const char *at = digits_append(text, end, &digits);
@@ -50,9 +72,19 @@ const char *number_parse_digits(const char *text, const char *end, int64_t *valu
 /* digits × 10^exponent, if its rounding is beyond doubt. */
 static inline bool scale_exactly(uint64_t digits, int64_t exponent, double *value) {
     if (exponent < -POWER_MAX || exponent > POWER_MAX) return false;
-    long double product = (long double)digits * powers[exponent + POWER_MAX];
-    *value = (double)(product * (1 - 0x1p-62L));
-    return *value == (double)(product * (1 + 0x1p-62L));
+    *value = 0;
+    if (digits == 0) return true;
+    int zeros = __builtin_clzll(digits);
+    uint64_t product =
+        (uint64_t)((unsigned __int128)(digits << zeros) * binary_powers[exponent + POWER_MAX].mantissa >> 64);
+    int extra = 10 + (int)(product >> 63); /* bits beyond the 53 */
+    int64_t past_half = (int64_t)(product & ((1U << extra) - 1)) - (1 << (extra - 1));
+    int64_t biased =
+        binary_powers[exponent + POWER_MAX].exponent + extra - zeros + (DBL_MANT_DIG - 1) + (DBL_MAX_EXP - 1);
+    if (llabs(past_half) <= 2 || biased < 1 || biased >= 2 * DBL_MAX_EXP - 2) return false;
+    uint64_t bits = ((uint64_t)(biased - 1) << (DBL_MANT_DIG - 1)) + (product >> extra) + (past_half > 0);
+    memcpy(value, &bits, sizeof bits);
+    return true;
 }
 
 static bool scale_slowly(const char *mantissa, const char *end, char point, int64_t exponent, double *value) {
@@ -100,7 +132,7 @@ const char *number_parse(const char *text, const char *end, char point, double *
     int64_t count = at - mantissa, decimals = 0;
     if (at < end && *at == point) {
         const char *fraction = at + 1;
-        at = digits_append(fraction, end, &digits);
+        at = digits_append_long(fraction, end, &digits);
         decimals = at - fraction;
         count += decimals;
     }

@@ -12,11 +12,11 @@ struct attempt {
     LIST_ENTRY(attempt) link;
     struct device *device;
     int64_t seq, started_at;
-    struct id job, id;
+    struct id job, batch, id; /* no batch is an empty id */
     json_t *progress;
     bool runs_alone;
     bool ended; /* it holds no slot, but keeps its job from starting again until the outcome is committed */
-    bool must_cancel;
+    bool withdrawn, must_cancel; /* the latter until the worker has been told */
     struct frame outcome;
 };
 
@@ -24,7 +24,7 @@ struct device {
     struct scheduler *scheduler;
     int index; /* -1 for the CPU */
     char name[32], model[256];
-    int64_t memory_bytes, free_bytes;
+    int64_t memory_bytes, free_bytes, cached_bytes;
     int siblings;
 
     pid_t pid;
@@ -44,8 +44,11 @@ struct scheduler {
     const char *worker_program;
 
     pthread_mutex_t mutex;
-    pthread_cond_t settled; /* an attempt is gone, a send is over, or we are stopping */
+    pthread_cond_t settled; /* an attempt is gone, or a send is over */
     bool stopping;
+    bool has_janitor;
+    pthread_t janitor;
+    pthread_cond_t stopped;
     LIST_HEAD(, attempt) attempts;
     LIST_HEAD(, watch) watches;
     int device_count;
@@ -59,6 +62,9 @@ int worker_reap(struct device *device);
 
 void *dispatcher_run(void *device);
 void *supervisor_run(void *device);
+
+/* Returns false, at once, if the daemon is stopping. */
+bool scheduler_pause(struct scheduler *scheduler, double seconds);
 
 /* These are called under the mutex. */
 void devices_wake(struct scheduler *scheduler);

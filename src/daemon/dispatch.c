@@ -98,6 +98,8 @@ static enum status start_next(struct device *device, bool *acted, struct error *
                                 .id = id_new(),
                                 .runs_alone = json_member_integer(job, "runs_alone")};
     snprintf(attempt->job.text, sizeof attempt->job.text, "%s", json_member_text(job, "id"));
+    if (json_object_get(job, "batch"))
+        snprintf(attempt->batch.text, sizeof attempt->batch.text, "%s", json_member_text(job, "batch"));
     LIST_INSERT_HEAD(&scheduler->attempts, attempt, link);
     device->free_bytes = MAX(0, device->free_bytes - json_member_integer(job, "needs_bytes"));
     watches_tell(scheduler, attempt->job.text, false);

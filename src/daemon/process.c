@@ -56,6 +56,7 @@ static enum status greetings_exchange(struct device *device, struct error *err) 
     snprintf(device->model, sizeof device->model, "%s", json_member_text(answer.body, "model"));
     device->memory_bytes = json_member_integer(answer.body, "memory_bytes");
     device->siblings = (int)json_member_integer(answer.body, "siblings");
+    device->cached_bytes = 0;
     device->ready = true;
     pthread_cond_signal(&device->wake);
     return OK;

@@ -5,11 +5,13 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "db/queue.h"
 #include "src/base/clock.h"
 #include "src/base/lock.h"
 #include "src/base/log.h"
 
 #define WITHDRAW_SECONDS 0.8
+#define JANITOR_SECONDS 0.5
 
 static enum status device_add(struct scheduler *scheduler, int index, struct error *err) {
     if (scheduler->device_count == DEVICES_MAX)
@@ -51,12 +53,32 @@ static enum status devices_add(struct scheduler *scheduler, const char *wanted, 
                                    "must be auto, cpu, cuda or a list such as cuda:0,1, not \"%s\"", wanted);
 }
 
+bool scheduler_pause(struct scheduler *scheduler, double seconds) {
+    LOCKED(&scheduler->mutex);
+    double until = clock_now() + seconds;
+    while (!scheduler->stopping && clock_wait_until(&scheduler->stopped, &scheduler->mutex, until)) {
+    }
+    return !scheduler->stopping;
+}
+
+static void *janitor_run(void *argument) {
+    struct scheduler *scheduler = argument;
+    struct error err;
+    while (scheduler_pause(scheduler, JANITOR_SECONDS))
+        if (queue_expire(scheduler->db, &err) != OK) log_line("%s", err.detail);
+    return NULL;
+}
+
 enum status scheduler_open(struct db *db, const struct settings *settings, const char *worker_program,
                            struct scheduler **opened, struct error *err) {
     struct scheduler *scheduler = *opened = malloc(sizeof *scheduler);
     if (!scheduler) return fail_memory(err);
-    *scheduler = (struct scheduler){db, settings, worker_program, .mutex = PTHREAD_MUTEX_INITIALIZER,
-                                    .settled = PTHREAD_COND_INITIALIZER};
+    *scheduler = (struct scheduler){db,
+                                    settings,
+                                    worker_program,
+                                    .mutex = PTHREAD_MUTEX_INITIALIZER,
+                                    .settled = PTHREAD_COND_INITIALIZER,
+                                    .stopped = PTHREAD_COND_INITIALIZER};
     TRY(devices_add(scheduler, settings->device, err));
     for (struct device *device = scheduler->devices; device < scheduler->devices + scheduler->device_count;
          device++) {
@@ -64,7 +86,8 @@ enum status scheduler_open(struct db *db, const struct settings *settings, const
                               pthread_create(&device->supervisor, NULL, supervisor_run, device) == 0;
         if (!device->has_threads) log_line("cannot start a thread"), exit(1);
     }
-    return OK;
+    scheduler->has_janitor = pthread_create(&scheduler->janitor, NULL, janitor_run, scheduler) == 0;
+    return scheduler->has_janitor ? OK : fail(err, ERR_INTERNAL, "cannot start a thread");
 }
 
 void scheduler_stop(struct scheduler *scheduler) {
@@ -73,12 +96,13 @@ void scheduler_stop(struct scheduler *scheduler) {
     for (int k = 0; k < scheduler->device_count; k++) shutdown(scheduler->devices[k].link, SHUT_RDWR);
     devices_wake(scheduler);
     watches_tell(scheduler, NULL, true);
-    pthread_cond_broadcast(&scheduler->settled);
+    pthread_cond_broadcast(&scheduler->stopped);
 }
 
 void scheduler_close(struct scheduler *scheduler) {
     if (!scheduler) return;
     scheduler_stop(scheduler);
+    if (scheduler->has_janitor) pthread_join(scheduler->janitor, NULL);
     for (struct device *device = scheduler->devices; device < scheduler->devices + scheduler->device_count;
          device++) {
         if (device->has_threads)
@@ -112,7 +136,10 @@ int device_running(const struct device *device) {
 void attempt_drop(struct attempt *attempt) {
     struct scheduler *scheduler = attempt->device->scheduler;
     LIST_REMOVE(attempt, link);
-    watches_tell(scheduler, attempt->job.text, true);
+    /* Anything but a success may have failed other jobs too. */
+    bool succeeded = attempt->outcome.type == FRAME_END && !json_object_get(attempt->outcome.body, "error");
+    watches_tell(scheduler, succeeded ? attempt->job.text : NULL, true);
+    if (succeeded && attempt->batch.text[0]) watches_tell(scheduler, attempt->batch.text, true);
     devices_wake(scheduler);
     pthread_cond_broadcast(&scheduler->settled);
     json_decref(attempt->progress);
@@ -120,22 +147,25 @@ void attempt_drop(struct attempt *attempt) {
     free(attempt);
 }
 
-static struct attempt *attempt_at(struct scheduler *scheduler, const char *job) {
+static bool attempts_cancel(struct scheduler *scheduler, const char *id) {
+    bool any = false;
     struct attempt *attempt;
-    LIST_FOREACH (attempt, &scheduler->attempts, link)
-        if (strcmp(attempt->job.text, job) == 0) break;
-    return attempt;
+    LIST_FOREACH (attempt, &scheduler->attempts, link) {
+        if (strcmp(attempt->job.text, id) != 0 && strcmp(attempt->batch.text, id) != 0) continue;
+        attempt->must_cancel |= !attempt->withdrawn;
+        attempt->withdrawn = any = true;
+    }
+    return any;
 }
 
-void scheduler_withdraw(struct scheduler *scheduler, const char *job) {
+void scheduler_withdraw(struct scheduler *scheduler, const char *id) {
     LOCKED(&scheduler->mutex);
-    struct attempt *attempt = attempt_at(scheduler, job);
-    if (attempt) attempt->must_cancel = true;
     devices_wake(scheduler);
     double until = clock_now() + WITHDRAW_SECONDS;
-    while (attempt_at(scheduler, job) && clock_wait_until(&scheduler->settled, &scheduler->mutex, until)) {
+    while (attempts_cancel(scheduler, id) &&
+           clock_wait_until(&scheduler->settled, &scheduler->mutex, until)) {
     }
-    watches_tell(scheduler, job, true);
+    watches_tell(scheduler, NULL, true);
 }
 
 json_t *scheduler_running(struct scheduler *scheduler) {
@@ -156,8 +186,9 @@ json_t *scheduler_devices(struct scheduler *scheduler) {
     for (const struct device *device = scheduler->devices;
          device < scheduler->devices + scheduler->device_count; device++)
         json_array_append_new(
-            list, json_pack("{ss ss sb sI sI si}", "name", device->name, "model", device->model, "ready",
-                            device->ready, "memory_bytes", (json_int_t)device->memory_bytes, "slots",
-                            (json_int_t)scheduler->settings->slots, "running", device_running(device)));
+            list, json_pack("{ss ss sb sI sI sI si}", "name", device->name, "model", device->model, "ready",
+                            device->ready, "memory_bytes", (json_int_t)device->memory_bytes, "cached_bytes",
+                            (json_int_t)device->cached_bytes, "slots", (json_int_t)scheduler->settings->slots,
+                            "running", device_running(device)));
     return list;
 }

@@ -21,20 +21,22 @@ void scheduler_close(struct scheduler *scheduler);
 /* After jobs have been added to the queue. */
 void scheduler_wake(struct scheduler *scheduler);
 
-/* After a job has been cancelled or deleted: stops its attempt, and waits a moment for its partial outputs.
+/* After a job or a batch has been cancelled or deleted: stops its attempts, and waits a moment for their
+ * partial outputs.
  */
-void scheduler_withdraw(struct scheduler *scheduler, const char *job);
+void scheduler_withdraw(struct scheduler *scheduler, const char *id);
 
 /* Each running job's id → its "device", "started_at" and "progress". Ask before reading the database: a job
  * that ends in between then shows as finished, not as queued. */
 json_t *scheduler_running(struct scheduler *scheduler);
 
-/* A list with each device's "name", "model", "ready", "memory_bytes", "slots" and "running". */
+/* A list with each device's "name", "model", "ready", "memory_bytes", "cached_bytes", "slots" and "running".
+ */
 json_t *scheduler_devices(struct scheduler *scheduler);
 
 /* To wait without missing anything: begin the watch, then read the state, then await. */
 struct watch {
-    const char *topic;     /* a job's id */
+    const char *topic;     /* a job's or a batch's id */
     bool follows_progress; /* otherwise only the end is news */
     struct scheduler *scheduler;
     LIST_ENTRY(watch) link;

@@ -18,15 +18,6 @@
 #define RESTART_DOUBLINGS_MAX 8
 #define COMMIT_RETRY_SECONDS 1.0
 
-/* Returns false if the daemon is stopping. */
-static bool pause_for(struct scheduler *scheduler, double seconds) {
-    LOCKED(&scheduler->mutex);
-    double until = clock_now() + seconds;
-    while (!scheduler->stopping && clock_wait_until(&scheduler->settled, &scheduler->mutex, until)) {
-    }
-    return !scheduler->stopping;
-}
-
 static void attempt_finish(struct attempt *attempt) {
     char directory[FILE_PATH_MAX];
     snprintf(directory, sizeof directory, SCRATCH_DIRECTORY "/%s", attempt->id.text);
@@ -53,7 +44,7 @@ static void *outcome_commit(void *argument) {
     struct error err;
     if (attempt_commit(attempt, &attempt->outcome, &err) != OK) {
         log_line("job %s will run again: %s", attempt->job.text, err.detail);
-        pause_for(attempt->device->scheduler, COMMIT_RETRY_SECONDS);
+        scheduler_pause(attempt->device->scheduler, COMMIT_RETRY_SECONDS);
     }
     attempt_finish(attempt);
     return NULL;
@@ -63,6 +54,10 @@ static void *outcome_commit(void *argument) {
 static struct attempt *frame_note(struct device *device, const struct frame *frame) {
     struct scheduler *scheduler = device->scheduler;
     LOCKED(&scheduler->mutex);
+    if (json_object_get(frame->body, "free_bytes")) {
+        device->free_bytes = json_member_integer(frame->body, "free_bytes");
+        device->cached_bytes = json_member_integer(frame->body, "cached_bytes");
+    }
     struct attempt *attempt;
     LIST_FOREACH (attempt, &scheduler->attempts, link)
         if (attempt->device == device && !attempt->ended &&
@@ -75,7 +70,6 @@ static struct attempt *frame_note(struct device *device, const struct frame *fra
         watches_tell(scheduler, attempt->job.text, false);
     } else if (frame->type == FRAME_END || frame->type == FRAME_DEFERRED) {
         attempt->ended = true;
-        device->free_bytes = json_member_integer(frame->body, "free_bytes");
         pthread_cond_signal(&device->wake);
     }
     return attempt;
@@ -142,7 +136,7 @@ void *supervisor_run(void *argument) {
         if (link_read(device, &err) != ERR_UNAVAILABLE) log_line("%s: %s", device->name, err.detail);
         death_settle(device, worker_reap(device));
         for (int doublings = 0;; doublings = MIN(doublings + 1, RESTART_DOUBLINGS_MAX)) {
-            if (!pause_for(device->scheduler, RESTART_SECONDS * (1 << doublings))) return NULL;
+            if (!scheduler_pause(device->scheduler, RESTART_SECONDS * (1 << doublings))) return NULL;
             if (worker_start(device, &err) == OK) break;
             log_line("%s: %s", device->name, err.detail);
         }

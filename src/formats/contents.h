@@ -20,6 +20,10 @@ struct contents {
     bool is_sparse;
     struct array dense;
     struct sparse sparse;
+    /* What a text file leaves open, for whoever knows which shape is wanted. */
+    int64_t header_line;        /* the last that was skipped as a header, and may be a bad row; or 0 */
+    bool may_be_wrapped;        /* its rows may be one list, broken into lines as Fortran does */
+    bool may_be_decimal_commas; /* its two columns of whole numbers may be one column */
 };
 
 /* Tells the format from the bytes, after unzipping them if they are gzipped. */
@@ -35,3 +39,9 @@ MUST_USE enum status npz_read(struct run *run, struct arena *arena, struct span 
 bool mtx_recognise(struct span text);
 MUST_USE enum status mtx_read(struct run *run, struct arena *arena, struct span text,
                               struct contents *contents);
+
+MUST_USE enum status table_read(struct run *run, struct arena *arena, struct span text,
+                                struct contents *contents);
+
+/* Elements alone, as fwrite leaves them, perhaps gzipped. `array` comes with its dtype and shape. */
+MUST_USE enum status raw_read(struct run *run, struct arena *arena, struct span file, struct array *array);

@@ -31,8 +31,7 @@ bool lines_next(struct lines *lines, struct span *line) {
     return true;
 }
 
-/* Such a value, at the start of a line, is a bad record and not a comment. */
-static bool is_spreadsheet_error(struct span text) {
+bool is_spreadsheet_error(struct span text) {
     static const char *const values[] = {"#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!"};
     for (int k = 0; k < COUNT_OF(values); k++)
         if (span_starts(text, values[k], strlen(values[k]))) return true;

@@ -38,6 +38,9 @@ MUST_USE enum status records_parse(struct run *run, const struct records *record
 #define QUOTED "\"%.*s\""
 #define QUOTE(span) (int)(span_size(span) < 60 ? span_size(span) : 60), (span).at
 
+/* Whether the text starts with #N/A, #DIV/0! or the like, which is a bad value and not a comment. */
+bool is_spreadsheet_error(struct span text);
+
 static inline bool is_space(char c) {
     return c == ' ' || (c >= '\t' && c <= '\r');
 }

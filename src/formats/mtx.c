@@ -50,10 +50,11 @@ static bool banner_find(struct lines *lines, struct span *rest) {
     return false;
 }
 
+/* A spoiled banner counts too: read as a table, the file would give other numbers or a puzzling message. */
 bool mtx_recognise(struct span text) {
-    text.end = text.at + MIN(span_size(text), (int64_t)2 * BANNER_SEARCH_BYTES);
-    struct lines lines = lines_of(text);
-    return banner_find(&lines, &text);
+    char start[BANNER_SEARCH_BYTES + 1];
+    *(char *)mempcpy(start, text.at, (size_t)MIN(span_size(text), BANNER_SEARCH_BYTES)) = 0;
+    return strcasestr(start, "MatrixMarket") != NULL;
 }
 
 static enum status banner_word(struct span *line, const char *what, const char *const *known, int *choice,
@@ -189,7 +190,12 @@ static enum status dense_finish(struct arena *arena, const struct mtx *mtx, stru
 
 static enum status header_read(struct lines *lines, struct mtx *mtx, struct error *err) {
     struct span line;
-    if (!banner_find(lines, &line)) return fail(err, ERR_INVALID, "there is no Matrix Market banner");
+    if (!banner_find(lines, &line)) {
+        lines->number = 1;
+        return fail(err, ERR_INVALID,
+                    "the banner should read like \"%%%%MatrixMarket matrix coordinate real general\", with "
+                    "plain spaces");
+    }
     TRY(banner_read(line, mtx, err));
     if (!lines_next_record(lines, &line))
         return fail(err, ERR_INVALID, "the file is truncated before its size line");

@@ -11,9 +11,11 @@ static const struct object_form {
     const char *members[5];
     int required, arrays;
 } object_forms[FORM_NONE] = {
-    [FORM_CSR] = {{"indptr", "indices", "data", "shape"}, 4, 3},
+    [FORM_CSR] = {{"indptr", "indices", "data", "shape"}, 3, 3},
     [FORM_COO] = {{"row", "col", "data", "shape"}, 4, 3},
-    [FORM_DATASET] = {{"dataset"}, 1, 0},
+    [FORM_PATTERN] = {{"pattern", "data"}, 2, 2},
+    [FORM_DATASET] = {{"dataset", "dtype", "shape"}, 1, 0},
+    [FORM_OUTPUT] = {{"job", "output"}, 2, 0},
     [FORM_GENERATED] = {{"generate", "shape", "n"}, 1, 0},
 };
 
@@ -117,7 +119,9 @@ static enum status members_check(json_t *spec, const struct object_form *form, c
         value = json_object_get(spec, form->members[k]);
         path_join(path, form->members[k], member);
         enum array_form inner = array_spec_form(value);
-        if (inner == FORM_CSR || inner == FORM_COO || inner == FORM_GENERATED)
+        bool is_pattern = form == &object_forms[FORM_PATTERN] && k == 0;
+        if (inner == FORM_PATTERN ||
+            (!is_pattern && (inner == FORM_CSR || inner == FORM_COO || inner == FORM_GENERATED)))
             return fail_field(err, member, "must be a plain array, not a sparse matrix");
         TRY(array_spec_check(value, member, err));
     }
@@ -133,6 +137,37 @@ static enum status sparse_shape_check(const json_t *spec, const char *path, stru
                       "must be the number of rows and of columns, such as [100, 100]");
 }
 
+static enum status dataset_check(const json_t *spec, const char *path, struct error *err) {
+    char member[PATH_TEXT_MAX];
+    if (!hex_is(json_member_text(spec, "dataset"), SHA256_LENGTH))
+        return fail_field(err, path_join(path, "dataset", member),
+                          "must be the id that POST /v1/datasets gave: 64 hexadecimal digits");
+    const json_t *dtype = json_object_get(spec, "dtype"), *shape = json_object_get(spec, "shape");
+    if (!dtype && !shape) return OK;
+    if (!dtype || !shape)
+        return fail_field(err, path_join(path, dtype ? "shape" : "dtype", member),
+                          "is required: a raw array needs both dtype and shape");
+    if (names_find(dtype_names, json_string_value(dtype)) < 0)
+        return fail_unknown(err, path_join(path, "dtype", member), "dtype",
+                            json_is_string(dtype) ? json_string_value(dtype) : "", dtype_names);
+    struct array array;
+    return error_blame(err, path_join(path, "shape", member), array_shape_from_json(&array, shape, err));
+}
+
+static enum status output_check(const json_t *spec, const char *path, struct error *err) {
+    char member[PATH_TEXT_MAX];
+    if (!hex_is(json_member_text(spec, "job"), ID_LENGTH))
+        return fail_field(err, path_join(path, "job", member), "must be the id of a job");
+    const json_t *output = json_object_get(spec, "output");
+    if (json_string_length(output) > 0 && json_string_length(output) < PATH_TEXT_MAX) return OK;
+    return fail_field(err, path_join(path, "output", member), "must be the name of an output, such as \"x\"");
+}
+
+bool array_spec_member_is_text(const char *member) {
+    static const char *const texts[] = {"dataset", "dtype", "job", "output", "generate", NULL};
+    return names_find(texts, member) >= 0;
+}
+
 enum status array_spec_check(json_t *spec, const char *path, struct error *err) {
     enum array_form form = array_spec_form(spec);
     if (form == FORM_NUMBER || form == FORM_LIST) return list_check(spec, path, err);
@@ -140,17 +175,15 @@ enum status array_spec_check(json_t *spec, const char *path, struct error *err) 
         return fail_field(err, path,
                           "is %s, and must be a number, nested lists, CSR {shape, indptr, indices, data}, "
                           "COO {shape, row, col, data}, "
-                          "{dataset} or {generate}. To use a file, upload it to /v1/datasets",
+                          "{pattern, data}, {dataset}, {job, output} or {generate}. To use a file, upload it "
+                          "to /v1/datasets, or send it with curl -F FIELD=@FILE",
                           json_type_name(spec));
     TRY(members_check(spec, &object_forms[form], path, err));
-    char member[PATH_TEXT_MAX];
     struct generator generator;
     if (form == FORM_GENERATED) return generator_read(spec, path, &generator, err);
-    if (form == FORM_CSR || form == FORM_COO) return sparse_shape_check(spec, path, err);
-    if (!hex_is(json_member_text(spec, "dataset"), SHA256_LENGTH))
-        return fail_field(err, path_join(path, "dataset", member),
-                          "must be the id that POST /v1/datasets gave: 64 hexadecimal digits");
-    return OK;
+    if (form == FORM_DATASET) return dataset_check(spec, path, err);
+    if (form == FORM_OUTPUT) return output_check(spec, path, err);
+    return json_object_get(spec, "shape") ? sparse_shape_check(spec, path, err) : OK;
 }
 
 bool array_spec_shape(const json_t *spec, struct array *array) {
@@ -158,6 +191,7 @@ bool array_spec_shape(const json_t *spec, struct array *array) {
     struct generator generator;
     enum array_form form = array_spec_form(spec);
     if (form == FORM_NUMBER || form == FORM_LIST) return list_shape(spec, array);
+    if (form == FORM_PATTERN) return array_spec_shape(json_object_get(spec, "pattern"), array);
     if (form != FORM_GENERATED)
         return array_shape_from_json(array, json_object_get(spec, "shape"), &unused) == OK;
     if (generator_read(spec, "", &generator, &unused) != OK) return false;

@@ -4,7 +4,17 @@
 #include "src/base/arena.h"
 #include "src/base/array.h"
 
-enum array_form { FORM_NUMBER, FORM_LIST, FORM_CSR, FORM_COO, FORM_DATASET, FORM_GENERATED, FORM_NONE };
+enum array_form {
+    FORM_NUMBER,
+    FORM_LIST,
+    FORM_CSR,
+    FORM_COO,
+    FORM_PATTERN,
+    FORM_DATASET,
+    FORM_OUTPUT,
+    FORM_GENERATED,
+    FORM_NONE
+};
 
 enum { PATH_TEXT_MAX = 128 };
 
@@ -12,6 +22,9 @@ enum array_form array_spec_form(const json_t *spec);
 
 /* Checks all that needs no file to be opened, apart from the values of numbers. */
 MUST_USE enum status array_spec_check(json_t *spec, const char *path, struct error *err);
+
+/* Whether a member of this name is text in every form that has it. */
+bool array_spec_member_is_text(const char *member);
 
 /* Fills in rank and shape, if a checked spec states them. */
 bool array_spec_shape(const json_t *spec, struct array *array);

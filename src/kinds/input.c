@@ -1,36 +1,82 @@
 #include "src/kinds/input.h"
 
+#include <stdio.h>
+#include <sys/param.h>
+
 #include "src/base/json.h"
+#include "src/formats/dense.h"
 #include "src/formats/npy.h"
 #include "src/formats/sparse.h"
 #include "src/kinds/array_spec.h"
 #include "src/linalg/operator.h"
 
 /* The bytes of a file that the daemon sent along, or named. */
-static enum status file_open(struct task *task, const json_t *file, struct span *bytes) {
+static enum status file_open(struct task *task, struct arena *arena, const json_t *file, struct span *bytes) {
     int64_t size = json_member_integer(file, "bytes");
     bytes->at = frame_attachment(task->order, file);
     const char *path = json_member_text(file, "path");
-    if (path) TRY(arena_map_file(task->run.host, path, &bytes->at, &size));
+    if (path) TRY(arena_map_file(arena, path, &bytes->at, &size));
     if (!bytes->at) return fail(task->run.err, ERR_INTERNAL, "an input file did not reach the worker");
     bytes->end = bytes->at + size;
     return OK;
 }
 
+static enum status file_decode(struct task *task, struct arena *arena, const json_t *spec, const json_t *file,
+                               struct span *bytes, struct contents *contents) {
+    TRY(file_open(task, arena, file, bytes));
+    const char *dtype = json_member_text(spec, "dtype");
+    if (!dtype) return contents_read(&task->run, arena, *bytes, contents);
+    array_spec_shape(spec, &contents->dense);
+    contents->dense.dtype = (enum dtype)names_find(dtype_names, dtype);
+    return raw_read(&task->run, arena, *bytes, &contents->dense);
+}
+
+static bool points_into(const struct contents *contents, struct span file) {
+    const struct array *arrays[] = {&contents->dense, &contents->sparse.major, &contents->sparse.minor,
+                                    &contents->sparse.values};
+    for (int k = 0; k < COUNT_OF(arrays); k++)
+        if ((uintptr_t)arrays[k]->data - (uintptr_t)file.at <= (uintptr_t)span_size(file)) return true;
+    return false;
+}
+
+/* A large file is decoded once. One that is used where it lies is not kept, so that deleting it frees the
+ * disk. */
+static enum status file_contents(struct task *task, const json_t *spec, const json_t *file,
+                                 struct contents *contents) {
+    struct span bytes;
+    if (!json_object_get(file, "path"))
+        return file_decode(task, task->run.host, spec, file, &bytes, contents);
+    SCRATCH(peeking, task->run.host);
+    TRY(file_open(task, &peeking, file, &bytes));
+    if (SPAN_STARTS(bytes, NPY_MAGIC)) return file_decode(task, task->run.host, spec, file, &bytes, contents);
+    struct cached *cached;
+    TRY(task->cache_open(task, json_pack("[s O]", "decoded", spec), true, &cached));
+    if (cached->value) {
+        *contents = *(const struct contents *)cached->value;
+        return OK;
+    }
+    TRY(file_decode(task, &cached->host, spec, file, &bytes, contents));
+    if (points_into(contents, bytes)) return task->cache_publish(task, cached);
+    arena_free(&cached->host, bytes.at);
+    TRY(arena_alloc(&cached->host, 1, sizeof *contents, &cached->value));
+    *(struct contents *)cached->value = *contents;
+    return task->cache_publish(task, cached);
+}
+
 static enum status member_read(struct task *task, const json_t *spec, const char *path, const char *name,
                                struct array *array) {
     char member[PATH_TEXT_MAX];
-    return input_dense(task, json_object_get(spec, name), path_join(path, name, member), array);
+    return input_dense(task, json_object_get(spec, name), path_join(path, name, member), -1, array);
 }
 
 static enum status sparse_of(struct task *task, const json_t *spec, const char *path, struct sparse *sparse) {
-    struct array stated = {0};
-    array_spec_shape(spec, &stated);
-    *sparse = (struct sparse){.form = array_spec_form(spec) == FORM_COO ? SPARSE_COO : SPARSE_CSR,
-                              .rows = stated.shape[0],
-                              .columns = stated.shape[1]};
+    *sparse = (struct sparse){.form = array_spec_form(spec) == FORM_COO ? SPARSE_COO : SPARSE_CSR};
     TRY(member_read(task, spec, path, sparse_major_name(sparse), &sparse->major));
     TRY(member_read(task, spec, path, sparse_minor_name(sparse), &sparse->minor));
+    struct array stated;
+    bool is_stated = array_spec_shape(spec, &stated);
+    sparse->rows = is_stated ? stated.shape[0] : MAX(0, array_count(&sparse->major) - 1);
+    sparse->columns = is_stated ? stated.shape[1] : sparse->rows;
     return member_read(task, spec, path, "data", &sparse->values);
 }
 
@@ -41,21 +87,48 @@ static enum status contents_of(struct task *task, const json_t *spec, const char
     *contents = (struct contents){.is_sparse = form == FORM_CSR || form == FORM_COO};
     if (contents->is_sparse) return sparse_of(task, spec, path, &contents->sparse);
     if (form == FORM_NUMBER || form == FORM_LIST) return array_spec_inline(run->host, spec, &contents->dense);
-    if (form == FORM_GENERATED) return fail_field(run->err, path, "cannot be a generated matrix");
-    struct span file;
-    TRY(file_open(
-        task, json_object_get(json_object_get(task->order->body, "files"), json_member_text(spec, "dataset")),
-        &file));
-    return error_blame(run->err, path, contents_read(run, run->host, file, contents));
+    if (form == FORM_GENERATED || form == FORM_PATTERN)
+        return fail_field(run->err, path, "must be a plain array, not a sparse matrix");
+
+    char key[2 * PATH_TEXT_MAX];
+    const char *job = json_member_text(spec, "job"), *output = json_member_text(spec, "output");
+    if (job) snprintf(key, sizeof key, "%s/%s", job, output);
+    const json_t *file = json_object_get(json_object_get(task->order->body, "files"),
+                                         job ? key : json_member_text(spec, "dataset"));
+    if (job && !file) return fail_field(run->err, path, "job %s has no output \"%s\"", job, output);
+    return error_blame(run->err, path, file_contents(task, spec, file, contents));
 }
 
-enum status input_dense(struct task *task, const json_t *spec, const char *path, struct array *array) {
+static enum status header_doubt(struct error *err, const char *path, const struct contents *contents) {
+    return fail_field(
+        err, path,
+        "is one row short, and line %lld was skipped as a header, since it does not hold plain numbers",
+        (long long)contents->header_line);
+}
+
+enum status input_dense(struct task *task, const json_t *spec, const char *path, int64_t length,
+                        struct array *array) {
     struct contents contents;
     TRY(contents_of(task, spec, path, &contents));
+    if (contents.is_sparse) {
+        if (length >= 0 && contents.sparse.rows != length && contents.sparse.columns != length)
+            return fail_field(task->run.err, path, "is %lld x %lld, and must have length %lld",
+                              (long long)contents.sparse.rows, (long long)contents.sparse.columns,
+                              (long long)length);
+        return error_blame(task->run.err, path,
+                           sparse_to_dense(&task->run, task->run.host, &contents.sparse, array));
+    }
     *array = contents.dense;
-    if (!contents.is_sparse) return OK;
-    return error_blame(task->run.err, path,
-                       sparse_to_dense(&task->run, task->run.host, &contents.sparse, array));
+    if (contents.may_be_decimal_commas && array->shape[0] > 1)
+        return fail_field(task->run.err, path,
+                          "each line is two whole numbers around a comma, which may be one number with a "
+                          "decimal comma or two columns; "
+                          "write decimal points, or add a header line that names both columns");
+    if (contents.header_line && array->shape[0] == length - 1)
+        return header_doubt(task->run.err, path, &contents);
+    if (contents.may_be_wrapped && (length < 0 || array_count(array) == length))
+        *array = array_vector(array->dtype, array->data, array_count(array));
+    return OK;
 }
 
 enum status input_checkpoint(struct task *task, const char *output, struct array *array) {
@@ -63,13 +136,17 @@ enum status input_checkpoint(struct task *task, const char *output, struct array
     const json_t *saved = json_object_get(json_object_get(task->order->body, "checkpoint"), output);
     if (!saved) return OK;
     struct span file;
-    TRY(file_open(task, saved, &file));
+    TRY(file_open(task, task->run.host, saved, &file));
     return npy_read(file, array, task->run.err);
 }
 
 enum status input_matrix(struct task *task, const json_t *spec, const char *path,
                          struct matrix_input *matrix) {
     *matrix = (struct matrix_input){.path = path};
+    if (array_spec_form(spec) == FORM_PATTERN) {
+        TRY(input_matrix(task, json_object_get(spec, "pattern"), path, matrix));
+        return member_read(task, spec, path, "data", &matrix->new_values);
+    }
     if (array_spec_form(spec) == FORM_GENERATED) {
         TRY(generator_read(spec, path, &matrix->generator, task->run.err));
         matrix->rows = matrix->columns = matrix->generator.rows;
@@ -84,6 +161,8 @@ enum status input_matrix(struct task *task, const json_t *spec, const char *path
                           array_shape_text(&contents->dense, shape));
     matrix->rows = contents->is_sparse ? contents->sparse.rows : contents->dense.shape[0];
     matrix->columns = contents->is_sparse ? contents->sparse.columns : contents->dense.shape[1];
+    if (contents->header_line && matrix->rows == matrix->columns - 1)
+        return header_doubt(task->run.err, path, contents);
     matrix->entries = contents_entries(contents);
     return OK;
 }
@@ -102,17 +181,39 @@ static enum status generate(struct run *run, const struct generator *generator, 
     return run_poll(run);
 }
 
-enum status input_matrix_load(struct task *task, const struct matrix_input *matrix, struct arena *device,
-                              struct csr *csr) {
-    struct run *run = &task->run;
-    if (matrix->generator.rows) return generate(run, &matrix->generator, device, csr);
+static enum status upload(struct run *run, const struct matrix_input *matrix, struct arena *device,
+                          struct csr *csr) {
     SCRATCH(scratch, run->host);
     struct host_csr host;
-    TRY(error_blame(run->err, matrix->path, contents_to_csr(run, &scratch, &matrix->contents, &host)));
+    TRY(contents_to_csr(run, &scratch, &matrix->contents, &host));
     TRY(csr_alloc(device, host.rows, host.entries, csr));
     UPLOAD(run, csr->row_start, host.row_start, host.rows + 1);
     UPLOAD(run, csr->column, host.column, host.entries);
     TRY(run_poll(run));
-    UPLOAD(run, csr->value, host.value, host.entries);
+    if (!matrix->new_values.data) UPLOAD(run, csr->value, host.value, host.entries);
     return run_poll(run);
+}
+
+static enum status values_replace(struct run *run, const struct array *values, struct csr *csr) {
+    char shape[SHAPE_TEXT_MAX];
+    if (values->rank > 0 && (!array_is_vector(values) || array_count(values) != csr->entries))
+        return fail(
+            run->err, ERR_INVALID,
+            "data has shape %s, and the pattern has %lld entries, counting stored zeros and both triangles",
+            array_shape_text(values, shape), (long long)csr->entries);
+    SCRATCH(scratch, run->host);
+    const loose_float64 *checked;
+    double largest;
+    TRY(dense_finite(run, &scratch, values, "data", csr->entries, &checked, &largest));
+    UPLOAD(run, csr->value, checked, csr->entries);
+    return OK;
+}
+
+enum status input_matrix_load(struct task *task, const struct matrix_input *matrix, struct arena *device,
+                              struct csr *csr) {
+    struct run *run = &task->run;
+    enum status status = matrix->generator.rows ? generate(run, &matrix->generator, device, csr)
+                                                : upload(run, matrix, device, csr);
+    if (status == OK && matrix->new_values.data) status = values_replace(run, &matrix->new_values, csr);
+    return error_blame(run->err, matrix->path, status);
 }

@@ -5,8 +5,9 @@
 #include "src/kinds/generator.h"
 #include "src/kinds/task.h"
 
-/* One number gives an array of rank 0. */
-MUST_USE enum status input_dense(struct task *task, const json_t *spec, const char *path,
+/* For a field that wants a list, or columns, of `length` numbers (-1 if any will do). The length only settles
+ * what a text file leaves open; the caller checks the shape. One number gives an array of rank 0. */
+MUST_USE enum status input_dense(struct task *task, const json_t *spec, const char *path, int64_t length,
                                  struct array *array);
 
 /* An output of this job's last checkpoint. Leaves array->data NULL if there is none. */
@@ -18,6 +19,7 @@ struct matrix_input {
     int64_t rows, columns, entries; /* entries: at most this many */
     struct contents contents;
     struct generator generator; /* used if it has rows */
+    struct array new_values;    /* if it has data, they replace the matrix's own */
 };
 
 MUST_USE enum status input_matrix(struct task *task, const json_t *spec, const char *path,

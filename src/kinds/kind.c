@@ -19,10 +19,20 @@ const struct field common_fields[] = {
      .doc = "Queued jobs with a higher priority start first."},
     {FIELD(common_params, timeout_s), .min = 1e-6, .max = 1e9,
      .doc = "The job fails once it has run for this many seconds."},
+    {FIELD(common_params, keep_s), .min = 0, .max = 1e9,
+     .doc = "The job is deleted this many seconds after it ends. Without it, the job stays until you delete "
+            "it."},
     {0}};
 
+enum status kind_of(const json_t *json, const struct kind **kind, struct error *err) {
+    struct common_params common;
+    TRY(fields_read((const struct field[]){common_fields[0], {0}}, json, &common, NULL, err));
+    *kind = kinds[common.kind];
+    return OK;
+}
+
 enum status request_read(json_t *json, struct request *request, struct error *err) {
-    *request = (struct request){.defaults = json_object()};
+    *request = (struct request){.common.keep_s = -1, .defaults = json_object()};
     if (!json_is_object(json))
         return fail(err, ERR_INVALID, "a request must be a JSON object, not %s", json_type_name(json));
     TRY(fields_read(common_fields, json, &request->common, request->defaults, err));

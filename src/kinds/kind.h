@@ -10,6 +10,7 @@ struct kind {
     const char *name, *doc;
     const struct field *fields;
     size_t params_size;
+    const char *const *outputs; /* names, ended by NULL */
     /* Rules that span fields. */
     enum status (*check)(const void *params, struct error *err);
 };
@@ -24,7 +25,7 @@ struct common_params {
     choice kind;
     const char *name;
     int64_t priority;
-    double timeout_s;
+    double timeout_s, keep_s; /* 0 and -1 if not given */
 };
 extern const struct field common_fields[];
 
@@ -35,6 +36,9 @@ struct request {
     void *params;     /* the kind's own struct */
     json_t *defaults; /* the fields that were filled in */
 };
+
+/* The kind that a request names, whatever else it says. */
+MUST_USE enum status kind_of(const json_t *json, const struct kind **kind, struct error *err);
 
 /* Call request_release whatever the result. */
 MUST_USE enum status request_read(json_t *json, struct request *request, struct error *err);

@@ -6,6 +6,12 @@
 
 enum { OUTPUTS_MAX = 16 };
 
+/* Something derived from a job's inputs, which later jobs of the same owner may share. */
+struct cached {
+    void *value;               /* NULL until it is built */
+    struct arena host, device; /* to build it in */
+};
+
 struct task {
     struct run run;
     const struct frame *order; /* the FRAME_RUN */
@@ -24,6 +30,15 @@ struct task {
      * A later attempt can read them back. */
     bool (*checkpoint_is_due)(const struct task *task);
     void (*checkpoint)(struct task *task);
+
+    /* Finds what is known by `key`, whose reference it takes, waiting if another job is building it. If there
+     * is no such thing, gives an entry with no value or, without `may_build`, NULL. The entry is good until
+     * the job ends. */
+    enum status (*cache_open)(struct task *task, json_t *key, bool may_build, struct cached **cached);
+    /* Shares an entry that this job has built. From now on it is only read. One with no value stays the
+     * job's own, and others stop waiting for it. Open entries in one order (operator, then files), or jobs
+     * could wait for each other. */
+    enum status (*cache_publish)(struct task *task, struct cached *cached);
 };
 
 /* Adds or replaces an output. The memory must last as long as the run's host arena. */

@@ -10,7 +10,7 @@
 
 double operator_bytes(double rows, double entries) {
     /* Repacking holds at most two copies of the entries; the rest is vectors, orderings and work space. */
-    return 24 * entries + 64 * rows + (256 << 10);
+    return 24 * entries + 64 * rows + (64 << 10);
 }
 
 enum status csr_alloc(struct arena *arena, int64_t rows, int64_t entries, struct csr *a) {

@@ -3,7 +3,6 @@
 #include "src/linalg/pack.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
 static int by_offset(const void *a, const void *b) {
     int32_t left = ((const struct diagonal *)a)->offset, right = ((const struct diagonal *)b)->offset;
@@ -50,16 +49,16 @@ static enum status store_values(struct run *run, struct arena *arena, const stru
                                 uint64_t varying, struct diagonals *known) {
     const struct csr *a = &packing->a;
     struct diagonals_fill_args fill = {*a, known->count, known->present, {NULL}, packing->scale};
-    for (int d = MIN(known->count, DIAGONALS_MAX) - 1; d >= 0; d--) {
+    for (int d = DIAGONALS_MAX - 1; d >= 0; d--) {
         struct diagonal *diagonal = &known->diagonal[d];
+        if (d >= known->count) diagonal->offset = INT32_MIN;
         diagonal->constant *= packing->scale;
         if (!(varying >> d & 1)) continue;
         const struct diagonal *mirror = mirror_of(packing, known, varying, d);
         if (!mirror) TRY(ALLOC(arena, fill.values[d], a->rows));
         diagonal->values = mirror ? mirror->values + diagonal->offset : fill.values[d];
     }
-    for (int d = known->count; d < DIAGONALS_MAX; d++)
-        known->diagonal[d] = (struct diagonal){.offset = INT32_MIN};
+
     if (varying) run->backend->kernels->diagonals_fill(run->stream, &fill, a->rows);
     return OK;
 }

@@ -15,7 +15,7 @@ enum {
 #define ROUNDING_RESIDUAL_MAX 1e-2
 
 double solve_bytes(double rows) {
-    return SOLVE_VECTORS * sizeof(real) * rows;
+    return (SOLVE_VECTORS + 1) * sizeof(real) * rows + (256 << 10); /* the rest is the driver's */
 }
 
 static enum status cg_applies(const struct traits *traits, struct error *err) {

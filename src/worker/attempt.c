@@ -47,7 +47,7 @@ static void checkpoint(struct task *task) {
     slot->checkpointed = clock_now();
 }
 
-static enum status plan_and_run(struct slot *slot, double *device_bytes) {
+static enum status plan_and_run(struct slot *slot) {
     struct task *task = &slot->task;
     struct run *run = &task->run;
     json_t *json = json_object_get(slot->order.body, "request");
@@ -60,8 +60,9 @@ static enum status plan_and_run(struct slot *slot, double *device_bytes) {
     void *state;
     TRY(arena_alloc(run->host, 1, runner->state_size, &state));
     memset(state, 0, runner->state_size);
-    TRY(runner->plan(task, request.params, state, device_bytes));
-    TRY(budget_reserve(slot, *device_bytes, json_member_integer(slot->order.body, "memory_allowance")));
+    double device_bytes;
+    TRY(runner->plan(task, request.params, state, &device_bytes));
+    TRY(budget_reserve(slot, device_bytes, json_member_integer(slot->order.body, "memory_allowance")));
     run->device->pool->limit = slot->reserved;
     return runner->run(task, request.params, state);
 }
@@ -84,6 +85,8 @@ static void task_begin(struct slot *slot, struct error *err, struct arena *host,
     task->report = report;
     task->checkpoint_is_due = checkpoint_is_due;
     task->checkpoint = checkpoint;
+    task->cache_open = cache_open;
+    task->cache_publish = cache_publish;
     run->err = err;
     run->host = host;
     run->device = device;
@@ -105,8 +108,7 @@ void attempt_run(struct slot *slot, struct frame *end) {
     task_begin(slot, &err, &host, &device);
 
     parallel_count_job(1);
-    double device_bytes = 0;
-    enum status status = plan_and_run(slot, &device_bytes);
+    enum status status = plan_and_run(slot);
     parallel_count_job(-1);
     arena_release(&device);
     /* A fault poisons the process. The daemon starts another, and finds out which job was to blame. */
@@ -116,7 +118,7 @@ void attempt_run(struct slot *slot, struct frame *end) {
     }
     budget_release(slot);
     if (status == ERR_DEFERRED) {
-        *end = frame_for(slot, FRAME_DEFERRED, json_pack("{sI}", "needs_bytes", (json_int_t)device_bytes));
+        *end = frame_for(slot, FRAME_DEFERRED, json_pack("{sI}", "needs_bytes", (json_int_t)slot->needs));
         return;
     }
 

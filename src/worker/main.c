@@ -21,8 +21,8 @@ enum { IDLE_POLL_MS = 250, EXIT_SECONDS = 2 };
 void worker_send(struct worker *worker, struct frame *frame) {
     LOCKED(&worker->sending);
     /* Read under the lock, so that the newest figure is also the last to arrive. */
-    if (frame->type == FRAME_END || frame->type == FRAME_DEFERRED)
-        json_object_set_new(frame->body, "free_bytes", json_integer(budget_free_bytes(worker)));
+    if (frame->type == FRAME_END || frame->type == FRAME_DEFERRED || frame->type == FRAME_MEMORY)
+        json_object_update_new(frame->body, budget_view(worker));
     struct error err;
     if (frame_send(worker->link, frame, &err) != OK && err.status != ERR_UNAVAILABLE) {
         log_line("%s: %s", worker->device, err.detail);
@@ -77,17 +77,25 @@ static enum status frame_obey(struct worker *worker, struct frame *frame, struct
                : fail(err, ERR_INTERNAL, "the daemon sent a frame that no slot can take");
 }
 
-static void idle_release(struct worker *worker) {
+/* Returns whether the cache has shrunk. */
+static bool idle_release(struct worker *worker) {
     LOCKED(&worker->mutex);
-    if (worker->reserved > 0 || clock_now() - worker->idle_since < worker->idle_s) return;
-    worker->backend->trim();
-    worker->idle_since = INFINITY;
+    int64_t before = worker->cached;
+    double long_ago = clock_now() - worker->idle_s;
+    cache_evict(worker, INT64_MAX, long_ago);
+    if (worker->cached < before || worker->idle_since < long_ago) worker->backend->trim();
+    if (worker->idle_since < long_ago) worker->idle_since = INFINITY;
+    return worker->cached < before;
 }
 
 static enum status link_serve(struct worker *worker, struct error *err) {
-    for (;;) {
-        while (poll(&(struct pollfd){.fd = worker->link, .events = POLLIN}, 1, IDLE_POLL_MS) <= 0)
-            idle_release(worker);
+    for (double tidied = clock_now();;) {
+        if (clock_now() - tidied > IDLE_POLL_MS / 1e3) {
+            tidied = clock_now();
+            if (idle_release(worker))
+                worker_send(worker, &(struct frame){.type = FRAME_MEMORY, .body = json_object()});
+        }
+        if (poll(&(struct pollfd){.fd = worker->link, .events = POLLIN}, 1, IDLE_POLL_MS) <= 0) continue;
         SCOPED(frame_release) struct frame frame;
         TRY(frame_receive(worker->link, &frame, err));
         TRY(frame_obey(worker, &frame, err));
@@ -118,6 +126,7 @@ static enum status worker_open(struct worker *worker, const json_t *hello, struc
     worker->checkpoint_s = json_number_value(json_object_get(hello, "checkpoint_s"));
     worker->idle_s = json_number_value(json_object_get(hello, "idle_s"));
 
+    TRY(worker->backend->stream_open(&worker->housekeeping, err));
     int64_t slots = json_member_integer(hello, "slots");
     worker->slots = calloc((size_t)slots, sizeof *worker->slots);
     if (!worker->slots) return fail_memory(err);
@@ -145,6 +154,9 @@ static void worker_close(struct worker *worker) {
         worker->backend->stream_close(worker->slots[k].stream);
     }
     free(worker->slots);
+    if (!worker->housekeeping) return;
+    cache_evict(worker, 0, INFINITY);
+    worker->backend->stream_close(worker->housekeeping);
 }
 
 static enum status greet(struct worker *worker, struct error *err) {
@@ -172,8 +184,11 @@ int main(void) {
     signal(SIGTERM, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    struct worker worker = {
-        .link = STDIN_FILENO, .sending = PTHREAD_MUTEX_INITIALIZER, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    struct worker worker = {.link = STDIN_FILENO,
+                            .sending = PTHREAD_MUTEX_INITIALIZER,
+                            .mutex = PTHREAD_MUTEX_INITIALIZER,
+                            .cache = TAILQ_HEAD_INITIALIZER(worker.cache),
+                            .cache_changed = PTHREAD_COND_INITIALIZER};
     struct error err;
     enum status status = greet(&worker, &err);
     if (status == OK) status = link_serve(&worker, &err);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <sys/queue.h>
 
 #include "kernels/backend.h"
 #include "src/kinds/task.h"
@@ -16,8 +17,13 @@ struct worker {
     int link;
     pthread_mutex_t sending;
 
-    pthread_mutex_t mutex; /* guards what follows, and each slot's `busy` */
-    int64_t memory, reserved;
+    pthread_mutex_t mutex;            /* guards what follows, and each slot's `busy` */
+    int64_t memory, reserved, cached; /* on the device */
+    int64_t cached_on_host, small_entries;
+    TAILQ_HEAD(, cache_entry) cache; /* the least recently used first */
+    pthread_cond_t cache_changed;
+    struct stream *housekeeping; /* frees what the cache drops */
+    struct error housekeeping_error;
     double idle_since;
     bool stopping;
     int slot_count;
@@ -32,7 +38,10 @@ struct slot {
     pthread_cond_t wake;
     bool busy;
     struct frame order;
+    double needs; /* device bytes in all; `reserved` leaves out those that the cache holds */
     int64_t reserved;
+    int held_count;
+    struct cache_entry *held[64];
     double reported, checkpointed;
     int saves;
 };
@@ -47,7 +56,20 @@ void worker_send(struct worker *worker, struct frame *frame);
  */
 MUST_USE enum status budget_reserve(struct slot *slot, double bytes, int64_t allowance);
 void budget_release(struct slot *slot);
-int64_t budget_free_bytes(struct worker *worker);
+/* "free_bytes" and "cached_bytes". */
+json_t *budget_view(struct worker *worker);
+
+/* The task's callbacks of these names. */
+MUST_USE enum status cache_open(struct task *task, json_t *key, bool may_build, struct cached **cached);
+MUST_USE enum status cache_publish(struct task *task, struct cached *cached);
+/* Ends the job's use of its entries, and drops those that it did not publish. */
+void cache_let_go(struct slot *slot);
+
+/* Under the mutex. Eviction drops unused entries, oldest first, until the cache is within its limits and
+ * `device_bytes_max`, and any that was last used before `used_before`. */
+void cache_evict(struct worker *worker, int64_t device_bytes_max, double used_before);
+int64_t cache_bytes_in_use(const struct worker *worker);
+int64_t cache_bytes_held(const struct slot *slot);
 
 /* Adds the task's outputs to the frame: small ones inside it, large ones as synced files of the attempt. */
 MUST_USE enum status outputs_save(struct slot *slot, struct frame *frame);

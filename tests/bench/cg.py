@@ -25,13 +25,12 @@ def slope(seconds_for, few, many):
 
 
 def ours(daemon, fields, few, many):
-    """µs an iteration, and the job of `few` iterations."""
+    """µs an iteration, and the first job, which has `few` iterations and repacks the matrix."""
     jobs = {}
 
     def seconds_for(count):
-        job = jobs[count] = daemon.run(
-            **fields, method="cg", preconditioner="none", tolerance=0, max_iterations=count
-        )
+        job = daemon.run(**fields, method="cg", preconditioner="none", tolerance=0, max_iterations=count)
+        jobs.setdefault(count, job)
         assert job["result"]["iterations"] == count, job
         return job["timing"]["solve_s"]
 
@@ -72,12 +71,12 @@ def graph_cg(a, b, few, many):
 
 def main():
     options = arguments(__doc__, CASES)
-    prepare(options.systems, options.inputs)
+    prepare(options.names, options.inputs)
     on_gpu = options.device != "cpu"
     peers = ("CuPy", "cuSPARSE graph", "Target") if on_gpu else ("SciPy",)
     header("System", *peers, "gpusolve", "Times faster", "Peak memory / (2 CSR + 5 vectors)")
     with running(options.device) as daemon:
-        for name in options.systems:
+        for name in options.names:
             target, few, many = CASES[name]
             a, b = load(name, options.inputs)
             if not on_gpu and len(b) > 10**5:

@@ -19,13 +19,13 @@ import workloads
 __all__ = ["BUILD", "SHARED", "workloads"]
 
 
-def arguments(doc, systems):
+def arguments(doc, names):
     parser = argparse.ArgumentParser(description=doc)
     parser.add_argument("--device", default="cuda")
     parser.add_argument(
         "--inputs", type=Path, default=BUILD / "bench-inputs", help="where generated files are kept"
     )
-    parser.add_argument("systems", nargs="*", default=list(systems))
+    parser.add_argument("names", nargs="*", default=list(names), help="what to time")
     return parser.parse_args()
 
 

@@ -1,5 +1,5 @@
 #include "tests/unit/unit.h"
 
 int main(void) {
-    return number_tests() + protocol_tests() + solver_tests() != 0;
+    return mtx_tests() + number_tests() + protocol_tests() + solver_tests() != 0;
 }

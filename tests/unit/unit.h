@@ -21,6 +21,7 @@ static inline double random_unit(uint64_t *seed) {
 }
 
 /* Each returns how many of its tests failed. */
+int mtx_tests(void);
 int number_tests(void);
 int protocol_tests(void);
 int solver_tests(void);

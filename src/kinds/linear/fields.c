@@ -56,4 +56,5 @@ const struct kind linear_kind = {.name = "linear",
                                  .doc = "Solves A x = b for a sparse matrix A.",
                                  .fields = fields,
                                  .params_size = sizeof(struct linear_params),
+                                 .outputs = (const char *const[]){"x", "residual_history", NULL},
                                  .check = check};

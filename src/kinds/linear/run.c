@@ -6,7 +6,9 @@
 #include "src/linalg/solve.h"
 
 struct linear_state {
-    struct matrix_input matrix;
+    struct cached *op;          /* its value is a struct linear_operator */
+    struct matrix_input matrix; /* read only if that has to be built */
+    int64_t rows;
     struct host_vector b, x0;
     struct array history; /* of the checkpoint, if there is one */
     double *x;
@@ -24,33 +26,56 @@ static enum status vector_check(struct run *run, const struct array *array, cons
     return OK;
 }
 
+static enum status matrix_plan(struct task *task, json_t *spec, struct linear_state *state,
+                               double *device_bytes) {
+    TRY(task->cache_open(task, json_pack("[s O]", "operator", spec), true, &state->op));
+    const struct linear_operator *op = state->op->value;
+    const struct matrix_input *matrix = &state->matrix;
+    if (!op) TRY(input_matrix(task, spec, "matrix", &state->matrix));
+    state->rows = op ? op->a.rows : matrix->rows;
+    *device_bytes = op ? 0 : operator_bytes((double)matrix->rows, (double)matrix->entries);
+    if (op) return OK;
+    TRY(linear_check_matrix(&(struct array){.rank = 2, .shape = {matrix->rows, matrix->columns}},
+                            task->run.err));
+    /* Said now, so that a short file cannot make us build long arrays. */
+    if (matrix->entries < matrix->rows && matrix->rows > 1 << 20)
+        return fail_field(task->run.err, "matrix",
+                          "has %lld rows and only %lld entries, so a row is empty and the matrix is singular",
+                          (long long)matrix->rows, (long long)matrix->entries);
+    return OK;
+}
+
 static enum status linear_plan(struct task *task, const void *untyped_params, void *untyped_state,
                                double *device_bytes) {
     const struct linear_params *params = untyped_params;
     struct linear_state *state = untyped_state;
-    struct run *run = &task->run;
-    const struct matrix_input *matrix = &state->matrix;
-    TRY(input_matrix(task, params->matrix, "matrix", &state->matrix));
-    TRY(linear_check_matrix(&(struct array){.rank = 2, .shape = {matrix->rows, matrix->columns}}, run->err));
-    /* Said now, so that a short file cannot make us build long arrays. */
-    if (matrix->entries < matrix->rows && matrix->rows > 1 << 20)
-        return fail_field(run->err, "matrix",
-                          "has %lld rows and only %lld entries, so a row is empty and the matrix is singular",
-                          (long long)matrix->rows, (long long)matrix->entries);
-
+    TRY(matrix_plan(task, params->matrix, state, device_bytes));
     struct array b, x0;
-    TRY(input_dense(task, params->rhs, "rhs", &b));
-    TRY(vector_check(run, &b, "rhs", matrix->rows, &state->b));
+    TRY(input_dense(task, params->rhs, "rhs", state->rows, &b));
+    TRY(vector_check(&task->run, &b, "rhs", state->rows, &state->b));
     TRY(input_checkpoint(task, "residual_history", &state->history));
-    TRY(state->history.data ? input_checkpoint(task, "x", &x0) : input_dense(task, params->x0, "x0", &x0));
-    TRY(vector_check(run, &x0, "x0", matrix->rows, &state->x0));
-    *device_bytes =
-        operator_bytes((double)matrix->rows, (double)matrix->entries) + solve_bytes((double)matrix->rows);
+    TRY(state->history.data ? input_checkpoint(task, "x", &x0)
+                            : input_dense(task, params->x0, "x0", state->rows, &x0));
+    TRY(vector_check(&task->run, &x0, "x0", state->rows, &state->x0));
+    *device_bytes += solve_bytes((double)state->rows);
     return OK;
 }
 
+static enum status operator_make(struct task *task, struct linear_state *state) {
+    struct run *run = &task->run;
+    if (state->rows > ROWS_MAX)
+        return fail_field(run->err, "matrix", "has more rows than the limit of %d", ROWS_MAX);
+    struct csr csr;
+    TRY(input_matrix_load(task, &state->matrix, &state->op->device, &csr));
+    TRY(run->backend->wait(run->stream));
+    run_enter(run, STAGE_SETUP);
+    TRY(arena_alloc(&state->op->host, 1, sizeof(struct linear_operator), &state->op->value));
+    TRY(error_blame(run->err, "matrix", operator_build(run, &state->op->device, csr, state->op->value)));
+    return task->cache_publish(task, state->op);
+}
+
 static enum status outputs_set(struct task *task, struct linear_state *state, struct solve *solve) {
-    int64_t rows = state->matrix.rows;
+    int64_t rows = state->rows;
     if (!state->x) TRY(ALLOC(task->run.host, state->x, rows));
     TRY(solve_export(solve, state->x));
     task_output(task, "x", array_vector(DTYPE_FLOAT64, state->x, rows));
@@ -78,15 +103,9 @@ static enum status linear_run(struct task *task, const void *untyped_params, voi
     const struct linear_params *params = untyped_params;
     struct linear_state *state = untyped_state;
     struct run *run = &task->run;
-    if (state->matrix.rows > ROWS_MAX)
-        return fail_field(run->err, "matrix", "has more rows than the limit of %d", ROWS_MAX);
-    struct csr csr;
-    TRY(input_matrix_load(task, &state->matrix, run->device, &csr));
-    TRY(run->backend->wait(run->stream));
-
+    bool cached = state->op->value;
+    if (!cached) TRY(operator_make(task, state));
     run_enter(run, STAGE_SETUP);
-    struct linear_operator op;
-    TRY(error_blame(run->err, "matrix", operator_build(run, run->device, csr, &op)));
     struct solve_request request = {.jacobi = params->preconditioner != PRECONDITIONER_NONE,
                                     .tolerance = params->tolerance,
                                     .absolute_tolerance = params->absolute_tolerance,
@@ -94,7 +113,7 @@ static enum status linear_run(struct task *task, const void *untyped_params, voi
                                         !json_is_number(json_object_get(task->request, "tolerance")),
                                     .max_iterations = params->max_iterations};
     SCOPED(solve_close) struct solve solve;
-    TRY(solve_begin(&solve, run, &op, &request, state->b, state->x0,
+    TRY(solve_begin(&solve, run, state->op->value, &request, state->b, state->x0,
                     state->history.data ? &state->history : NULL));
     enum status status = iterate(task, state, &solve);
     if (status == ERR_CANCELLED || status == ERR_TIMEOUT) TRY(solve_abandon(&solve));
@@ -102,11 +121,11 @@ static enum status linear_run(struct task *task, const void *untyped_params, voi
 
     run_enter(run, STAGE_STORE);
     TRY(outputs_set(task, state, &solve));
-    task->result = json_pack("{sb sI so so ss? ss ss}", "converged", status == OK, "iterations",
+    task->result = json_pack("{sb sI so so ss? ss ss sb}", "converged", status == OK, "iterations",
                              (json_int_t)solve.iterations, "residual", json_from_double(solve.residual),
                              "scaled_residual", json_from_double(solve.scaled_residual), "limited_by",
                              solve.limited_by_rounding ? "float64" : NULL, "method", "cg", "preconditioner",
-                             request.jacobi ? "jacobi" : "none");
+                             request.jacobi ? "jacobi" : "none", "cached", cached);
     return status;
 }
 

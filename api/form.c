@@ -1,0 +1,207 @@
+#include "api/form.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "src/base/json.h"
+#include "src/base/text.h"
+#include "src/kinds/array_spec.h"
+#include "src/kinds/kind.h"
+
+enum { PARTS_MAX = 256, PARSER_BYTES = 256 << 10 };
+
+struct part {
+    char name[PATH_TEXT_MAX];
+    bool is_file, has_bytes;
+    struct spool *spool;
+    struct new_file content;
+};
+
+struct form {
+    struct error *err;
+    struct MHD_PostProcessor *parser;
+    enum status status;
+    int count;
+    struct part parts[PARTS_MAX];
+};
+
+/* ---- Receiving. */
+
+static enum status part_finish(struct form *form) {
+    if (form->count == 0) return OK;
+    struct part *part = &form->parts[form->count - 1];
+    return spool_finish(part->spool, true, &part->content, form->err);
+}
+
+static enum status piece_take(struct form *form, const char *name, bool is_file, const char *bytes,
+                              uint64_t offset, size_t size) {
+    if (!name || !*name || strlen(name) >= PATH_TEXT_MAX)
+        return fail(form->err, ERR_UNREADABLE, "a part of the form has no usable name");
+    struct part *part = form->count ? &form->parts[form->count - 1] : NULL;
+    /* The parser may announce a part with no bytes before it brings the first. */
+    if (!part || (offset == 0 && (part->has_bytes || strcmp(part->name, name) != 0))) {
+        TRY(part_finish(form));
+        if (form->count == PARTS_MAX)
+            return fail(form->err, ERR_TOO_LARGE, "the form has more than %d parts", PARTS_MAX);
+        part = &form->parts[form->count++];
+        snprintf(part->name, sizeof part->name, "%s", name);
+        part->is_file = is_file;
+        TRY(spool_open(&part->spool, form->err));
+    }
+    part->has_bytes |= size > 0;
+    return spool_add(part->spool, bytes, size, form->err);
+}
+
+static enum MHD_Result on_piece(void *context, enum MHD_ValueKind kind, const char *name,
+                                const char *filename, const char *type, const char *encoding,
+                                const char *bytes, uint64_t offset, size_t size) {
+    (void)kind, (void)type, (void)encoding;
+    struct form *form = context;
+    form->status = piece_take(form, name, filename != NULL, bytes, offset, size);
+    return form->status == OK ? MHD_YES : MHD_NO;
+}
+
+enum status form_open(struct exchange *x) {
+    static const char multipart[] = MHD_HTTP_POST_ENCODING_MULTIPART_FORMDATA;
+    const char *type = exchange_header(x, MHD_HTTP_HEADER_CONTENT_TYPE);
+    if (!type || strncasecmp(type, multipart, strlen(multipart)) != 0 || !strstr(type, "boundary="))
+        return OK;
+    x->form = calloc(1, sizeof *x->form);
+    if (!x->form) return fail_memory(&x->err);
+    x->form->err = &x->err;
+    x->form->parser = MHD_create_post_processor(x->connection, PARSER_BYTES, on_piece, x->form);
+    return x->form->parser
+               ? OK
+               : fail(&x->err, ERR_UNREADABLE, "the form's Content-Type has a malformed boundary");
+}
+
+enum status form_add(struct form *form, const char *bytes, size_t size) {
+    if (MHD_post_process(form->parser, bytes, size) == MHD_YES) return OK;
+    return form->status ? form->status : fail(form->err, ERR_UNREADABLE, "the multipart form is malformed");
+}
+
+void form_close(struct form **closing) {
+    struct form *form = *closing;
+    if (!form) return;
+    if (form->parser) MHD_destroy_post_processor(form->parser);
+    for (int k = 0; k < form->count; k++) spool_close(&form->parts[k].spool);
+    free(form);
+    *closing = NULL;
+}
+
+/* ---- From parts to a request. */
+
+/* Objects merge, so that rhs=@b.bin and rhs.dtype=float32 meet. Takes the reference to `value`. */
+static enum status member_merge(json_t *object, const char *key, json_t *value, const char *name,
+                                struct error *err) {
+    json_auto_t *owned = value;
+    json_t *present = json_object_get(object, key), *member;
+    if (!present) return json_object_set(object, key, value) ? fail_memory(err) : OK;
+    if (!json_is_object(present) || !json_is_object(value)) return fail_field(err, name, "is given twice");
+    json_object_foreach (owned, key, member) TRY(member_merge(present, key, json_incref(member), name, err));
+    return OK;
+}
+
+static enum status field_set(json_t *request, const char *name, json_t *value, struct error *err) {
+    char path[PATH_TEXT_MAX];
+    snprintf(path, sizeof path, "%s", name);
+    /* The keys of a sweep are themselves dotted names. */
+    bool is_swept = strncmp(path, "sweep.", strlen("sweep.")) == 0;
+    for (char *dot; (dot = is_swept ? strchr(path, '.') : strrchr(path, '.')); *dot = 0)
+        value = json_pack("{so}", dot + 1, value);
+    return value ? member_merge(request, path, value, name, err)
+                 : fail_field(err, "", "a part's name is not UTF-8");
+}
+
+/* The declared field that a part sets, or sets a member of. NULL for a sweep. */
+static enum status field_of(const json_t *request, const char *name, const struct field **field,
+                            struct error *err) {
+    char first[PATH_TEXT_MAX];
+    snprintf(first, sizeof first, "%.*s", (int)strcspn(name, "."), name);
+    *field = NULL;
+    if (strcmp(first, "sweep") == 0) return OK;
+    const struct field *tables[] = {common_fields, NULL, NULL};
+    if (strcmp(first, "kind") != 0) {
+        const struct kind *kind;
+        TRY(kind_of(request, &kind, err));
+        tables[1] = kind->fields;
+    }
+    return fields_find(tables, "field", first, field, err);
+}
+
+static json_t *text_value(const struct field *field, const char *name, const char *text) {
+    const char *dot = strrchr(name, '.'), *member = dot ? dot + 1 : "";
+    if (field && !dot) return field_from_text(field, text);
+    if (field && array_spec_member_is_text(member)) return json_from_text(text);
+    if (field && strcmp(member, "shape") == 0 && strspn(text, "0123456789, ") == strlen(text)) {
+        json_auto_t *bracketed = json_sprintf("[%s]", text);
+        return field_from_text(&(struct field){.type = FIELD_ARRAY},
+                               bracketed ? json_string_value(bracketed) : "");
+    }
+    return field_from_text(&(struct field){.type = FIELD_ARRAY}, text);
+}
+
+static enum status part_value(struct intake *intake, const struct field *field, struct part *part,
+                              json_t **value) {
+    struct error *err = &intake->x->err;
+    const char *dot = strrchr(part->name, '.');
+    bool takes_files = field && field->type == FIELD_ARRAY &&
+                       !(dot && (array_spec_member_is_text(dot + 1) || strcmp(dot, ".shape") == 0));
+    struct span text;
+    if (!takes_files || !part->is_file) {
+        TRY(json_body_text(intake, &part->content, &text));
+        while (text.at < text.end && strchr("\r\n ", *text.at) && (!field || field->type != FIELD_TEXT))
+            text.at++;
+        while (text.at < text.end && strchr("\r\n", text.end[-1])) text.end--;
+        bool is_json =
+            (!field || field->type == FIELD_ARRAY) && (SPAN_STARTS(text, "[") || SPAN_STARTS(text, "{"));
+        if (is_json && json_body_parse(intake, &part->content, value) != OK)
+            return error_set(err, err->status, part->name, "%s", err->detail), err->status;
+        if (is_json) return OK;
+        /* Several lines are a file's content, as curl -F 'matrix=<A.mtx' sends it. */
+        if (!takes_files || !memchr(text.at, '\n', (size_t)span_size(text))) {
+            json_auto_t *terminated = json_stringn_nocheck(text.at, (size_t)span_size(text));
+            *value = terminated ? text_value(field, part->name, json_string_value(terminated)) : NULL;
+            return *value ? OK : fail_memory(err);
+        }
+    }
+    if (part->content.bytes == 0) return fail_field(err, part->name, "the file is empty");
+    return intake_attach(intake, &part->spool, &part->content, value);
+}
+
+static enum status part_apply(struct intake *intake, struct part *part, json_t *request) {
+    struct error *err = &intake->x->err;
+    if (strcmp(part->name, "job") == 0) {
+        json_auto_t *job = NULL;
+        TRY(json_body_parse(intake, &part->content, &job));
+        if (!json_is_object(job))
+            return fail_field(err, "job", "must be a JSON object, not %s", json_type_name(job));
+        const char *key;
+        json_t *value;
+        json_object_foreach (job, key, value) TRY(member_merge(request, key, json_incref(value), key, err));
+        return OK;
+    }
+    const struct field *field;
+    json_t *value = NULL;
+    TRY(field_of(request, part->name, &field, err));
+    TRY(part_value(intake, field, part, &value));
+    return field_set(request, part->name, value, err);
+}
+
+enum status form_request(struct form *form, struct intake *intake, json_t **request) {
+    bool is_whole = MHD_destroy_post_processor(form->parser) == MHD_YES;
+    form->parser = NULL;
+    if (!is_whole)
+        return fail(form->err, ERR_UNREADABLE,
+                    "the multipart form is truncated: its closing boundary is missing");
+    TRY(part_finish(form));
+    *request = json_object();
+    /* The kind comes first, since it gives the other fields their types. */
+    for (int round = 0; round < 2; round++)
+        for (struct part *part = form->parts; part < form->parts + form->count; part++)
+            if ((strcmp(part->name, "job") == 0 || strcmp(part->name, "kind") == 0) == (round == 0))
+                TRY(part_apply(intake, part, *request));
+    return OK;
+}

@@ -1,0 +1,93 @@
+#include "api/intake.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "src/formats/npy.h"
+#include "src/kinds/array_spec.h"
+#include "src/kinds/kind.h"
+
+void intake_open(struct exchange *x, struct intake *intake) {
+    *intake = (struct intake){.x = x,
+                              .pool = pool_of_host(INT64_MAX, &x->err),
+                              .arena.pool = &intake->pool,
+                              .stored_lists = json_object()};
+}
+
+void intake_close(struct intake *intake) {
+    for (int k = 0; k < intake->file_count; k++) spool_close(&intake->spools[k]);
+    free((void *)intake->spools);
+    free(intake->files);
+    json_decref(intake->stored_lists);
+    arena_release(&intake->arena);
+    json_turn_end(intake);
+}
+
+enum status intake_attach(struct intake *intake, struct spool **spool, const struct new_file *file,
+                          json_t **reference) {
+    size_t count = (size_t)intake->file_count + 1;
+    struct spool **spools = reallocarray((void *)intake->spools, count, sizeof(struct spool *));
+    if (spools) intake->spools = spools;
+    struct new_file *files = reallocarray(intake->files, count, sizeof *files);
+    if (files) intake->files = files;
+    if (!spools || !files) return fail_memory(&intake->x->err);
+    spools[intake->file_count] = *spool;
+    files[intake->file_count++] = *file;
+    *spool = NULL;
+    *reference = json_pack("{ss}", "dataset", file->sha256);
+    return *reference ? OK : fail_memory(&intake->x->err);
+}
+
+static enum status list_attach(struct intake *intake, json_t *list, const char *path, json_t **reference) {
+    struct error *err = &intake->x->err;
+    TRY(array_spec_check(list, path, err));
+    SCRATCH(scratch, &intake->arena);
+    struct array array;
+    TRY(array_spec_inline(&scratch, list, &array));
+    SCOPED(spool_close) struct spool *spool = NULL;
+    struct new_file file;
+    char header[NPY_HEADER_MAX];
+    TRY(spool_open(&spool, err));
+    TRY(spool_add(spool, header, (size_t)npy_header(&array, header), err));
+    TRY(spool_add(spool, array.data, (size_t)array_bytes(&array), err));
+    TRY(spool_finish(spool, true, &file, err));
+    return intake_attach(intake, &spool, &file, reference);
+}
+
+struct array_walk {
+    struct intake *intake;
+    int64_t longest;
+    json_t *inputs;
+};
+
+static enum status array_take(void *context, json_t *holder, const char *key, const char *path) {
+    const struct array_walk *walk = context;
+    struct error *err = &walk->intake->x->err;
+    json_t *spec = json_object_get(holder, key);
+    struct array stated;
+    if (json_is_array(spec) && array_spec_shape(spec, &stated) && array_count(&stated) > walk->longest) {
+        char address[32];
+        snprintf(address, sizeof address, "%p", (void *)spec);
+        json_t *reference = json_array_get(json_object_get(walk->intake->stored_lists, address), 1);
+        if (!reference) {
+            TRY(list_attach(walk->intake, spec, path, &reference));
+            if (json_object_set_new(walk->intake->stored_lists, address, json_pack("[O o]", spec, reference)))
+                return fail_memory(err);
+        }
+        if (json_object_set(holder, key, spec = reference)) return fail_memory(err);
+    }
+    enum array_form form = array_spec_form(spec);
+    return (form == FORM_DATASET || form == FORM_OUTPUT) && json_object_set(walk->inputs, path, spec)
+               ? fail_memory(err)
+               : OK;
+}
+
+enum status intake_arrays(struct intake *intake, json_t *request, int64_t longest, json_t *inputs) {
+    const struct kind *kind;
+    TRY(kind_of(request, &kind, &intake->x->err));
+    struct array_walk walk = {intake, longest, inputs};
+    for (const struct field *field = kind->fields; field->name; field++)
+        if (field->type == FIELD_ARRAY)
+            TRY(array_spec_walk(request, field->name, field->name, array_take, &walk));
+    return OK;
+}

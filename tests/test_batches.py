@@ -1,0 +1,151 @@
+"""Sweeps, chains and expiry."""
+
+import csv
+import io
+
+import numpy as np
+import pytest
+
+from harness import eventually
+from systems import ENDLESS, SMALL, answer, failure, poisson, until_iterating
+
+
+def x_of(job):
+    return {"job": job["id"], "output": "x"}
+
+
+def test_a_sweep_is_the_product_of_its_lists(daemon):
+    reply = daemon.call(
+        "POST",
+        "/v1/jobs?wait=60",
+        json={
+            "kind": "linear",
+            "matrix": {"generate": "poisson"},
+            "sweep": {"matrix.shape": [[1], [1, 1]], "rhs": [4, 8, 12]},
+        },
+    )
+    batch = reply.json()
+    assert (batch["status"], batch["counts"]["succeeded"]) == ("succeeded", 6)
+    assert [job["outputs"]["x"]["values"] for job in batch["jobs"]] == [[2], [4], [6], [1], [2], [3]]
+    assert batch["jobs"][4]["swept"] == {"matrix.shape": [1, 1], "rhs": 8}
+    assert daemon.json("GET", reply.headers["Location"]) == batch
+    assert daemon.json("GET", f"/v1/jobs?batch={batch['id']}")["jobs"] == batch["jobs"][::-1]
+
+
+def test_a_batch_as_csv(daemon):
+    names = ['=HYPERLINK("x")', 'a,"b"\nc']
+    sweep = [{"name": names[0], "rhs": -0.1}, {"name": names[1], "method": "cg", "max_iterations": 1}]
+    batch = daemon.submit(**SMALL, sweep=sweep)
+    text = daemon.call("GET", f"/v1/batches/{batch['id']}.csv?wait=60").text
+    first, second = csv.DictReader(io.StringIO(text))
+    assert (
+        first.items()
+        >= {
+            "id": batch["jobs"][0]["id"],
+            "status": "succeeded",
+            "name": "'" + names[0],
+            "rhs": "-0.1",
+            "converged": "true",
+            "error": "",
+        }.items()
+    )
+    assert (
+        second.items()
+        >= {
+            "name": names[1],
+            "rhs": "",
+            "method": "cg",
+            "result.method": "cg",
+            "iterations": "1",
+            "error": "not_converged",
+        }.items()
+    )
+    assert daemon.json("GET", f"/v1/batches/{batch['id']}")["status"] == "failed"
+
+
+@pytest.mark.parametrize(
+    ("sweep", "status", "words"),
+    [
+        ({"tolerance": [1e-3, 5]}, 422, "in job 1 of the sweep"),
+        ({"rhs": [1, {"dataset": "0" * 64}]}, 422, "there is no dataset"),
+        ({"tolerence": [1e-3]}, 422, 'did you mean "tolerance"'),
+        ({"rhs": 1}, 422, "must be a list"),
+        ({"rhs.a": [1]}, 422, "has no members"),
+        ([{}, 3], 422, "element [1]"),
+        ([], 422, "not empty"),
+        ({key: list(range(1000)) for key in "abcdefgh"}, 413, "limit of 100000"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_bad_sweep_stores_nothing(daemon, sweep, status, words):
+    before = daemon.json("GET", "/v1/usage")
+    assert (
+        words
+        in daemon.json("POST", "/v1/jobs", status, json={"kind": "linear", **SMALL, "sweep": sweep})["detail"]
+    )
+    assert daemon.json("GET", "/v1/usage")["jobs"] == before["jobs"]
+
+
+def test_a_sweep_stores_shared_arrays_once_and_is_cancelled_and_deleted_whole(start):
+    daemon = start("--slots", "1")
+    daemon.submit(**ENDLESS, priority=1)
+    a = poisson(60, 60)
+    matrix = {"indptr": a.indptr.tolist(), "indices": a.indices.tolist(), "data": a.data.tolist()}
+    batch = daemon.submit(matrix=matrix, rhs=[1] * 3600, sweep={"x0": list(range(1000))})
+    path = f"/v1/batches/{batch['id']}"
+    assert (batch["status"], len(batch["jobs"])) == ("queued", 1000)
+    assert daemon.json("GET", "/v1/usage")["stored_bytes"] == 8 * (2 * a.nnz + 2 * 3600 + 1) + 4 * 128
+    assert daemon.json("POST", f"{path}/cancel")["counts"]["cancelled"] == 1000
+    assert daemon.call("DELETE", path).status_code == 204
+    assert daemon.call("GET", path).status_code == 404
+    assert daemon.json("GET", "/v1/usage").items() >= {"jobs": 1, "stored_bytes": 0}.items()
+
+
+def test_a_chain_waits_and_survives_a_restart(start):
+    daemon = start("--slots", "1")
+    blocker = until_iterating(daemon, daemon.submit(**ENDLESS))
+    chain = [daemon.submit(matrix=[[2, 0], [0, 4]], rhs=64)]
+    for _ in range(2):
+        chain.append(
+            daemon.submit(matrix=[[2, 0], [0, 4]], rhs=x_of(chain[-1]), x0=x_of(chain[0]), priority=5)
+        )
+    assert chain[2]["id"] in daemon.json("DELETE", f"/v1/jobs/{chain[1]['id']}", 409)["detail"]
+    daemon.kill()
+    daemon.start()
+    daemon.cancel(blocker)
+    assert answer(daemon, daemon.job(chain[2], wait=60)).tolist() == [8, 1]
+    assert daemon.call("DELETE", f"/v1/jobs/{chain[1]['id']}").status_code == 204
+
+
+def test_a_large_output_feeds_the_next_job(daemon):
+    matrix = {"generate": "banded", "n": 200_000}
+    first = daemon.submit(matrix=matrix)
+    second = daemon.run(matrix=matrix, x0=x_of(first))
+    assert second["result"]["iterations"] == 0
+    assert np.array_equal(answer(daemon, second), answer(daemon, daemon.job(first)))
+
+
+def test_a_failure_runs_down_the_chain(daemon):
+    source = daemon.submit(**ENDLESS)
+    child = daemon.submit(**SMALL, x0=x_of(source))
+    grandchild = daemon.submit(**SMALL, x0=x_of(child))
+    daemon.cancel(source)
+    for job in (daemon.job(child), daemon.job(grandchild), daemon.run(**SMALL, x0=x_of(source))):
+        assert source["id"] in failure(job, "dependency_failed")
+    misnamed = {"kind": "linear", **SMALL, "x0": x_of(daemon.run(**SMALL)) | {"output": "y"}}
+    assert 'no output "y"' in daemon.json("POST", "/v1/jobs", 422, json=misnamed)["detail"]
+
+
+def test_keep_s_deletes_a_job_once_nothing_needs_it(start):
+    daemon = start()
+    kept, source = (
+        daemon.run(**SMALL, keep_s=1000),
+        daemon.submit(matrix={"generate": "banded", "n": 3_000_000}, keep_s=0),
+    )
+    user = until_iterating(daemon, daemon.submit(**ENDLESS, rhs=x_of(source)))
+    brief = daemon.run(**SMALL, keep_s=0.1)
+    eventually(lambda: daemon.call("GET", f"/v1/jobs/{brief['id']}").status_code == 404)
+    assert daemon.job(source)["status"] == "succeeded"
+    daemon.call("DELETE", f"/v1/jobs/{user['id']}")
+    eventually(lambda: not list(daemon.data.glob("files/*")))
+    assert daemon.json("GET", "/v1/jobs")["jobs"] == [kept]

@@ -87,7 +87,7 @@ def test_a_restart_keeps_results_queue_and_cancels(start, ending):
 def test_a_job_resumes_from_its_checkpoint(start):
     daemon = start("--checkpoint-s", "0.3")
     job = daemon.submit(**ENDLESS)
-    eventually(lambda: daemon.job(job)["outputs"])
+    eventually(lambda: daemon.job(job)["outputs"].get("residual_history", {}).get("shape", [0])[0] > 2)
     saved = array_of(daemon, job, "residual_history", "?partial=1")
     daemon.kill()
     daemon.command[-1] = "1000"

@@ -91,6 +91,13 @@ enum status arena_map_file(struct arena *arena, const char *path, const char **b
     return arena_keep(arena, (struct arena_block){.memory = memory, .bytes = *size, .mapped = true});
 }
 
+void arena_absorb(struct arena *arena, struct arena *from) {
+    struct arena_block **last = &arena->blocks;
+    while (*last) last = &(*last)->next;
+    *last = from->blocks;
+    from->blocks = NULL;
+}
+
 void arena_hand_over(struct arena *arena, struct pool *pool) {
     for (const struct arena_block *block = arena->blocks; block; block = block->next)
         pool->used += block->mapped ? 0 : block->bytes;

@@ -34,6 +34,9 @@ MUST_USE enum status arena_alloc(struct arena *arena, int64_t count, size_t item
 /* Maps a file read-only, without counting it against the pool. */
 MUST_USE enum status arena_map_file(struct arena *arena, const char *path, const char **bytes, int64_t *size);
 
+/* Moves all of `from` into an arena on the same pool. */
+void arena_absorb(struct arena *arena, struct arena *from);
+
 /* Makes `pool` the one that counts and releases the arena's memory. The old pool goes on counting it too. */
 void arena_hand_over(struct arena *arena, struct pool *pool);
 

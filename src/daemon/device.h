@@ -1,6 +1,6 @@
 /* What the scheduler's files share. One mutex guards all of it. Each device has two threads: the dispatcher,
- * which alone writes to the link, and the supervisor, which alone reads it and which replaces the worker when
- * it dies. */
+ * which writes to the link, and the supervisor, which alone reads it and which replaces the worker when it
+ * dies. */
 #pragma once
 
 #include <sys/types.h>
@@ -30,7 +30,7 @@ struct device {
     pid_t pid;
     int link;
     bool ready;
-    bool sending; /* the dispatcher is using the link without the mutex */
+    bool sending; /* a thread is writing to the link without the mutex */
     pthread_cond_t wake;
     bool has_threads;
     pthread_t dispatcher, supervisor;

@@ -111,16 +111,24 @@ static enum status start_next(struct device *device, bool *acted, struct error *
     return status == ERR_NOT_FOUND ? OK : status;
 }
 
+/* Sends at most one frame. Whoever is sending now looks again afterwards. */
+static enum status dispatch(struct device *device, bool *acted) {
+    *acted = false;
+    if (!device->ready || device->sending) return OK;
+    struct error err;
+    enum status status = cancel_next(device, acted, &err);
+    if (!*acted && has_room(device)) status = start_next(device, acted, &err);
+    if (status != OK && status != ERR_UNAVAILABLE) log_line("%s: %s", device->name, err.detail);
+    return status;
+}
+
 void *dispatcher_run(void *argument) {
     struct device *device = argument;
     struct scheduler *scheduler = device->scheduler;
     LOCKED(&scheduler->mutex);
     while (!scheduler->stopping) {
-        struct error err;
-        bool acted = false;
-        enum status status = device->ready ? cancel_next(device, &acted, &err) : OK;
-        if (!acted && device->ready && has_room(device)) status = start_next(device, &acted, &err);
-        if (status != OK && status != ERR_UNAVAILABLE) log_line("%s: %s", device->name, err.detail);
+        bool acted;
+        enum status status = dispatch(device, &acted);
         if (scheduler->stopping) break;
         if (status != OK)
             clock_wait_until(&device->wake, &scheduler->mutex, clock_now() + RETRY_SECONDS);
@@ -128,4 +136,12 @@ void *dispatcher_run(void *argument) {
             pthread_cond_wait(&device->wake, &scheduler->mutex);
     }
     return NULL;
+}
+
+/* An idle daemon starts the job on the caller's thread, which is quicker than waking another. */
+void scheduler_wake(struct scheduler *scheduler) {
+    LOCKED(&scheduler->mutex);
+    bool acted;
+    if (LIST_EMPTY(&scheduler->attempts) && !scheduler->stopping) dispatch(&scheduler->devices[0], &acted);
+    devices_wake(scheduler);
 }

@@ -120,11 +120,6 @@ void devices_wake(struct scheduler *scheduler) {
     for (int k = 0; k < scheduler->device_count; k++) pthread_cond_signal(&scheduler->devices[k].wake);
 }
 
-void scheduler_wake(struct scheduler *scheduler) {
-    LOCKED(&scheduler->mutex);
-    devices_wake(scheduler);
-}
-
 int device_running(const struct device *device) {
     int running = 0;
     const struct attempt *attempt;

@@ -75,6 +75,13 @@ static struct attempt *frame_note(struct device *device, const struct frame *fra
     return attempt;
 }
 
+/* Then nothing waits for the link, and waking another thread would only add to the job's latency. */
+static bool is_only_attempt(struct attempt *attempt) {
+    struct scheduler *scheduler = attempt->device->scheduler;
+    LOCKED(&scheduler->mutex);
+    return LIST_FIRST(&scheduler->attempts) == attempt && !LIST_NEXT(attempt, link);
+}
+
 static enum status link_read(struct device *device, struct error *err) {
     for (;;) {
         SCOPED(frame_release) struct frame frame;
@@ -86,7 +93,7 @@ static enum status link_read(struct device *device, struct error *err) {
         attempt->outcome = frame;
         frame = (struct frame){0};
         pthread_t thread;
-        if (pthread_create(&thread, NULL, outcome_commit, attempt) == 0)
+        if (!is_only_attempt(attempt) && pthread_create(&thread, NULL, outcome_commit, attempt) == 0)
             pthread_detach(thread);
         else
             outcome_commit(attempt);

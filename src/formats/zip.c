@@ -1,5 +1,8 @@
+/* libzip reads the directory. libdeflate inflates and checks the members, several times faster than libzip
+ * would. */
 #include "src/formats/zip.h"
 
+#include <libdeflate.h>
 #include <stdio.h>
 #include <sys/param.h>
 #include <zip.h>
@@ -7,29 +10,20 @@
 
 #include "src/base/parallel.h"
 
-enum { STEP_BYTES = 8 << 20, CRC_PIECES = 64, DEFLATE_RATIO_MAX = 1032 };
+enum { CRC_PIECES = 64, DEFLATE_RATIO_MAX = 1032 };
 
 struct archive {
+    struct span file;
     zip_source_t *source;
-    zip_t *zip; /* NULL if the file is not a whole archive */
-    zip_file_t *member;
+    zip_t *zip;
+    struct zip_member *members;
+    struct {
+        struct span deflated; /* empty for a stored member */
+        uint32_t crc;
+    } packed[ZIP_MEMBERS_MAX];
 };
 
-static struct archive archive_open(struct span file) {
-    struct archive archive = {.source =
-                                  zip_source_buffer_create(file.at, (zip_uint64_t)span_size(file), 0, NULL)};
-    if (archive.source) archive.zip = zip_open_from_source(archive.source, ZIP_RDONLY, NULL);
-    return archive;
-}
-
-static bool member_open(struct archive *archive, int64_t index) {
-    if (archive->member) zip_fclose(archive->member);
-    archive->member = archive->zip ? zip_fopen_index(archive->zip, (zip_uint64_t)index, 0) : NULL;
-    return archive->member;
-}
-
 static void archive_close(struct archive *archive) {
-    if (archive->member) zip_fclose(archive->member);
     if (archive->zip)
         zip_discard(archive->zip);
     else
@@ -39,12 +33,12 @@ static void archive_close(struct archive *archive) {
 struct checksum {
     const char *bytes;
     int64_t grain;
-    uLong piece[CRC_PIECES];
+    uint32_t piece[CRC_PIECES];
 };
 
 static void checksum_piece(void *context, int64_t begin, int64_t end) {
     struct checksum *sum = context;
-    sum->piece[begin / sum->grain] = crc32_z(0, (const Bytef *)sum->bytes + begin, (size_t)(end - begin));
+    sum->piece[begin / sum->grain] = libdeflate_crc32(0, sum->bytes + begin, (size_t)(end - begin));
 }
 
 static uLong checksum_of(struct span bytes) {
@@ -57,63 +51,65 @@ static uLong checksum_of(struct span bytes) {
     return crc;
 }
 
-struct unpacking {
-    struct run *run;
-    struct span file;
-    struct zip_member *members;
-    char *inflated[ZIP_MEMBERS_MAX]; /* NULL for a stored member */
-};
-
-/* Each compressed member has a thread, and an archive handle, of its own. Returns the member if it is
- * damaged. */
+/* Returns the member if it is damaged. */
 static int64_t member_inflate(void *context, int64_t member, int64_t end) {
     (void)end;
-    const struct unpacking *work = context;
-    char *to = work->inflated[member];
-    if (!to) return -1;
-    SCOPED(archive_close) struct archive archive = archive_open(work->file);
-    if (!member_open(&archive, member)) return member;
-    for (const char *last = work->members[member].bytes.end; to < last;) {
-        zip_int64_t got = zip_fread(archive.member, to, (zip_uint64_t)MIN(last - to, STEP_BYTES));
-        if (got <= 0 || run_is_over(work->run)) return member;
-        to += got;
-    }
-    return zip_fread(archive.member, &(char){0}, 1) == 0 ? -1 : member; /* the CRC is checked at the end */
+    const struct archive *archive = context;
+    struct span from = archive->packed[member].deflated, to = archive->members[member].bytes;
+    if (span_size(from) == 0) return -1;
+    struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+    bool inflated =
+        inflater && libdeflate_deflate_decompress(inflater, from.at, (size_t)span_size(from), (void *)to.at,
+                                                  (size_t)span_size(to), NULL) == LIBDEFLATE_SUCCESS;
+    libdeflate_free_decompressor(inflater);
+    return inflated ? -1 : member;
 }
 
 static enum status damaged(struct error *err, const struct zip_member *member) {
     return fail(err, ERR_INVALID, "the zip archive is damaged in its member \"%s\"", member->name);
 }
 
-static enum status member_locate(struct unpacking *work, struct arena *arena, struct archive *archive,
-                                 int index) {
-    struct zip_member *member = &work->members[index];
-    struct error *err = work->run->err;
-    *member = (struct zip_member){.bytes = {work->file.at, work->file.at}};
+/* The library does not say where a member starts, but reading its first byte shows it. The CRC confirms the
+ * place. */
+static uint64_t member_start(const struct archive *archive, int index) {
+    zip_file_t *member = zip_fopen_index(archive->zip, (zip_uint64_t)index, ZIP_FL_COMPRESSED);
+    uint64_t start = member && zip_fread(member, &(char){0}, 1) == 1
+                         ? (uint64_t)zip_source_tell(archive->source) - 1
+                         : UINT64_MAX;
+    if (member) zip_fclose(member);
+    return start;
+}
+
+static enum status member_locate(struct archive *archive, struct arena *arena, int index, struct error *err) {
+    struct zip_member *member = &archive->members[index];
+    *member = (struct zip_member){.bytes = {archive->file.at, archive->file.at}};
     zip_stat_t facts;
     if (zip_stat_index(archive->zip, (zip_uint64_t)index, 0, &facts) != 0) return damaged(err, member);
     snprintf(member->name, sizeof member->name, "%s", facts.name);
-    uint64_t whole = (uint64_t)span_size(work->file);
+    if (facts.encryption_method != ZIP_EM_NONE ||
+        (facts.comp_method != ZIP_CM_STORE && facts.comp_method != ZIP_CM_DEFLATE))
+        return fail(err, ERR_INVALID,
+                    "the zip member \"%s\" is encrypted, or compressed by another method than deflate",
+                    member->name);
     if (facts.size == 0) return OK;
-    if (facts.comp_method != ZIP_CM_STORE) {
-        if (facts.size / DEFLATE_RATIO_MAX > whole) return damaged(err, member);
-        TRY(ALLOC(arena, work->inflated[index], (int64_t)facts.size));
-        member->bytes = (struct span){work->inflated[index], work->inflated[index] + facts.size};
-        return OK;
-    }
-    /* The library does not say where a member starts, but reading its first byte shows it. The CRC confirms
-     * the place. */
-    if (!member_open(archive, index) || zip_fread(archive->member, &(char){0}, 1) != 1)
+    uint64_t start = member_start(archive, index), whole = (uint64_t)span_size(archive->file);
+    if (start > whole || facts.comp_size > whole - start || facts.size / DEFLATE_RATIO_MAX >= facts.comp_size)
         return damaged(err, member);
-    uint64_t start = (uint64_t)zip_source_tell(archive->source) - 1;
-    if (start > whole || facts.size > whole - start) return damaged(err, member);
-    member->bytes = (struct span){work->file.at + start, work->file.at + start + facts.size};
-    return checksum_of(member->bytes) == facts.crc ? OK : damaged(err, member);
+    member->bytes = (struct span){archive->file.at + start, archive->file.at + start + facts.comp_size};
+    archive->packed[index].crc = facts.crc;
+    if (facts.comp_method == ZIP_CM_STORE) return OK;
+    char *inflated;
+    TRY(ALLOC(arena, inflated, (int64_t)facts.size));
+    archive->packed[index].deflated = member->bytes;
+    member->bytes = (struct span){inflated, inflated + facts.size};
+    return OK;
 }
 
 enum status zip_read(struct run *run, struct arena *arena, struct span file,
                      struct zip_member members[ZIP_MEMBERS_MAX], int *count) {
-    SCOPED(archive_close) struct archive archive = archive_open(file);
+    SCOPED(archive_close) struct archive archive = {.file = file, .members = members};
+    archive.source = zip_source_buffer_create(file.at, (zip_uint64_t)span_size(file), 0, NULL);
+    if (archive.source) archive.zip = zip_open_from_source(archive.source, ZIP_RDONLY, NULL);
     if (!archive.zip)
         return fail(run->err, ERR_INVALID,
                     "the zip archive is truncated or damaged: its %lld bytes do not end in a directory",
@@ -122,9 +118,9 @@ enum status zip_read(struct run *run, struct arena *arena, struct span file,
         return fail(run->err, ERR_INVALID,
                     "the zip archive has more than %d members; send one array or matrix", ZIP_MEMBERS_MAX);
     *count = (int)zip_get_num_entries(archive.zip, 0);
-    struct unpacking work = {.run = run, .file = file, .members = members};
-    for (int index = 0; index < *count; index++) TRY(member_locate(&work, arena, &archive, index));
-    int64_t bad = parallel_find(*count, 1, member_inflate, &work);
-    TRY(run_poll(run));
-    return bad < 0 ? OK : damaged(run->err, &members[bad]);
+    for (int index = 0; index < *count; index++) TRY(member_locate(&archive, arena, index, run->err));
+    int64_t bad = parallel_find(*count, 1, member_inflate, &archive);
+    for (int index = 0; index < *count && bad < 0; index++)
+        if (checksum_of(members[index].bytes) != archive.packed[index].crc) bad = index;
+    return bad < 0 ? run_poll(run) : damaged(run->err, &members[bad]);
 }

@@ -56,7 +56,10 @@ static enum status file_contents(struct task *task, const json_t *spec, const js
         return OK;
     }
     TRY(file_decode(task, &cached->host, spec, file, &bytes, contents));
-    if (points_into(contents, bytes)) return task->cache_publish(task, cached);
+    if (points_into(contents, bytes)) {
+        arena_absorb(task->run.host, &cached->host);
+        return task->cache_publish(task, cached);
+    }
     arena_free(&cached->host, bytes.at);
     TRY(arena_alloc(&cached->host, 1, sizeof *contents, &cached->value));
     *(struct contents *)cached->value = *contents;

@@ -96,16 +96,14 @@ static void task_begin(struct slot *slot, struct error *err, struct arena *host,
     run->backend->stream_begin(run->stream, err);
 }
 
-void attempt_run(struct slot *slot, struct frame *end) {
+static void attempt_answer(struct slot *slot, struct arena *host, struct frame *end) {
     struct worker *worker = slot->worker;
     struct run *run = &slot->task.run;
-    struct error err = {0};
-    struct pool host_pool = pool_of_host(worker->host_memory, &err);
+    struct error *err = host->pool->err;
     struct pool device_pool = {worker->device, worker->backend->take, worker->backend->give, slot->stream,
-                               .err = &err};
-    SCOPED(arena_release) struct arena host = {.pool = &host_pool};
+                               .err = err};
     struct arena device = {.pool = &device_pool};
-    task_begin(slot, &err, &host, &device);
+    task_begin(slot, err, host, &device);
 
     parallel_count_job(1);
     enum status status = plan_and_run(slot);
@@ -113,7 +111,7 @@ void attempt_run(struct slot *slot, struct frame *end) {
     arena_release(&device);
     /* A fault poisons the process. The daemon starts another, and finds out which job was to blame. */
     if (status == ERR_DEVICE || worker->backend->wait(slot->stream) == ERR_DEVICE) {
-        log_line("%s: job %s: %s", worker->device, slot->order.job.text, err.detail);
+        log_line("%s: job %s: %s", worker->device, slot->order.job.text, err->detail);
         _exit(1);
     }
     budget_release(slot);
@@ -123,10 +121,20 @@ void attempt_run(struct slot *slot, struct frame *end) {
     }
 
     run_enter(run, STAGE_STORE);
-    *end = frame_for(slot, FRAME_END, json_pack("{so*}", "error", status == OK ? NULL : error_to_json(&err)));
+    *end = frame_for(slot, FRAME_END, json_pack("{so*}", "error", status == OK ? NULL : error_to_json(err)));
     if (outputs_save(slot, end) != OK && status == OK)
-        json_object_set_new(end->body, "error", error_to_json(&err));
+        json_object_set_new(end->body, "error", error_to_json(err));
     json_object_set_new(slot->task.result, "peak_device_bytes", json_integer(device_pool.peak));
     json_object_set_new(end->body, "result", slot->task.result);
     json_object_set_new(end->body, "timing", timing_of(run));
+}
+
+void attempt_run(struct slot *slot, void (*deliver)(struct slot *slot, struct frame *end)) {
+    struct error err = {0};
+    struct pool pool = pool_of_host(slot->worker->host_memory, &err);
+    SCOPED(arena_release)
+    struct arena host = {.pool = &pool}; /* last, since unmapping a large file takes milliseconds */
+    SCOPED(frame_release) struct frame end;
+    attempt_answer(slot, &host, &end);
+    deliver(slot, &end);
 }

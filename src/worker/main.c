@@ -46,14 +46,13 @@ static bool slot_free(struct slot *slot) {
     return !slot->worker->stopping;
 }
 
+static void slot_deliver(struct slot *slot, struct frame *end) {
+    if (slot_free(slot)) worker_send(slot->worker, end); /* in this order: the next job may follow at once */
+}
+
 static void *slot_serve(void *argument) {
     struct slot *slot = argument;
-    while (slot_await_order(slot)) {
-        SCOPED(frame_release) struct frame end;
-        attempt_run(slot, &end);
-        if (slot_free(slot))
-            worker_send(slot->worker, &end); /* in this order: the next job may follow at once */
-    }
+    while (slot_await_order(slot)) attempt_run(slot, slot_deliver);
     return NULL;
 }
 

@@ -46,8 +46,8 @@ struct slot {
     int saves;
 };
 
-/* Runs slot->order to its end, and fills `end` with the answer. */
-void attempt_run(struct slot *slot, struct frame *end);
+/* Runs slot->order to its end, and lends the answer to `deliver`. */
+void attempt_run(struct slot *slot, void (*deliver)(struct slot *slot, struct frame *end));
 
 /* Sends and releases a frame. A dead link is left for the main thread to notice. */
 void worker_send(struct worker *worker, struct frame *frame);

@@ -19,21 +19,28 @@ libcommon_a_SOURCES = \
   src/base/arena.c src/base/arena.h src/base/array.c src/base/array.h src/base/clock.c src/base/clock.h \
   src/base/error.c src/base/error.h src/base/file.c src/base/file.h src/base/json.c src/base/json.h \
   src/base/lock.h src/base/log.c src/base/log.h src/base/names.c src/base/names.h src/base/number.c \
-  src/base/number.h src/base/protocol.c src/base/protocol.h src/base/text.c src/base/text.h \
-  src/formats/npy.c src/formats/npy.h src/formats/npy_write.c src/kinds/array_spec.c \
-  src/kinds/array_spec.h src/kinds/fields.c src/kinds/fields.h src/kinds/generator.c src/kinds/generator.h \
-  src/kinds/kind.c src/kinds/kind.h src/kinds/linear/fields.c src/kinds/linear/linear.h
+  src/base/number.h src/base/process.c src/base/process.h src/base/protocol.c src/base/protocol.h \
+  src/base/text.c src/base/text.h src/formats/npy.c src/formats/npy.h src/formats/npy_write.c \
+  src/kinds/array_spec.c src/kinds/array_spec.h src/kinds/fields.c src/kinds/fields.h \
+  src/kinds/generator.c src/kinds/generator.h src/kinds/kind.c src/kinds/kind.h src/kinds/linear/fields.c \
+  src/kinds/linear/linear.h
 
 # Readers, solvers and back ends, which the daemon never links.
 libcompute_a_SOURCES = \
   src/base/parallel.c src/base/parallel.h src/base/run.c src/base/run.h src/formats/contents.c \
   src/formats/contents.h src/formats/dense.c src/formats/dense.h src/formats/gzip.c src/formats/lines.c \
   src/formats/lines.h src/formats/mtx.c src/formats/npz.c src/formats/sparse.c src/formats/sparse.h \
-  src/formats/table.c src/formats/triplets.c src/formats/zip.c src/formats/zip.h src/linalg/operator.c \
-  src/linalg/operator.h src/linalg/pack.c src/linalg/pack.h src/linalg/pack_diagonals.c \
-  src/linalg/pack_slices.c src/linalg/solve.c src/linalg/solve.h kernels/backend.h kernels/body.h \
-  kernels/cg.h kernels/cpu.c kernels/cpu.h kernels/cpu_loop.c kernels/generate.h kernels/matrix.h \
-  kernels/method.h kernels/pack.h kernels/residual.h kernels/survey.h
+  src/formats/table.c src/formats/triplets.c src/formats/zip.c src/formats/zip.h src/linalg/aggregate.c \
+  src/linalg/aggregate.h src/linalg/algebra.c src/linalg/algebra.h src/linalg/amg.h src/linalg/amg_build.c \
+  src/linalg/amg_cycle.c src/linalg/choices.h src/linalg/column.c src/linalg/column.h src/linalg/direct.c \
+  src/linalg/direct.h src/linalg/direct_child.c src/linalg/gmres.c src/linalg/ilu.c src/linalg/ilu.h \
+  src/linalg/iteration.c src/linalg/iteration.h src/linalg/operator.c src/linalg/operator.h \
+  src/linalg/pack.h src/linalg/pack_diagonals.c src/linalg/pack_slices.c src/linalg/precondition.c \
+  src/linalg/solve.c src/linalg/solve.h src/linalg/strategy.c src/linalg/strategy.h kernels/algebra.h \
+  kernels/backend.h kernels/bicgstab.h kernels/body.h kernels/cg.h kernels/coarsen.h kernels/cpu.c \
+  kernels/cpu.h kernels/cpu_loop.c kernels/cpu_product.c kernels/generate.h kernels/gmres.h \
+  kernels/matrix.h kernels/method.h kernels/minres.h kernels/pack.h kernels/precondition.h \
+  kernels/residual.h kernels/survey.h
 if HAVE_CUDA
 libcompute_a_SOURCES += \
   kernels/cuda_device.cu kernels/cuda_kernels.cu kernels/cuda_library.cu kernels/cuda_loop.cu \
@@ -52,7 +59,7 @@ gpusolved_SOURCES = \
 api/openapi.$(OBJEXT): api/schemas.json
 gpusolved_LDADD = libcommon.a $(DAEMON_LIBS) $(JANSSON_LIBS) -lm
 
-COMPUTE_LIBS = libcompute.a libcommon.a $(ZIP_LIBS) $(JANSSON_LIBS) $(CUDA_LIBS) -lm
+COMPUTE_LIBS = libcompute.a libcommon.a $(SUPERLU_LIBS) $(ZIP_LIBS) $(JANSSON_LIBS) $(CUDA_LIBS) -lm
 gpusolve_worker_SOURCES = \
   src/worker/attempt.c src/worker/budget.c src/worker/cache.c src/worker/main.c src/worker/outputs.c \
   src/worker/worker.h src/kinds/input.c src/kinds/input.h src/kinds/task.c src/kinds/task.h \

@@ -55,8 +55,7 @@ static void results_add(json_t *cells, const json_t *swept, const char *prefix, 
 enum status handle_batch_csv(struct exchange *x) {
     struct selection selection = selection_of(x);
     json_auto_t *batch = NULL;
-    TRY(selection_await(x, &selection));
-    TRY(selection_view(x->server, &selection, &batch, &x->err));
+    TRY(selection_await(x, &selection, &batch));
     const json_t *jobs = json_object_get(batch, "jobs");
     json_auto_t *swept = json_object();
     for (size_t k = 0; k < json_array_size(jobs); k++)

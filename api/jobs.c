@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "src/base/clock.h"
+#include "src/base/json.h"
 #include "src/kinds/kind.h"
 
 #define HANG_UP_CHECK_SECONDS 1.0
@@ -12,24 +13,35 @@ struct selection selection_of(const struct exchange *x) {
     return (struct selection){x->owner, x->captures[0], strstr(x->route->path, "/batches/") != NULL};
 }
 
-enum status selection_await(struct exchange *x, const struct selection *selection) {
-    if (x->query.wait == 0) return OK;
-    SCOPED(watch_end) struct watch watch = {.topic = selection->id};
-    watch_begin(x->server->scheduler, &watch);
-    double deadline = clock_now() + x->query.wait;
-    for (enum watch_result news = WATCH_NEWS; news != WATCH_STOPPING && clock_now() < deadline;
-         news = watch_await(&watch, MIN(deadline, clock_now() + HANG_UP_CHECK_SECONDS))) {
-        bool finished;
-        TRY(jobs_are_finished(x->server->db, selection, &finished, &x->err));
-        if (finished || (news == WATCH_QUIET && exchange_client_has_left(x))) break;
+/* A job's view says whether it has ended. A batch's is costly, so that is asked apart. */
+static enum status view_if_finished(struct exchange *x, const struct selection *selection, bool expects_so, json_t **view) {
+    bool finished = expects_so && !selection->is_batch;
+    if (!finished) TRY(jobs_are_finished(x->server->db, selection, &finished, &x->err));
+    if (finished) TRY(selection_view(x->server, selection, view, &x->err));
+    if (finished && !selection->is_batch && !json_member_text(*view, "finished_at")) {
+        json_decref(*view);
+        *view = NULL;
     }
     return OK;
 }
 
+enum status selection_await(struct exchange *x, const struct selection *selection, json_t **view) {
+    SCOPED(watch_end) struct watch watch = {.topic = selection->id};
+    watch_begin(x->server->scheduler, &watch);
+    double deadline = clock_now() + x->query.wait;
+    *view = NULL;
+    for (enum watch_result news = WATCH_QUIET; news != WATCH_STOPPING && clock_now() < deadline;) {
+        TRY(view_if_finished(x, selection, news == WATCH_NEWS, view));
+        if (*view) return OK;
+        news = watch_await(&watch, MIN(deadline, clock_now() + HANG_UP_CHECK_SECONDS));
+        if (news == WATCH_QUIET && exchange_client_has_left(x)) break;
+    }
+    return selection_view(x->server, selection, view, &x->err);
+}
+
 enum status reply_selection(struct exchange *x, unsigned http_status, const struct selection *selection) {
-    json_t *view = NULL;
-    TRY(selection_await(x, selection));
-    TRY(selection_view(x->server, selection, &view, &x->err));
+    json_t *view;
+    TRY(selection_await(x, selection, &view));
     return reply_json(x, http_status, view);
 }
 

@@ -17,8 +17,8 @@ MUST_USE enum status selection_view(struct server *server, const struct selectio
 /* What the route's path names. */
 struct selection selection_of(const struct exchange *x);
 
-/* Waits for its end, for as long as the query asks. */
-MUST_USE enum status selection_await(struct exchange *x, const struct selection *selection);
+/* Waits for its end, for as long as the query asks, and gives its view. */
+MUST_USE enum status selection_await(struct exchange *x, const struct selection *selection, json_t **view);
 
 /* Waits, then replies with the view. */
 MUST_USE enum status reply_selection(struct exchange *x, unsigned http_status,

@@ -21,7 +21,7 @@ struct attempt_record {
 /* Commits a FRAME_CHECKPOINT or a FRAME_END. A job that was cancelled meanwhile stays cancelled, and gets the
  * outputs. */
 MUST_USE enum status queue_commit(struct db *db, const struct attempt_record *attempt,
-                                  const struct frame *frame, struct error *err);
+                                  const struct frame *frame, bool *frees_others, struct error *err);
 
 MUST_USE enum status queue_note_need(struct db *db, int64_t seq, int64_t bytes, struct error *err);
 

@@ -2,20 +2,40 @@
  *
  * Work on a stream runs in order, and one thread uses a stream at a time. Calls that return nothing may
  * return before their work is done; a failure among them is reported by the next call that returns a
- * status, all of which wait for the stream. */
+ * status, all of which wait for the stream, except a fold that is given no tally. */
 #pragma once
 
+#include "kernels/algebra.h"
+#include "kernels/bicgstab.h"
 #include "kernels/cg.h"
+#include "kernels/coarsen.h"
 #include "kernels/generate.h"
+#include "kernels/gmres.h"
+#include "kernels/minres.h"
 #include "kernels/pack.h"
 #include "kernels/residual.h"
 #include "kernels/survey.h"
 #include "src/base/arena.h"
 
-#define KERNELS(MAP, FOLD)                                                                                   \
-    SURVEY_KERNELS(MAP, FOLD)                                                                                \
-    PACK_KERNELS(MAP, FOLD) GENERATE_KERNELS(MAP, FOLD) RESIDUAL_KERNELS(MAP, FOLD) CG_KERNELS(MAP, FOLD)
-#define METHODS(X) X(cg)
+// clang-format off
+#define KERNELS(MAP, FOLD) \
+    SURVEY_KERNELS(MAP, FOLD) PACK_KERNELS(MAP, FOLD) GENERATE_KERNELS(MAP, FOLD) \
+    RESIDUAL_KERNELS(MAP, FOLD) METHOD_KERNELS(MAP, FOLD) GMRES_KERNELS(MAP, FOLD) \
+    ALGEBRA_KERNELS(MAP, FOLD) COARSEN_KERNELS(MAP, FOLD)
+#define ROWS_KERNELS(X) PRECONDITION_ROWS(X) ALGEBRA_ROWS(X)
+/* Each list of phases, and how many of the Krylov vectors it uses. */
+#define PHASE_LISTS(X) X(cg, 4) X(pcg, 4) X(minres, 8) X(bicgstab, 7)
+// clang-format on
+
+#define LIST_ENUMERATOR(name, vectors) LIST_##name,
+enum phase_list { PHASE_LISTS(LIST_ENUMERATOR) };
+#define LIST_VECTOR_COUNT(name, vectors) name##_VECTORS = vectors,
+enum { PHASE_LISTS(LIST_VECTOR_COUNT) };
+
+#define LIST_VECTOR_CASE(name, vectors) list == LIST_##name ? vectors :
+static inline int list_vectors(enum phase_list list) {
+    return PHASE_LISTS(LIST_VECTOR_CASE) 0;
+}
 
 struct device_facts {
     char model[256];
@@ -25,12 +45,21 @@ struct device_facts {
 
 enum { LOOP_STEPS_MAX = 1024 };
 
-/* One method on one matrix and one set of vectors, advanced a few milliseconds at a time. */
+/* One method on one matrix and a few right-hand sides, advanced a few milliseconds at a time. Between advances only the
+ * states may change. */
 struct loop {
+    enum phase_list list;
     const struct matrix *a;
-    struct arena *arena;            /* device memory for the driver */
-    void *plan;                     /* the driver's own; starts as NULL */
-    double history[LOOP_STEPS_MAX]; /* ‖r‖² after each iteration of the last advance */
+    int columns;
+    struct krylov_vectors vectors;
+    /* For every column. It may only launch maps, sweeps and rows, since a driver may record those and replay them. */
+    void (*precondition)(void *context, const real *in, real *out);
+    void *context;
+    bool preconditioner_is_heavy; /* it would be costly to apply it once more after a stop */
+    struct arena *arena; /* device memory for the driver */
+    void *plan;          /* the driver's own; starts as NULL */
+    struct krylov_state state[COLUMNS_MAX];
+    double (*history)[LOOP_STEPS_MAX]; /* for each column, ‖r‖² after each iteration of the last advance */
 };
 
 struct stream;
@@ -39,13 +68,11 @@ struct stream;
 #define FOLD_SLOT(name)                                                                                      \
     MUST_USE enum status (*name)(struct stream * stream, const struct name##_args *args, int64_t count,      \
                                  struct tally *tally);
-#define METHOD_SLOT(name)                                                                                    \
-    MUST_USE enum status (*name##_advance)(struct stream * stream, struct loop * loop,                       \
-                                           const struct name##_vectors *vectors,                             \
-                                           struct name##_state *state);
 
 struct kernels {
     KERNELS(MAP_SLOT, FOLD_SLOT)
+    SWEEP_KERNELS(MAP_SLOT)
+    ROWS_KERNELS(MAP_SLOT)
 };
 
 struct backend {
@@ -71,13 +98,14 @@ struct backend {
     /* Turns `count` lengths into count + 1 offsets, in place. */
     MUST_USE enum status (*scan)(struct stream *stream, struct arena *scratch, int64_t *lengths,
                                  int64_t count);
-    /* A stable sort of `values` by `keys`, which are left in no useful state. */
-    MUST_USE enum status (*sort)(struct stream *stream, struct arena *scratch, uint32_t *keys,
-                                 int32_t *values, int64_t count);
+    /* A stable sort of both arrays by `keys`, which are below 2^bits. */
+    MUST_USE enum status (*sort)(struct stream *stream, struct arena *scratch, uint32_t *keys, int32_t *values, int64_t count, int bits);
+    /* Calls product_row for every row of args->a. */
+    MUST_USE enum status (*product)(struct stream *stream, struct arena *scratch, const struct product_args *args);
 
     const struct kernels *kernels;
 
-    METHODS(METHOD_SLOT)
+    MUST_USE enum status (*advance)(struct stream *stream, struct loop *loop);
     void (*loop_close)(struct stream *stream, struct loop *loop);
 };
 
@@ -92,3 +120,7 @@ extern const struct backend cpu_backend, cuda_backend;
     (run)->backend->upload((run)->stream, device, host, (count) * (int64_t)sizeof *(device))
 #define DOWNLOAD(run, host, device, count)                                                                   \
     (run)->backend->download((run)->stream, host, device, (count) * (int64_t)sizeof *(device))
+
+#include <stdio.h> // TUNE
+#include <stdlib.h> // TUNE
+#define TUNE(name, preset) ({ static double v_; static int s_; if (!s_) { const char *e_ = getenv(name); v_ = e_ ? atof(e_) : (preset); s_ = 1; } v_; }) // TUNE

@@ -13,12 +13,16 @@
 
 #ifdef __CUDACC__
 #define BODY static __device__ __forceinline__
+#define SHARED static __host__ __device__ __forceinline__ /* also for host code */
 #define UNROLL _Pragma("unroll")
+#define UNROLL_SOME _Pragma("unroll 4")
 /* For data that is read once a pass, so that it does not push the vectors out of the cache. */
 #define LOAD_ONCE(address) __ldcs(address)
 #else
 #define BODY static inline __attribute__((always_inline))
+#define SHARED BODY
 #define UNROLL _Pragma("GCC unroll 8")
+#define UNROLL_SOME
 #define LOAD_ONCE(address) (*(address))
 #endif
 
@@ -33,7 +37,45 @@ BODY void store_once(real *address, real value) {
 #endif
 }
 
-enum { TALLY_SUMS = 4, TALLY_MAXIMA = 6 };
+/* Lanes that work on one index together: part of a warp, or on the CPU a single one. Every lane of a warp must make each
+ * of the calls that follow. */
+struct team {
+    int lane, lanes;
+};
+
+#ifdef __CUDACC__
+/* Also makes each lane's writes visible to the others. */
+BODY bool teams_any(bool holds) {
+    __syncwarp();
+    return __any_sync(0xffffffff, holds);
+}
+
+/* Adds the team's lanes for which `holds` to *count. Gives each of them its own place among those. */
+BODY int32_t team_count(struct team team, bool holds, int32_t *count) {
+    unsigned ours = __ballot_sync(0xffffffff, holds) >> (threadIdx.x % 32 - team.lane) & 0xffffffff >> (32 - team.lanes);
+    int32_t place = *count + __popc(ours & ((1U << team.lane) - 1));
+    *count += __popc(ours);
+    return place;
+}
+
+/* Compare and swap, which any one lane may call. */
+#define team_claim atomicCAS
+#else
+#define teams_any(holds) (holds)
+
+BODY int32_t team_count(struct team team, bool holds, int32_t *count) {
+    (void)team;
+    return (*count += holds) - holds;
+}
+
+BODY int32_t team_claim(int32_t *slot, int32_t empty, int32_t value) {
+    int32_t found = *slot;
+    if (found == empty) *slot = value;
+    return found;
+}
+#endif
+
+enum { TALLY_SUMS = 4, TALLY_MAXIMA = 5 };
 
 /* What a fold gathers. It starts at zero, so maxima are of magnitudes. Back ends combine tallies in a
  * fixed order: the same input on the same device gives the same bits. */
@@ -43,7 +85,7 @@ struct tally {
 };
 
 /* A NaN is dropped here; it shows in sums. */
-BODY double larger(double a, double b) {
+SHARED double larger(double a, double b) {
     return b > a ? b : a;
 }
 

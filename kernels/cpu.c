@@ -22,6 +22,7 @@ static enum status fold(void (*piece)(void *, int64_t, int64_t), const void *arg
     struct tally pieces[FOLD_PIECES_MAX];
     struct launch launch = {args, MAX(GRAIN, howmany(count, FOLD_PIECES_MAX)), pieces};
     parallel_for(count, launch.grain, piece, &launch);
+    if (!tally) return OK;
     *tally = (struct tally){0};
     for (int64_t k = 0; k < howmany(count, launch.grain); k++) tally_merge(tally, &pieces[k]);
     return OK;
@@ -52,8 +53,27 @@ static enum status fold(void (*piece)(void *, int64_t, int64_t), const void *arg
     }
 KERNELS(CPU_MAP, CPU_FOLD)
 
+#define CPU_PIECEWISE(name, work) \
+    static void name##_piece(void *context, int64_t begin, int64_t end) { \
+        const struct name##_args args = *(const struct name##_args *)context; \
+        for (int column = 0; column < args.columns; column++) { \
+            work \
+        } \
+    } \
+    static void name##_on_cpu(struct stream *stream, const struct name##_args *args, int64_t count) { \
+        (void)stream; \
+        parallel_for(count, CPU_PIECE_ROWS, name##_piece, (void *)args); \
+    }
+#define CPU_SWEEP(name) \
+    CPU_PIECEWISE(name, real product[CPU_PIECE_ROWS] = {0}; \
+                  if (args.x) cpu_product(&args.a, args.x + column * args.a.rows, product, begin, end); \
+                  for (int64_t i = begin; i < end; i++) name##_at(&args, i, column, product[i - begin]);)
+SWEEP_KERNELS(CPU_SWEEP)
+#define CPU_ROWS(name) CPU_PIECEWISE(name, for (int64_t i = begin; i < end; i++) name##_finish(&args, i, column, name##_part(&args, i, column, 0, 1));)
+ROWS_KERNELS(CPU_ROWS)
+
 #define CPU_SLOT(name) .name = name##_on_cpu,
-static const struct kernels cpu_kernels = {KERNELS(CPU_SLOT, CPU_SLOT)};
+static const struct kernels cpu_kernels = {KERNELS(CPU_SLOT, CPU_SLOT) SWEEP_KERNELS(CPU_SLOT) ROWS_KERNELS(CPU_SLOT)};
 
 static enum status cpu_open(int index, struct device_facts *facts, struct error *err) {
     (void)index, (void)err;
@@ -107,19 +127,20 @@ static enum status cpu_scan(struct stream *stream, struct arena *scratch, int64_
 }
 
 /* Least-significant-digit radix sort. After an even number of passes the pairs are back where they began. */
-static enum status cpu_sort(struct stream *stream, struct arena *scratch, uint32_t *keys, int32_t *values,
-                            int64_t count) {
-    enum { DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS };
+static enum status cpu_sort(struct stream *stream, struct arena *scratch, uint32_t *keys, int32_t *values, int64_t count, int bits) {
+    enum { DIGIT_BITS_MAX = 11 };
+    int passes = 2 * howmany(bits, 2 * DIGIT_BITS_MAX), digit_bits = howmany(bits, MAX(passes, 1));
+    uint32_t digits = 1U << digit_bits;
     uint32_t *key[2] = {keys};
     int32_t *value[2] = {values};
     TRY(ALLOC(scratch, key[1], count));
     TRY(ALLOC(scratch, value[1], count));
-    for (int shift = 0, from = 0; shift < 32; shift += DIGIT_BITS, from = !from) {
-        int64_t next[DIGITS + 1] = {0};
-        for (int64_t i = 0; i < count; i++) next[(key[from][i] >> shift) % DIGITS]++;
-        TRY(cpu_scan(stream, scratch, next, DIGITS));
+    for (int shift = 0, from = 0; passes > 0; passes--, shift += digit_bits, from = !from) {
+ int64_t next[(1 << DIGIT_BITS_MAX) + 1] = {0};
+        for (int64_t i = 0; i < count; i++) next[key[from][i] >> shift & (digits - 1)]++;
+        TRY(cpu_scan(stream, scratch, next, digits));
         for (int64_t i = 0; i < count; i++) {
-            int64_t to = next[(key[from][i] >> shift) % DIGITS]++;
+            int64_t to = next[key[from][i] >> shift & (digits - 1)]++;
             key[!from][to] = key[from][i];
             value[!from][to] = value[from][i];
         }
@@ -127,11 +148,25 @@ static enum status cpu_sort(struct stream *stream, struct arena *scratch, uint32
     return OK;
 }
 
+/* Returns the piece if there is no memory for its table. */
+static int64_t product_piece(void *context, int64_t begin, int64_t end) {
+    const struct product_args args = *(const struct product_args *)context;
+    void *table = malloc(product_table_bytes(&args));
+    if (!table) return begin;
+    for (int64_t i = begin; i < end; i++) product_row(&args, i, (struct team){0, 1}, table);
+    free(table);
+    return -1;
+}
+
+static enum status cpu_product_rows(struct stream *stream, struct arena *scratch, const struct product_args *args) {
+    (void)scratch;
+    return parallel_find(args->a.rows, CPU_PIECE_ROWS / 4, product_piece, (void *)args) < 0 ? OK : fail_memory(stream->err);
+}
+
 static void cpu_loop_close(struct stream *stream, struct loop *loop) {
     (void)stream, (void)loop;
 }
 
-#define CPU_METHOD_SLOT(name) .name##_advance = name##_advance_on_cpu,
 const struct backend cpu_backend = {.open = cpu_open,
                                     .trim = cpu_trim,
                                     .stream_open = cpu_stream_open,
@@ -146,4 +181,5 @@ const struct backend cpu_backend = {.open = cpu_open,
                                     .sort = cpu_sort,
                                     .kernels = &cpu_kernels,
                                     .loop_close = cpu_loop_close,
-                                    METHODS(CPU_METHOD_SLOT)};
+                                    .product = cpu_product_rows,
+ .advance = cpu_advance};

@@ -14,21 +14,24 @@ extern "C" {
 
 constexpr int WARP = 32;
 constexpr unsigned ALL_LANES = 0xffffffff;
-constexpr int BLOCKS_MAX = 2048; /* of a kernel that sums */
-constexpr int STATE_BYTES_MAX = 256;
+constexpr int BLOCKS_MAX = 1024; /* of a kernel that sums */
+
+/* How a column stands after an advance. */
+struct report {
+    struct krylov_state state;
+    double history[LOOP_STEPS_MAX];
+};
 
 /* Pinned host memory that kernels write directly, so that a result costs a launch and no copy. */
 struct mailbox {
     struct tally tally;
-    alignas(16) char state[STATE_BYTES_MAX];
-    double history[LOOP_STEPS_MAX];
+    struct report report[COLUMNS_MAX];
 };
 
-/* Device memory in which the blocks of one kernel meet. */
+/* Device memory in which the blocks of one kernel meet; there is one for each column. */
 struct meeting {
     unsigned arrived; /* 0 between kernels */
-    alignas(16) char state[STATE_BYTES_MAX];
-    double history[LOOP_STEPS_MAX];
+    struct report report;
     union {
         struct tally tallies[BLOCKS_MAX];
         double terms[2][TERMS_MAX][BLOCKS_MAX];
@@ -62,13 +65,9 @@ enum status cuda_wait(struct stream *stream);
 
 extern const struct kernels cuda_kernels;
 enum status cuda_scan(struct stream *stream, struct arena *scratch, int64_t *lengths, int64_t count);
-enum status cuda_sort(struct stream *stream, struct arena *scratch, uint32_t *keys, int32_t *values,
-                      int64_t count);
-
-#define CUDA_METHOD(name)                                                                                    \
-    enum status name##_advance_on_cuda(struct stream *stream, struct loop *loop,                             \
-                                       const struct name##_vectors *vectors, struct name##_state *state);
-METHODS(CUDA_METHOD)
+enum status cuda_sort(struct stream *stream, struct arena *scratch, uint32_t *keys, int32_t *values, int64_t count, int bits);
+enum status cuda_product(struct stream *stream, struct arena *scratch, const struct product_args *args);
+enum status cuda_advance(struct stream *stream, struct loop *loop);
 void cuda_loop_close(struct stream *stream, struct loop *loop);
 
 /* y = A x through cuSPARSE, for a CSR matrix of fewer than 2^31 entries. `apply` may be captured in a graph.
@@ -88,14 +87,19 @@ __host__ __device__ constexpr int64_t pieces_of(int64_t count, int64_t piece) {
     return (count + piece - 1) / piece;
 }
 
-/* Whether this block is the last of its kernel to get here. That block sees what thread 0 of each other
+/* Whether this block is the last of `blocks` to get here. That block sees what thread 0 of each other
  * block wrote before. */
-static __device__ __forceinline__ bool block_is_last(struct meeting *meeting) {
+static __device__ __forceinline__ bool block_is_last(struct meeting *meeting, unsigned blocks) {
     bool last = false;
     if (threadIdx.x == 0) {
         __threadfence();
-        last = atomicInc(&meeting->arrived, gridDim.x - 1) == gridDim.x - 1;
+        last = atomicInc(&meeting->arrived, blocks - 1) == blocks - 1;
         __threadfence();
     }
     return __syncthreads_or(last);
 }
+#include <map> // TUNE
+#include <string> // TUNE
+#include <chrono> // TUNE
+struct prof_t { struct stream *s; const char *n; int64_t c; bool on; std::chrono::steady_clock::time_point t; prof_t(struct stream *s, const char *n, int64_t c) : s(s), n(n), c(c) { cudaStreamCaptureStatus st; on = TUNE("PROFILE", 0) && (cudaStreamIsCapturing(s->cuda, &st), st == cudaStreamCaptureStatusNone); if (on) cudaStreamSynchronize(s->cuda), t = std::chrono::steady_clock::now(); } ~prof_t() { if (on) { cudaStreamSynchronize(s->cuda); fprintf(stderr, "PROF %.1f %ld %s\n", std::chrono::duration<double>(std::chrono::steady_clock::now() - t).count() * 1e6, c, n); } } }; // TUNE
+#define PROF(c) prof_t prof_(stream, __PRETTY_FUNCTION__, c); // TUNE

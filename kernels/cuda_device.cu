@@ -72,8 +72,8 @@ enum status stream_open(struct stream **opened, struct error *err) {
     stream->device = device_properties;
     CUDA_TRY(stream, cudaStreamCreateWithFlags(&stream->cuda, cudaStreamNonBlocking));
     CUDA_TRY(stream, cudaMallocHost(&stream->mailbox, sizeof *stream->mailbox));
-    CUDA_TRY(stream, cudaMalloc(&stream->meeting, sizeof *stream->meeting));
-    CUDA_TRY(stream, cudaMemsetAsync(stream->meeting, 0, sizeof *stream->meeting, stream->cuda));
+    CUDA_TRY(stream, cudaMalloc(&stream->meeting, COLUMNS_MAX * sizeof *stream->meeting));
+    CUDA_TRY(stream, cudaMemsetAsync(stream->meeting, 0, COLUMNS_MAX * sizeof *stream->meeting, stream->cuda));
     for (struct staging &staging : stream->staging) {
         CUDA_TRY(stream, cudaMallocHost(&staging.bytes, STAGING_BYTES));
         CUDA_TRY(stream, cudaEventCreateWithFlags(&staging.idle, cudaEventDisableTiming));
@@ -97,6 +97,7 @@ void stream_close(struct stream *stream) {
 void *take(void *source, size_t bytes) {
     struct stream *stream = static_cast<struct stream *>(source);
     void *memory;
+PROF(0) // TUNE
     return cuda_check(stream, cudaMallocAsync(&memory, bytes, stream->cuda)) ? memory : nullptr;
 }
 
@@ -156,7 +157,6 @@ enum status cuda_wait(struct stream *stream) {
     return stream->failure;
 }
 
-#define CUDA_METHOD_SLOT(name) .name##_advance = name##_advance_on_cuda,
 const struct backend cuda_backend = {.open = open_device,
                                      .trim = trim,
                                      .stream_open = stream_open,
@@ -169,5 +169,7 @@ const struct backend cuda_backend = {.open = open_device,
                                      .download = download,
                                      .scan = cuda_scan,
                                      .sort = cuda_sort,
+ .product = cuda_product,
                                      .kernels = &cuda_kernels,
-                                     METHODS(CUDA_METHOD_SLOT).loop_close = cuda_loop_close};
+                                     .advance = cuda_advance,
+ .loop_close = cuda_loop_close};

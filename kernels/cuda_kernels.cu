@@ -1,4 +1,4 @@
-/* Launchers for maps and folds. */
+/* Launchers for each class of kernel body. */
 #include "kernels/cuda.cuh"
 
 namespace {
@@ -31,7 +31,7 @@ __device__ __noinline__ void grid_merge(struct tally tally, struct meeting *meet
     block_merge(&tally);
     if (gridDim.x > 1) {
         if (threadIdx.x == 0) meeting->tallies[blockIdx.x] = tally;
-        if (!block_is_last(meeting)) return;
+        if (!block_is_last(meeting, gridDim.x)) return;
         tally = {};
         for (unsigned block = threadIdx.x; block < gridDim.x; block += THREADS)
             tally_merge(&tally, &meeting->tallies[block]);
@@ -57,6 +57,7 @@ __global__ __launch_bounds__(THREADS, 4) void fold_kernel(const __grid_constant_
 }
 
 template <class Args, auto body> void map(struct stream *stream, const Args *args, int64_t count) {
+PROF(count) // TUNE
     if (count == 0 || stream->failure) return;
     map_kernel<Args, body><<<pieces_of(count, THREADS), THREADS, 0, stream->cuda>>>(*args, count);
     cuda_check(stream, cudaGetLastError());
@@ -64,19 +65,120 @@ template <class Args, auto body> void map(struct stream *stream, const Args *arg
 
 template <class Args, auto body>
 enum status fold(struct stream *stream, const Args *args, int64_t count, struct tally *tally) {
+PROF(count) // TUNE
     TRY(stream->failure);
     int resident = std::min(BLOCKS_MAX, stream->device.multiProcessorCount * 4);
     int64_t blocks = std::clamp<int64_t>(pieces_of(count, THREADS), 1, resident);
     fold_kernel<Args, body>
         <<<blocks, THREADS, 0, stream->cuda>>>(*args, count, stream->meeting, &stream->mailbox->tally);
     CUDA_TRY(stream, cudaGetLastError());
+    if (!tally) return OK;
     TRY(cuda_wait(stream));
     *tally = stream->mailbox->tally;
     return OK;
 }
 
+/* Blocks that follow each other take the same rows of different columns, so the matrix comes from memory once. */
+struct column_block {
+    int column;
+    int64_t thread;
+    __device__ explicit column_block(int columns) {
+        unsigned block = columns == 1 ? blockIdx.x : blockIdx.x / columns;
+        column = blockIdx.x - block * columns;
+        thread = block * int64_t{THREADS} + threadIdx.x;
+    }
+};
+
+template <class Number> __device__ __forceinline__ Number lanes_sum(Number sum, int lanes) {
+    for (int distance = lanes / 2; distance; distance /= 2) sum += __shfl_xor_sync(ALL_LANES, sum, distance);
+    return sum;
+}
+
+/* A matrix stays CSR when some of its rows are long. The whole warp does each of those. */
+__device__ __forceinline__ real uneven_row_product(const csr &a, const real *x, int64_t i) {
+    constexpr int LONG_ROW = 64;
+    bool is_long = i < a.rows && a.row_start[i + 1] - a.row_start[i] > LONG_ROW;
+    real product = i < a.rows && !is_long ? csr_row_product(&a, x, i) : 0;
+    int lane = threadIdx.x % WARP;
+    for (unsigned waiting = __ballot_sync(ALL_LANES, is_long); waiting; waiting &= waiting - 1) {
+        int owner = __ffs(waiting) - 1;
+        real sum = lanes_sum(csr_part(&a, x, i - lane + owner, lane, WARP), WARP);
+        if (lane == owner) product = sum;
+    }
+    return product;
+}
+
+template <class Args, auto body, enum layout LAYOUT>
+__global__ __launch_bounds__(THREADS) void sweep_kernel(const __grid_constant__ Args args, int64_t count) {
+    column_block at(args.columns);
+    const real *x = args.x + at.column * count;
+    real product = 0;
+    if (args.x && LAYOUT == LAYOUT_CSR) product = uneven_row_product(args.a.csr, x, at.thread);
+    if (at.thread >= count) return;
+    if (args.x && LAYOUT != LAYOUT_CSR) product = row_product(&args.a, LAYOUT, x, at.thread);
+    body(&args, at.thread, at.column, product);
+}
+
+template <class Args, auto part, auto finish>
+__global__ __launch_bounds__(THREADS) void rows_kernel(const __grid_constant__ Args args, int64_t count) {
+    column_block at(args.columns);
+    int64_t i = at.thread >> (__ffs(args.lanes) - 1);
+    int lane = threadIdx.x & (args.lanes - 1);
+    auto sum = lanes_sum(i < count ? part(&args, i, at.column, lane, args.lanes) : 0, args.lanes);
+    if (i < count && lane == 0) finish(&args, i, at.column, sum);
+}
+
+template <class Args>
+void columns_launch(struct stream *stream, void (*kernel)(Args, int64_t), const Args *args, int64_t count, int lanes) {
+PROF(count) // TUNE
+    if (count == 0 || stream->failure) return;
+    kernel<<<pieces_of(count * lanes, THREADS) * args->columns, THREADS, 0, stream->cuda>>>(*args, count);
+    cuda_check(stream, cudaGetLastError());
+}
+
+template <class Args, auto body> void sweep(struct stream *stream, const Args *args, int64_t count) {
+    auto kernel = sweep_kernel<Args, body, LAYOUT_CSR>;
+    if (args->x && args->a.layout == LAYOUT_DIAGONALS) kernel = sweep_kernel<Args, body, LAYOUT_DIAGONALS>;
+    if (args->x && args->a.layout == LAYOUT_SLICES) kernel = sweep_kernel<Args, body, LAYOUT_SLICES>;
+    columns_launch(stream, kernel, args, count, 1);
+}
+
+template <class Args, auto part, auto finish> void rows_of(struct stream *stream, const Args *args, int64_t count) {
+    columns_launch(stream, rows_kernel<Args, part, finish>, args, count, args->lanes);
+}
+
+template <bool IN_SHARED> __global__ __launch_bounds__(THREADS) void product_kernel(const __grid_constant__ product_args args, char *tables) {
+    extern __shared__ real shared_tables[];
+    struct team team = {static_cast<int>(threadIdx.x & (args.lanes - 1)), args.lanes};
+    int64_t teams = blockDim.x / args.lanes, own = threadIdx.x / args.lanes;
+    char *table = IN_SHARED ? reinterpret_cast<char *>(shared_tables) + own * product_table_bytes(&args)
+                            : tables + (blockIdx.x * teams + own) * product_table_bytes(&args);
+    for (int64_t first = blockIdx.x * teams; first < args.a.rows; first += gridDim.x * teams) product_row(&args, first + own, team, table);
+}
+
 } // namespace
+
+/* Tables are in shared memory while a warp's fit there. */
+enum status cuda_product(struct stream *stream, struct arena *scratch, const struct product_args *args) {
+PROF(args->a.rows * 100000 + args->slots) // TUNE
+    constexpr int64_t SHARED_BYTES = 48 << 10, GLOBAL_BYTES = 64 << 20;
+    int64_t warp_bytes = WARP / args->lanes * product_table_bytes(args), warps = pieces_of(args->a.rows * args->lanes, WARP);
+    int64_t block_warps = std::min<int64_t>(4, SHARED_BYTES / warp_bytes);
+    if (warps == 0 || stream->failure) return stream->failure;
+    if (block_warps > 0) {
+        product_kernel<true><<<pieces_of(warps, block_warps), block_warps * WARP, block_warps * warp_bytes, stream->cuda>>>(*args, nullptr);
+    } else {
+        warps = std::clamp<int64_t>(GLOBAL_BYTES / warp_bytes, 1, warps);
+        char *tables;
+        TRY(ALLOC(scratch, tables, warps * warp_bytes));
+        product_kernel<false><<<warps, WARP, 0, stream->cuda>>>(*args, tables);
+    }
+    CUDA_TRY(stream, cudaGetLastError());
+    return OK;
+}
 
 #define MAP_ENTRY(name) .name = map<name##_args, name##_at>,
 #define FOLD_ENTRY(name) .name = fold<name##_args, name##_at>,
-const struct kernels cuda_kernels = {KERNELS(MAP_ENTRY, FOLD_ENTRY)};
+#define SWEEP_ENTRY(name) .name = sweep<name##_args, name##_at>,
+#define ROWS_ENTRY(name) .name = rows_of<name##_args, name##_part, name##_finish>,
+const struct kernels cuda_kernels = {KERNELS(MAP_ENTRY, FOLD_ENTRY) SWEEP_KERNELS(SWEEP_ENTRY) ROWS_KERNELS(ROWS_ENTRY)};

@@ -1,7 +1,9 @@
-/* Picks a driver for a method's loop, and advances it. The choice rests on the matrix and the device alone,
- * so the same job gives the same bits whatever else is running. */
+/* Picks a driver for a method's loop, and advances it. The choice rests on the job and the device alone, so the same job
+ * gives the same bits whatever else is running. */
 #include "kernels/cuda_graph.cuh"
 #include "kernels/cuda_resident.cuh"
+
+#include <array>
 
 namespace {
 
@@ -10,43 +12,43 @@ struct loop_plan {
     graph_plan graph;
 };
 
-template <class Method>
-enum status plan_loop(struct stream *stream, struct loop *loop, const typename Method::vectors &vectors) {
-    auto *plan = static_cast<loop_plan *>(loop->plan = calloc(1, sizeof(loop_plan)));
-    if (!plan) return fail_memory(stream->err);
-    plan->resident = resident_plan_for<Method>(stream, *loop->a);
-    if (plan->resident.kernel) return stream->failure;
-    graph_builder<Method> builder = {
-        stream, loop, &plan->graph, {*loop->a, vectors, stream->meeting, 0, false}};
-    return builder.build(typename Method::phases{});
+/* Planning asks the driver several questions, which takes as long as a small solve's launch, and jobs tend to repeat. */
+resident_plan resident_plan_recalled(struct stream *stream, const struct loop *loop) {
+    thread_local std::array<int64_t, 4> known_sizes;
+    thread_local resident_plan known;
+    std::array<int64_t, 4> sizes = {loop->a->layout, loop->a->rows, loop->a->entries, loop->columns};
+    if (sizes != known_sizes) known = resident_plan_for(stream, *loop->a, loop->columns);
+    known_sizes = stream->failure ? decltype(sizes){} : sizes;
+    return known;
 }
 
-template <class Method>
-enum status advance(struct stream *stream, struct loop *loop, const typename Method::vectors &vectors,
-                    typename Method::state *state) {
-    if (!loop->plan) TRY(plan_loop<Method>(stream, loop, vectors));
-    auto *plan = static_cast<loop_plan *>(loop->plan);
-    if (plan->resident.kernel) {
-        resident_launch<Method>(stream, &plan->resident, *loop->a, vectors, *state);
-    } else {
-        memcpy(stream->mailbox->state, state, sizeof *state);
-        cuda_check(stream, cudaGraphLaunch(plan->graph.graph, stream->cuda));
-    }
-    TRY(cuda_wait(stream));
-    int64_t before = state->progress.iterations;
-    memcpy(state, stream->mailbox->state, sizeof *state);
-    std::copy_n(stream->mailbox->history, state->progress.iterations - before, loop->history);
-    return OK;
+enum status plan_loop(struct stream *stream, struct loop *loop) {
+PROF(0) // TUNE
+    auto *plan = static_cast<loop_plan *>(loop->plan = calloc(1, sizeof(loop_plan)));
+    if (!plan) return fail_memory(stream->err);
+    if (loop->list == LIST_cg) plan->resident = resident_plan_recalled(stream, loop);
+    return plan->resident.kernel ? stream->failure : graph_builder{stream, loop, &plan->graph}.build();
 }
 
 } // namespace
 
-#define CUDA_ADVANCE(name)                                                                                   \
-    enum status name##_advance_on_cuda(struct stream *stream, struct loop *loop,                             \
-                                       const struct name##_vectors *vectors, struct name##_state *state) {   \
-        return advance<name##_method>(stream, loop, *vectors, state);                                        \
+enum status cuda_advance(struct stream *stream, struct loop *loop) {
+PROF(0) // TUNE
+    if (!loop->plan) TRY(plan_loop(stream, loop));
+    auto *plan = static_cast<loop_plan *>(loop->plan);
+    report *reports = stream->mailbox->report;
+    for (int column = 0; column < loop->columns; column++) {
+        reports[column].state = loop->state[column];
+        if (plan->resident.kernel && !loop->state[column].stop) resident_launch(stream, &plan->resident, loop, column);
     }
-METHODS(CUDA_ADVANCE)
+    if (!plan->resident.kernel) cuda_check(stream, cudaGraphLaunch(plan->graph.graph, stream->cuda));
+    TRY(cuda_wait(stream));
+    for (int column = 0; column < loop->columns; column++) {
+        std::copy_n(reports[column].history, reports[column].state.iterations - loop->state[column].iterations, loop->history[column]);
+        loop->state[column] = reports[column].state;
+    }
+    return OK;
+}
 
 void cuda_loop_close(struct stream *, struct loop *loop) {
     auto *plan = static_cast<loop_plan *>(loop->plan);
@@ -54,5 +56,4 @@ void cuda_loop_close(struct stream *, struct loop *loop) {
     if (plan->graph.graph) cudaGraphExecDestroy(plan->graph.graph);
     library_product_close(&plan->graph.product);
     free(plan);
-    loop->plan = nullptr;
 }

@@ -3,71 +3,38 @@
 
 #include "kernels/cuda.cuh"
 
-template <class... Phases> struct phase_list {};
-template <class Ignored, class... Phases> struct phase_list_after { using type = phase_list<Phases...>; };
+using vector_member = real *krylov_vectors::*;
 
-#define PHASE_COMMON(method, phase, count, multiplies)                                                       \
-    static constexpr int sums = count;                                                                       \
-    static constexpr bool product = multiplies;                                                              \
-    static __device__ __forceinline__ terms at(const method##_vectors *v, const method##_state *s,           \
-                                               int64_t i, method##_point loaded) {                           \
-        return phase##_at(v, s, i, loaded);                                                                  \
+template <int VECTORS, int SUMS, auto AT, auto THEN = nullptr, vector_member IN = nullptr, vector_member OUT = nullptr> struct phase {
+    static constexpr int vectors = VECTORS, sums = SUMS;
+    static constexpr bool product = IN != nullptr;
+    static constexpr vector_member in = IN, out = OUT;
+    static __device__ __forceinline__ terms at(const krylov_vectors *v, const krylov_state *s, int64_t i, krylov_point loaded) {
+        return AT(v, s, i, loaded);
     }
-#define PHASE_THEN(method, phase)                                                                            \
-    static __device__ __forceinline__ void then(method##_state *s, terms totals) {                           \
-        phase##_then(s, totals);                                                                             \
+    static __device__ __forceinline__ void then(krylov_state *s, terms totals) {
+        if constexpr (SUMS > 0) THEN(s, totals);
     }
-#define UPDATE_TYPE(method, phase)                                                                           \
-    struct phase##_phase {                                                                                   \
-        PHASE_COMMON(method, phase, 0, false)                                                                \
-    };
-#define SUM_TYPE(method, phase, count)                                                                       \
-    struct phase##_phase {                                                                                   \
-        PHASE_COMMON(method, phase, count, false)                                                            \
-        PHASE_THEN(method, phase)                                                                            \
-    };
-#define PRODUCT_TYPE(method, phase, count, operand, result)                                                  \
-    struct phase##_phase {                                                                                   \
-        PHASE_COMMON(method, phase, count, true)                                                             \
-        PHASE_THEN(method, phase)                                                                            \
-        static constexpr auto in = &method##_vectors::operand, out = &method##_vectors::result;              \
-    };
-#define PHASE_NAME(method, phase, ...) , phase##_phase
-#define PRIVATE_COUNT(name) +1
-#define PRIVATE_VISIT(name) visit(v.name);
+};
 
-#define METHOD_TYPE(method)                                                                                  \
-    method##_PHASES(UPDATE_TYPE, SUM_TYPE, PRODUCT_TYPE) struct method##_method {                            \
-        using vectors = method##_vectors;                                                                    \
-        using state = method##_state;                                                                        \
-        using point = method##_point;                                                                        \
-        using phases = phase_list_after<void method##_PHASES(PHASE_NAME, PHASE_NAME, PHASE_NAME)>::type;     \
-        static constexpr int privates = 0 method##_PRIVATE(PRIVATE_COUNT);                                   \
-        static_assert(sizeof(state) <= STATE_BYTES_MAX);                                                     \
-        static __device__ __forceinline__ point load(const vectors *v, const state *s, int64_t i) {          \
-            return method##_load(v, s, i);                                                                   \
-        }                                                                                                    \
-        template <class Visit>                                                                               \
-        static __device__ __forceinline__ void each_private(vectors &v, Visit visit) {                       \
-            method##_PRIVATE(PRIVATE_VISIT)                                                                  \
-        }                                                                                                    \
-    };
-METHODS(METHOD_TYPE)
+#define UPDATE_TYPE(method, name) phase<method##_VECTORS, 0, name##_at>
+#define SUM_TYPE(method, name, sums) phase<method##_VECTORS, sums, name##_at, name##_then>
+#define PRODUCT_TYPE(method, name, sums, in, out) phase<method##_VECTORS, sums, name##_at, name##_then, &krylov_vectors::in, &krylov_vectors::out>
 
 /* One thread's part of a phase: the indices first, first + stride, ... below end, DEPTH of them at a time.
  * With `multiplies`, it does the phase's product too. */
-template <class Method, class Phase, enum layout LAYOUT, bool multiplies, int DEPTH>
-__device__ __forceinline__ void phase_sweep(const matrix &a, const typename Method::vectors &v,
-                                            const typename Method::state &s, int first, int end, int stride,
+template <class Phase, enum layout LAYOUT, bool multiplies, int DEPTH>
+__device__ __forceinline__ void phase_sweep(const matrix &a, const krylov_vectors &v,
+                                            const krylov_state &s, int first, int end, int stride,
                                             terms &sum) {
     constexpr int depth = multiplies ? 1 : DEPTH;
 #pragma unroll 1
     for (; first + (depth - 1) * stride < end; first += depth * stride) {
         if constexpr (multiplies)
-            (v.*Phase::out)[first] = row_product(&a, LAYOUT, v.*Phase::in, first, false);
-        typename Method::point loaded[depth];
+            (v.*Phase::out)[first] = row_product(&a, LAYOUT, v.*Phase::in, first);
+        krylov_point loaded[depth];
 #pragma unroll
-        for (int k = 0; k < depth; k++) loaded[k] = Method::load(&v, &s, int64_t{first} + k * stride);
+        for (int k = 0; k < depth; k++) loaded[k] = krylov_load(&v, &s, int64_t{first} + k * stride, Phase::vectors);
 #pragma unroll
         for (int k = 0; k < depth; k++) {
             terms at = Phase::at(&v, &s, int64_t{first} + k * stride, loaded[k]);
@@ -75,7 +42,7 @@ __device__ __forceinline__ void phase_sweep(const matrix &a, const typename Meth
         }
     }
     if constexpr (depth > 1)
-        phase_sweep<Method, Phase, LAYOUT, false, depth / 2>(a, v, s, first, end, stride, sum);
+        phase_sweep<Phase, LAYOUT, false, depth / 2>(a, v, s, first, end, stride, sum);
 }
 
 /* Leaves the warp's sum in every lane. */
@@ -115,10 +82,10 @@ template <int SUMS> __device__ __forceinline__ void block_sum(terms &sum) {
 
 /* A thread's share of the sums that the blocks left in the meeting. */
 template <int SUMS>
-__device__ __forceinline__ terms blocks_gather(const double (*left)[BLOCKS_MAX], unsigned stride) {
+__device__ __forceinline__ terms blocks_gather(const double (*left)[BLOCKS_MAX], unsigned blocks, unsigned stride) {
     terms sum = {};
 #pragma unroll 5
-    for (unsigned block = threadIdx.x; block < gridDim.x; block += stride)
+    for (unsigned block = threadIdx.x; block < blocks; block += stride)
         for (int t = 0; t < SUMS; t++) sum.term[t] += __ldcg(&left[t][block]);
     return sum;
 }

@@ -1,4 +1,4 @@
-/* The driver that runs many iterations in one kernel. Each block owns a range of rows, and keeps as many
+/* The driver that runs many iterations of CG in one kernel. Each block owns a range of rows, and keeps as many
  * of the method's private vectors in shared memory as fit. Every block sums the same terms in the same
  * order and takes the scalar step on its own copy of the state, so that all agree without a broadcast. */
 #pragma once
@@ -11,6 +11,14 @@
 constexpr int RESIDENT_THREADS = 1024, CLUSTER_BLOCKS_MAX = 16;
 /* Shared memory comes out of the first-level cache, which a product needs for its loads in flight. */
 constexpr int CACHE_BYTES_KEPT = 32 << 10;
+
+#define PRIVATE_COUNT(name) +1
+constexpr int PRIVATE_VECTORS = 0 CG_PRIVATE(PRIVATE_COUNT);
+
+#define PRIVATE_VISIT(name) visit(v.name);
+template <class Visit> __device__ __forceinline__ void each_private(krylov_vectors &v, Visit visit) {
+    CG_PRIVATE(PRIVATE_VISIT)
+}
 
 /* A team is the blocks of one kernel. `sync` makes their writes visible to each other. `exchange` is called
  * by all threads, and turns each block's sum, held by its first warp, into the team's. */
@@ -91,7 +99,7 @@ struct grid_team {
             for (int t = 0; t < SUMS; t++) left[t][blockIdx.x] = sum.term[t];
         sync();
         if (threadIdx.x >= WARP) return;
-        sum = blocks_gather<SUMS>(left, WARP);
+        sum = blocks_gather<SUMS>(left, gridDim.x, WARP);
         warp_sum<SUMS>(sum);
     }
 };
@@ -102,19 +110,19 @@ struct holding {
     int block_rows, held, partly_held;
 };
 
-template <class Method> struct resident_args {
+struct resident_args {
     matrix a;
-    typename Method::vectors vectors;
-    typename Method::state state;
+    krylov_vectors vectors;
+    krylov_state state;
     struct holding holding;
     int steps; /* iterations at most */
     struct meeting *meeting;
-    struct mailbox *mailbox;
+    struct report *report;
 };
 
-template <class Method, enum layout LAYOUT, class Team>
+template <enum layout LAYOUT, class Team>
 struct resident_block {
-    const resident_args<Method> &k; typename Method::state & state; real * chip; Team team;
+    const resident_args &k; krylov_state & state; real * chip; Team team;
 
     __device__ __forceinline__ int begin() const {return blockIdx.x * k.holding.block_rows;}
 __device__ __forceinline__ int end_after(int rows) const {
@@ -126,9 +134,9 @@ __device__ __forceinline__ int stride() const {
 
 /* Copies the held rows into shared memory, or back. */
 __device__ __forceinline__ void move(bool inwards) {
-    typename Method::vectors home = k.vectors;
+    krylov_vectors home = k.vectors;
     int slot = 0;
-    Method::each_private(home, [&](real *&vector) {
+    each_private(home, [&](real *&vector) {
         int rows = slot < k.holding.held    ? k.holding.block_rows
                    : slot == k.holding.held ? k.holding.partly_held
                                             : 0;
@@ -139,14 +147,14 @@ __device__ __forceinline__ void move(bool inwards) {
 }
 
 template <class Phase> __device__ __forceinline__ void sweep(int held, int from, int to, terms &sum) {
-    typename Method::vectors v = k.vectors;
+    krylov_vectors v = k.vectors;
     int slot = 0;
-    Method::each_private(v, [&](real *&vector) {
+    each_private(v, [&](real *&vector) {
         if (slot < held) vector = chip + slot * k.holding.block_rows - begin();
         slot++;
     });
-    const typename Method::state before = state;
-    phase_sweep<Method, Phase, LAYOUT, Phase::product, Team::is_grid ? 4 : 1>(
+    const krylov_state before = state;
+    phase_sweep<Phase, LAYOUT, Phase::product, Team::is_grid ? 4 : 1>(
         k.a, v, before, begin() + from + threadIdx.x, end_after(to), stride(), sum);
 }
 
@@ -159,30 +167,32 @@ template <class Phase> __device__ __forceinline__ bool run() {
         sweep<Phase>(k.holding.held + 1, 0, k.holding.partly_held, sum);
         sweep<Phase>(k.holding.held, k.holding.partly_held, k.holding.block_rows, sum);
     } else {
-        sweep<Phase>(Method::privates, 0, k.holding.block_rows, sum);
+        sweep<Phase>(PRIVATE_VECTORS, 0, k.holding.block_rows, sum);
     }
     if constexpr (Phase::sums > 0) {
         block_sum<Phase::sums>(sum);
         team.template exchange<Phase::sums>(sum);
         if (threadIdx.x == 0) Phase::then(&state, sum);
         __syncthreads();
-        return !state.progress.stop;
+        return !state.stop;
     }
     return true;
 }
 
-template <class... Phases> __device__ __forceinline__ bool iterate(phase_list<Phases...>) {
-    return (run<Phases>() && ...);
-}
-}
-;
+#define RUN_UPDATE(...) &&run<UPDATE_TYPE(__VA_ARGS__)>()
+#define RUN_SUM(...) &&run<SUM_TYPE(__VA_ARGS__)>()
+#define RUN_PRODUCT(...) &&run<PRODUCT_TYPE(__VA_ARGS__)>()
+    __device__ __forceinline__ bool iterate() {
+        return true cg_PHASES(RUN_UPDATE, RUN_SUM, RUN_PRODUCT, );
+    }
+};
 
-template <class Method, enum layout LAYOUT, class Team>
+template <enum layout LAYOUT, class Team>
 __global__ __launch_bounds__(RESIDENT_THREADS,
-                             1) void resident_kernel(const __grid_constant__ resident_args<Method> k) {
+                             1) void resident_kernel(const __grid_constant__ resident_args k) {
     extern __shared__ real chip[];
-    __shared__ typename Method::state state;
-    resident_block<Method, LAYOUT, Team> block = {k, state, chip, Team(k.meeting)};
+    __shared__ krylov_state state;
+    resident_block<LAYOUT, Team> block = {k, state, chip, Team(k.meeting)};
     if (threadIdx.x == 0) state = k.state;
     block.move(true);
     block.team.sync();
@@ -190,16 +200,16 @@ __global__ __launch_bounds__(RESIDENT_THREADS,
     bool leader = blockIdx.x == 0 && threadIdx.x == 0, going = true;
     int step = 0;
     for (; step < k.steps && going; step++) {
-        going = block.iterate(typename Method::phases{});
-        if (leader) k.meeting->history[step] = state.progress.residual_squared;
+        going = block.iterate();
+        if (leader) k.meeting->report.history[step] = state.residual_squared;
     }
 
     block.move(false);
     block.team.sync(); /* a block's shared memory must outlast its peers' writes to it */
     if (blockIdx.x > 0) return;
     for (int done = threadIdx.x; done < step; done += blockDim.x)
-        k.mailbox->history[done] = k.meeting->history[done];
-    if (leader) *reinterpret_cast<typename Method::state *>(k.mailbox->state) = state;
+        k.report->history[done] = k.meeting->report.history[done];
+    if (leader) k.report->state = state;
 }
 
 struct resident_plan {
@@ -210,10 +220,10 @@ struct resident_plan {
     int steps;
 };
 
-template <class Method, class Team> const void *resident_kernel_for(enum layout layout) {
+template <class Team> const void *resident_kernel_for(enum layout layout) {
     if (layout == LAYOUT_DIAGONALS)
-        return reinterpret_cast<void *>(resident_kernel<Method, LAYOUT_DIAGONALS, Team>);
-    return reinterpret_cast<void *>(resident_kernel<Method, LAYOUT_SLICES, Team>);
+        return reinterpret_cast<void *>(resident_kernel<LAYOUT_DIAGONALS, Team>);
+    return reinterpret_cast<void *>(resident_kernel<LAYOUT_SLICES, Team>);
 }
 
 inline cudaLaunchConfig_t resident_config(struct stream *stream, resident_plan *plan) {
@@ -229,8 +239,7 @@ inline cudaLaunchConfig_t resident_config(struct stream *stream, resident_plan *
 }
 
 /* Shares the rows among at most `blocks` blocks. False if too little of them fits on the chip. */
-template <class Method>
-bool resident_divide(struct stream *stream, const matrix &a, const void *kernel, int64_t blocks,
+inline bool resident_divide(struct stream *stream, const matrix &a, const void *kernel, int64_t blocks,
                      resident_plan *plan) {
     cudaFuncAttributes compiled;
     if (!cuda_check(stream, cudaFuncGetAttributes(&compiled, kernel))) return false;
@@ -244,19 +253,18 @@ bool resident_divide(struct stream *stream, const matrix &a, const void *kernel,
     bool is_grid = plan->attribute.id == cudaLaunchAttributeCooperative;
     plan->threads = is_grid ? RESIDENT_THREADS : std::min(RESIDENT_THREADS, holding.block_rows);
     int room_rows = (room - CACHE_BYTES_KEPT) / sizeof(real);
-    holding.held = std::min(Method::privates, room_rows / holding.block_rows);
-    if (is_grid && holding.held < Method::privates)
+    holding.held = std::min(PRIVATE_VECTORS, room_rows / holding.block_rows);
+    if (is_grid && holding.held < PRIVATE_VECTORS)
         holding.partly_held = room_rows % holding.block_rows / plan->threads * plan->threads;
     bool needs_clusters = plan->attribute.id == cudaLaunchAttributeClusterDimension;
-    return holding.held >= (is_grid ? 1 : Method::privates) && (!needs_clusters || compiled.ptxVersion >= 90);
+    return holding.held >= (is_grid ? 1 : PRIVATE_VECTORS) && (!needs_clusters || compiled.ptxVersion >= 90);
 }
 
-template <class Method>
-bool resident_plan_cluster(struct stream *stream, const matrix &a, resident_plan *plan) {
-    const void *kernel = resident_kernel_for<Method, cluster_team>(a.layout);
+inline bool resident_plan_cluster(struct stream *stream, const matrix &a, resident_plan *plan) {
+    const void *kernel = resident_kernel_for<cluster_team>(a.layout);
     plan->attribute.id = cudaLaunchAttributeClusterDimension;
     if (!stream->device.clusterLaunch ||
-        !resident_divide<Method>(stream, a, kernel, CLUSTER_BLOCKS_MAX, plan))
+        !resident_divide(stream, a, kernel, CLUSTER_BLOCKS_MAX, plan))
         return false;
     plan->attribute.val.clusterDim = {plan->blocks, 1, 1};
     cudaLaunchConfig_t config = resident_config(stream, plan);
@@ -267,7 +275,7 @@ bool resident_plan_cluster(struct stream *stream, const matrix &a, resident_plan
 }
 
 /* The smallest team that is not held back by its own memory traffic, since a larger one is slower to meet. */
-template <class Method> resident_plan resident_plan_for(struct stream *stream, const matrix &a) {
+inline resident_plan resident_plan_for(struct stream *stream, const matrix &a, int columns) {
     constexpr int64_t BLOCK_WORK_MAX = 16000, CLUSTER_WORK_MAX = 400000;
     int64_t work = a.entries + 4 * a.rows;
     resident_plan plan = {};
@@ -277,28 +285,28 @@ template <class Method> resident_plan resident_plan_for(struct stream *stream, c
 
     if (work <= BLOCK_WORK_MAX) {
         const void *kernel = a.layout == LAYOUT_CSR
-                                 ? reinterpret_cast<void *>(resident_kernel<Method, LAYOUT_CSR, block_team>)
-                                 : resident_kernel_for<Method, block_team>(a.layout);
-        if (resident_divide<Method>(stream, a, kernel, 1, &plan)) return plan;
+                                 ? reinterpret_cast<void *>(resident_kernel<LAYOUT_CSR, block_team>)
+                                 : resident_kernel_for<block_team>(a.layout);
+        if (resident_divide(stream, a, kernel, 1, &plan)) return plan;
     }
     if (a.layout == LAYOUT_CSR) return {};
-    if (work <= CLUSTER_WORK_MAX && resident_plan_cluster<Method>(stream, a, &plan)) return plan;
+    if (work <= CLUSTER_WORK_MAX && resident_plan_cluster(stream, a, &plan)) return plan;
 
+    /* This driver takes columns in turn, and the graph lets them share each pass over the entries. */
+    if (columns > 1 && a.layout == LAYOUT_SLICES) return {};
     /* A few multiprocessors stay free for small jobs. */
     int blocks = stream->device.multiProcessorCount - stream->device.multiProcessorCount / 32;
     plan.attribute.id = cudaLaunchAttributeCooperative;
     plan.attribute.val.cooperative = 1;
-    const void *kernel = resident_kernel_for<Method, grid_team>(a.layout);
-    if (stream->device.cooperativeLaunch && resident_divide<Method>(stream, a, kernel, blocks, &plan))
+    const void *kernel = resident_kernel_for<grid_team>(a.layout);
+    if (stream->device.cooperativeLaunch && resident_divide(stream, a, kernel, blocks, &plan))
         return plan;
     return {};
 }
 
-template <class Method>
-void resident_launch(struct stream *stream, resident_plan *plan, const matrix &a,
-                     const typename Method::vectors &vectors, const typename Method::state &state) {
-    resident_args<Method> args = {a,           vectors,         state,          plan->holding,
-                                  plan->steps, stream->meeting, stream->mailbox};
+inline void resident_launch(struct stream *stream, resident_plan *plan, const struct loop *loop, int column) {
+    resident_args args = {*loop->a, krylov_shifted(loop->vectors, column * loop->a->rows), loop->state[column], plan->holding,
+                          std::max(1, plan->steps / loop->columns), stream->meeting, &stream->mailbox->report[column]};
     void *arguments[] = {&args};
     cudaLaunchConfig_t config = resident_config(stream, plan);
     cuda_check(stream, cudaLaunchKernelExC(&config, plan->kernel, arguments));

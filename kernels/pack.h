@@ -6,7 +6,7 @@
 /* ---- Diagonals. */
 
 /* Marks which of the known diagonals each row touches. The tally's bits say which of them hold a value
- * other than their `constant`, and its first maximum finds a row with an entry on none. */
+ * other than their `constant`, its first maximum finds a row with an entry on none, and its second is the largest magnitude. */
 struct diagonals_match_args {
     struct csr a;
     struct diagonals known;
@@ -19,6 +19,7 @@ BODY void diagonals_match_at(const struct diagonals_match_args *k, int64_t i, st
     for (int d = 0; d < k->known.count && e < end; d++) {
         if (k->a.column[e] - i != k->known.diagonal[d].offset) continue;
         present |= 1U << d;
+        tally_max(t, 1, fabs(k->a.value[e]));
         if (k->a.value[e++] != k->known.diagonal[d].constant) t->bits |= 1U << d;
     }
     if (e < end) tally_first(t, 0, i);

@@ -1,42 +1,62 @@
-/* Bodies that look a CSR matrix over before it is solved. */
+/* Bodies that look a matrix over before it is solved. */
 #pragma once
 
 #include "kernels/matrix.h"
 
+/* ---- The pattern alone. The tally's first maximum is the longest row, as length × ROW_INDEX_END + row. */
+
+struct survey_pattern_args {
+    struct csr a;
+};
+
+#define ROW_INDEX_END (INT64_C(1) << 31)
+enum { SURVEY_LENGTH_MAX = 1 << 21, PATTERN_STRIDE = 61 };
+/* Among the sampled rows: their entries, those of them that are scattered, and the rows that start a node of two, or of
+ * three, unknowns: rows of one length and first column. */
+enum { PATTERN_ENTRIES, PATTERN_SCATTERED, PATTERN_PAIRS, PATTERN_TRIPLES };
+
+BODY bool row_is_like_next(const struct csr *a, int64_t i) {
+    if (i + 1 >= a->rows) return false;
+    const int64_t *start = a->row_start + i;
+    return start[1] > start[0] && start[2] - start[1] == start[1] - start[0] && a->column[start[0]] == a->column[start[1]];
+}
+
+BODY void survey_pattern_at(const struct survey_pattern_args *k, int64_t i, struct tally *t) {
+    enum { NEAR_ROW = 2048, NEAR_ENTRY = 64, SAMPLED_MAX = 64 };
+    const struct csr *a = &k->a;
+    int64_t start = a->row_start[i], length = a->row_start[i + 1] - start;
+    tally_max(t, 0, (double)((length < SURVEY_LENGTH_MAX ? length : SURVEY_LENGTH_MAX) * ROW_INDEX_END + i));
+    if (i == 0 || i % PATTERN_STRIDE) return;
+    t->sum[PATTERN_PAIRS] += row_is_like_next(a, i - i % 2);
+    t->sum[PATTERN_TRIPLES] += row_is_like_next(a, i - i % 3) && row_is_like_next(a, i - i % 3 + 1);
+    /* An entry is scattered if neither its row nor the same entry of the row before has touched its part of x. */
+    for (int64_t e = start, before = a->row_start[i - 1]; e < start + length && e < start + SAMPLED_MAX; e++, before++) {
+        int64_t from_row = a->column[e] - i, from_entry = a->column[e] - a->column[before];
+        t->sum[PATTERN_ENTRIES]++;
+        t->sum[PATTERN_SCATTERED] += (from_row > NEAR_ROW || from_row < -NEAR_ROW) && (from_entry > NEAR_ENTRY || from_entry < -NEAR_ENTRY);
+    }
+}
+
 /* ---- Each row's scale and diagonal. A pinned row has nothing but its diagonal, as Dirichlet rows do. */
 
 struct survey_rows_args {
-    struct csr a;
+    struct matrix a;
     real *row_max, *diagonal;
     uint8_t *pinned;
 };
 
-enum { SURVEY_PINNED, SURVEY_SCATTERED };
-enum { SURVEY_LARGEST, SURVEY_LONGEST, SURVEY_EMPTY, SURVEY_POSITIVE, SURVEY_NEGATIVE, SURVEY_ZERO };
-
-/* SURVEY_LONGEST holds length × ROW_INDEX_END + row, with lengths counted up to SURVEY_LENGTH_MAX. */
-#define ROW_INDEX_END (INT64_C(1) << 31)
-enum { SURVEY_LENGTH_MAX = 1 << 21 };
-
-/* An entry is scattered if neither its row nor the same entry of the row before has touched its part of x. */
-BODY bool entry_is_scattered(const struct csr *a, int64_t i, int64_t e, int64_t length_before) {
-    enum { NEAR_ROW = 2048, NEAR_ENTRY = 64 };
-    int64_t from_row = a->column[e] - i, from_entry = a->column[e] - a->column[e - length_before];
-    return (from_row > NEAR_ROW || from_row < -NEAR_ROW) &&
-           (from_entry > NEAR_ENTRY || from_entry < -NEAR_ENTRY);
-}
+/* A row has excess if its sum is this share of its diagonal, and is anchored if that sum is more than rounding. */
+#define EXCESS_SHARE 0.02
+enum { SURVEY_PINNED, SURVEY_EXCESS, SURVEY_ANCHORED };
+enum { SURVEY_LARGEST, SURVEY_EMPTY, SURVEY_POSITIVE, SURVEY_NEGATIVE, SURVEY_ZERO };
 
 BODY void survey_rows_at(const struct survey_rows_args *k, int64_t i, struct tally *t) {
-    int64_t start = k->a.row_start[i], end = k->a.row_start[i + 1];
-    int64_t length_before = i ? start - k->a.row_start[i - 1] : 0;
-    real diagonal = 0, largest_other = 0;
-    int scattered = 0;
-    for (int64_t e = start; e < end; e++) {
-        if (k->a.column[e] == i)
-            diagonal = k->a.value[e];
-        else
-            largest_other = larger(largest_other, fabs(k->a.value[e]));
-        scattered += entry_is_scattered(&k->a, i, e, length_before);
+    real diagonal = 0, largest_other = 0, sum = 0, absolute = 0;
+    for (struct row_walk walk = row_walk_of(&k->a, i); row_walk_next(&k->a, &walk);) {
+        if (walk.column == i) diagonal += walk.value;
+        else largest_other = larger(largest_other, fabs(walk.value));
+        sum += walk.value;
+        absolute += fabs(walk.value);
     }
     real largest = larger(largest_other, fabs(diagonal));
     bool pinned = largest_other == 0;
@@ -44,79 +64,71 @@ BODY void survey_rows_at(const struct survey_rows_args *k, int64_t i, struct tal
     k->diagonal[i] = diagonal;
     k->pinned[i] = pinned;
 
-    int64_t length = end - start < SURVEY_LENGTH_MAX ? end - start : SURVEY_LENGTH_MAX;
     t->sum[SURVEY_PINNED] += pinned;
-    t->sum[SURVEY_SCATTERED] += scattered;
+    t->sum[SURVEY_EXCESS] += !pinned && fabs(sum) >= EXCESS_SHARE * fabs(diagonal);
+    t->sum[SURVEY_ANCHORED] += !(fabs(sum) <= 1e-15 * absolute) || isinf(absolute);
     tally_max(t, SURVEY_LARGEST, largest);
-    tally_max(t, SURVEY_LONGEST, (double)(length * ROW_INDEX_END + i));
     if (largest == 0) tally_first(t, SURVEY_EMPTY, i);
     if (!pinned && diagonal > 0) tally_first(t, SURVEY_POSITIVE, i);
     if (!pinned && diagonal < 0) tally_first(t, SURVEY_NEGATIVE, i);
     if (diagonal == 0) tally_first(t, SURVEY_ZERO, i);
 }
 
-/* ---- Symmetry. An index takes a run of entries, not a row, so that one long row stalls nothing. */
+/* ---- Symmetry, of CSR or diagonals. An index takes a run of entries of CSR, so that one long row stalls nothing, and
+ * otherwise a row. */
 
 struct survey_symmetry_args {
-    struct csr a;
+    struct matrix a;
     const real *row_max;
     const uint8_t *pinned;
-    real tolerance; /* relative to the smaller scale of the two rows */
+    real tolerance;       /* relative to the smaller scale of the two rows */
+    int64_t only_row;     /* if not negative, the tally finds this row's first asymmetric column, and not the first row */
+    int8_t mirror[DIAGONALS_MAX]; /* of each diagonal, or -1 */
 };
 
 enum { SYMMETRY_RUN = 4 };
-enum { SYMMETRY_ROW, SYMMETRY_ENTRY };
 enum { SYMMETRY_INEXACT = 1 };
 
-/* The row that holds entry e. Most matrices have rows of similar length, so the search starts from a guess.
- */
+/* A pinned unknown is known before the iteration starts, so its column need not mirror its row. */
+BODY void asymmetry_note(const struct survey_symmetry_args *k, int64_t i, int64_t j, real difference, struct tally *t) {
+    if (difference == 0) return;
+    t->bits |= SYMMETRY_INEXACT;
+    if (k->pinned[i] || k->pinned[j]) return;
+    if (fabs(difference) <= k->tolerance * k->row_max[i] && fabs(difference) <= k->tolerance * k->row_max[j]) return;
+    if (k->only_row < 0 || k->only_row == i) tally_first(t, 0, k->only_row < 0 ? i : j);
+}
+
+/* The row that holds entry e. Most matrices have rows of similar length, so the search starts from a guess. */
 BODY int64_t csr_row_of(const struct csr *a, int64_t e) {
-    int64_t guess = (int64_t)((double)e / (double)a->entries * (double)a->rows), low = guess,
-            high = guess + 1;
+    int64_t guess = (int64_t)((double)e / (double)a->entries * (double)a->rows), low = guess, high = guess + 1;
     for (int64_t step = 8; a->row_start[low] > e; step *= 8) high = low, low = low > step ? low - step : 0;
-    for (int64_t step = 8; a->row_start[high] <= e; step *= 8)
-        low = high, high = high + step < a->rows ? high + step : a->rows;
+    for (int64_t step = 8; a->row_start[high] <= e; step *= 8) low = high, high = high + step < a->rows ? high + step : a->rows;
     while (high - low > 1) {
         int64_t middle = (low + high) / 2;
-        if (a->row_start[middle] <= e)
-            low = middle;
-        else
-            high = middle;
+        if (a->row_start[middle] <= e) low = middle;
+        else high = middle;
     }
     return low;
 }
 
-BODY real csr_entry(const struct csr *a, int64_t i, int64_t j) {
-    int64_t low = a->row_start[i], high = a->row_start[i + 1];
-    while (low < high) {
-        int64_t middle = (low + high) / 2, column = a->column[middle];
-        if (column == j) return a->value[middle];
-        if (column < j)
-            low = middle + 1;
-        else
-            high = middle;
+BODY void survey_symmetry_at(const struct survey_symmetry_args *k, int64_t index, struct tally *t) {
+    for (int d = 0; k->a.layout == LAYOUT_DIAGONALS && d < k->a.diagonals.count; d++) {
+        int64_t j = index + k->a.diagonals.diagonal[d].offset;
+        if (j < 0 || j >= k->a.rows) continue;
+        real value = diagonals_entry(&k->a, d, index), mirror = k->mirror[d] < 0 ? 0 : diagonals_entry(&k->a, k->mirror[d], j);
+        if (value != 0) asymmetry_note(k, index, j, value - mirror, t);
     }
-    return 0;
-}
-
-/* A pinned unknown is known before the iteration starts, so its column need not mirror its row. */
-BODY void survey_symmetry_at(const struct survey_symmetry_args *k, int64_t run, struct tally *t) {
-    int64_t e = run * SYMMETRY_RUN, i = csr_row_of(&k->a, e);
-    for (int64_t end = e + SYMMETRY_RUN < k->a.entries ? e + SYMMETRY_RUN : k->a.entries; e < end; e++) {
-        while (k->a.row_start[i + 1] <= e) i++;
-        int64_t j = k->a.column[e];
-        real difference = j == i ? 0 : fabs(k->a.value[e] - csr_entry(&k->a, j, i));
-        if (difference == 0) continue;
-        t->bits |= SYMMETRY_INEXACT;
-        if (k->pinned[i] || k->pinned[j]) continue;
-        if (difference <= k->tolerance * k->row_max[i] && difference <= k->tolerance * k->row_max[j])
-            continue;
-        tally_first(t, SYMMETRY_ROW, i);
-        tally_first(t, SYMMETRY_ENTRY, e);
+    if (k->a.layout == LAYOUT_DIAGONALS) return;
+    const struct csr *a = &k->a.csr;
+    int64_t e = index * SYMMETRY_RUN, i = csr_row_of(a, e);
+    for (int64_t end = e + SYMMETRY_RUN < a->entries ? e + SYMMETRY_RUN : a->entries; e < end; e++) {
+        while (a->row_start[i + 1] <= e) i++;
+        if (a->column[e] != i) asymmetry_note(k, i, a->column[e], a->value[e] - csr_entry(a, a->column[e], i), t);
     }
 }
 
-/* ---- Turns the survey's vectors into the solver's: scaled like the matrix, inverted, and in its order. */
+/* ---- Turns the survey's vectors into the solver's: scaled like the matrix, inverted, and in its order. Where the diagonal
+ * is zero, the row's largest entry stands in for it. Tallies the largest diagonal, and the largest inverse of one. */
 
 struct survey_invert_args {
     const int32_t *order;
@@ -127,17 +139,14 @@ struct survey_invert_args {
     uint8_t *pinned;
 };
 
-enum { DIAGONAL_VARIES = 1 };
-
 BODY void survey_invert_at(const struct survey_invert_args *k, int64_t i, struct tally *t) {
     int64_t from = k->order ? k->order[i] : i;
-    k->row_weight[i] = 1 / fabs(k->scale * k->row_max[from]);
-    k->inverse_diagonal[i] = 1 / (k->scale * k->diagonal[from]);
+    real diagonal = k->scale * (k->diagonal[from] != 0 ? k->diagonal[from] : k->row_max[from]), inverse = 1 / diagonal;
+    k->row_weight[i] = 1 / (k->scale * k->row_max[from]);
+    k->inverse_diagonal[i] = inverse;
     if (k->pinned) k->pinned[i] = k->was_pinned[from];
-    if (k->diagonal[from] != k->diagonal[0]) t->bits |= DIAGONAL_VARIES;
+    tally_max(t, 0, fabs(diagonal));
+    tally_max(t, 1, fabs(inverse));
 }
 
-#define SURVEY_KERNELS(MAP, FOLD)                                                                            \
-    FOLD(survey_rows)                                                                                        \
-    FOLD(survey_symmetry)                                                                                    \
-    FOLD(survey_invert)
+#define SURVEY_KERNELS(MAP, FOLD) FOLD(survey_pattern) FOLD(survey_rows) FOLD(survey_symmetry) FOLD(survey_invert)

@@ -68,6 +68,38 @@ def diffusion(k, walls=True):
     return a
 
 
+def convection(side, cell_peclet):
+    """Upwind convection and diffusion on a square, in a flow along the diagonal."""
+    line = poisson(side) + cell_peclet * sp.diags([-1.0, 1.0], [-1, 0], shape=(side, side))
+    return sp.kronsum(line, line, format="csr")
+
+
+def elasticity(side, poisson_ratio=0.3):
+    """Trilinear elements on a cube of side³ nodes that is clamped on one face, with x, y and z interleaved."""
+    lam, ends = 2 * poisson_ratio / (1 - 2 * poisson_ratio), np.r_[np.ones(side - 1), 0.5]
+    shape = {"offsets": [-1, 0, 1], "shape": (side, side)}
+    by_derivatives = {
+        (0, 0): sp.diags([1 / 6, 2 / 3 * ends, 1 / 6], **shape),
+        (1, 1): sp.diags([-1.0, 2 * ends, -1.0], **shape),
+        (0, 1): sp.diags([-0.5, 1 - ends, 0.5], **shape),
+        (1, 0): sp.diags([0.5, 1 - ends, -0.5], **shape),
+    }
+
+    def integral(i, j):
+        """Of d/dx_i of the test function times d/dx_j of the trial function."""
+        factors = [by_derivatives[axis == i, axis == j].tolil() for axis in range(3)]
+        for axis in (1, 2):  # these faces are free
+            factors[axis][0, 0] = factors[axis][-1, -1] * (-1 if (axis == i) != (axis == j) else 1)
+        return sp.kron(sp.kron(factors[0], factors[1]), factors[2], format="csr")
+
+    laplace = sum(integral(k, k) for k in range(3))
+    blocks = [[lam * integral(i, j) + integral(j, i) + (i == j) * laplace for j in range(3)] for i in range(3)]
+    interleaved = np.arange(3 * side**3).reshape(3, -1).T.ravel()
+    a = sp.bmat(blocks, format="csr")[interleaved][:, interleaved]
+    nodes = sp.kron(abs(laplace).sign() + integral(3, 3).sign(), np.ones((3, 3)), format="csr")
+    return a + 1e-300 * nodes  # an assembler stores whole blocks, zeros too
+
+
 def random_spd(n, rng, per_row=3):
     i, j = rng.integers(n, size=(2, n * per_row))
     return (laplacian(i, j, rng.random(len(i)), n) + sp.diags(0.1 + rng.random(n))).tocsr()

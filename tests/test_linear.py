@@ -166,9 +166,7 @@ def test_a_singular_system_succeeds_only_if_consistent(daemon, cg, offset):
     a, b = diffusion(1 + rng.random((20, 20)), walls=False), rng.standard_normal(400)
     b -= b.mean()
     assert residual(a, answer(daemon, send(daemon, a, b, **cg)), b) <= 1e-8
-    job = send(daemon, a, b + offset, **cg)
-    assert job["status"] == "failed"
-    assert "singular" in job["error"]["detail"]
+    assert "no solution" in failure(send(daemon, a, b + offset, **cg), "inconsistent")
 
 
 @pytest.mark.parametrize(

@@ -14,11 +14,20 @@ struct pool {
     void *source;
     int64_t used, peak, limit;
     struct error *err; /* where a failed allocation is described */
+    /* If set, it is asked to raise the limit by at least `bytes` before an allocation is refused. */
+    enum status (*grow)(struct pool *pool, double bytes);
+    void *owner;
 };
 
 struct arena {
     struct pool *pool;
     struct arena_block *blocks;
+};
+
+/* Something derived from a job's inputs, which later jobs of the same owner may share. */
+struct cached {
+    void *value;               /* NULL until it is built */
+    struct arena host, device; /* to build it in */
 };
 
 /* A pool of ordinary memory. */

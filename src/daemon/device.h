@@ -18,6 +18,7 @@ struct attempt {
     bool ended; /* it holds no slot, but keeps its job from starting again until the outcome is committed */
     bool withdrawn, must_cancel; /* the latter until the worker has been told */
     struct frame outcome;
+    bool is_settled; /* its job has ended, and no other waited for that */
 };
 
 struct device {
@@ -46,6 +47,7 @@ struct scheduler {
     pthread_mutex_t mutex;
     pthread_cond_t settled; /* an attempt is gone, or a send is over */
     bool stopping;
+    bool has_backlog; /* a job may be waiting to start; otherwise dispatchers are left asleep */
     bool has_janitor;
     pthread_t janitor;
     pthread_cond_t stopped;

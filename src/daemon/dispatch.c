@@ -16,6 +16,7 @@ struct pick {
     const struct device *device;
     int64_t allowance; /* the most memory that the job may take */
     json_t *job;
+    int64_t waiting; /* jobs seen that have not started, that one included */
 };
 
 static bool is_attempted(const struct scheduler *scheduler, int64_t seq) {
@@ -32,15 +33,17 @@ static bool consider(void *context, json_t *job) {
     struct pick *pick = context;
     const struct device *device = pick->device;
     if (is_attempted(device->scheduler, json_member_integer(job, "seq"))) return true;
+    pick->waiting++;
+    if (pick->job) return false;
     int64_t needs = json_member_integer(job, "needs_bytes"), memory = device->memory_bytes;
     bool can_ever_fit = needs <= memory; /* if not, the worker says so */
     if (can_ever_fit && (needs > device->free_bytes || needs > pick->allowance)) {
-        if (pick->allowance == memory)
-            pick->allowance = MAX((memory - needs) / device->scheduler->settings->slots, memory / 1000);
+        if (pick->allowance == memory) pick->allowance = MAX((memory - needs) / device->scheduler->settings->slots, memory / 1000);
         return true;
     }
-    if (!json_member_integer(job, "runs_alone") || device_running(device) == 0) pick->job = json_incref(job);
-    return false;
+    if (json_member_integer(job, "runs_alone") && device_running(device) > 0) return false;
+    pick->job = json_incref(job);
+    return true;
 }
 
 static bool has_room(const struct device *device) {
@@ -89,8 +92,10 @@ static enum status start_next(struct device *device, bool *acted, struct error *
     struct pick pick = {.device = device, .allowance = device->memory_bytes};
     enum status status = queue_scan(scheduler->db, consider, &pick, err);
     json_auto_t *job = pick.job;
+    scheduler->has_backlog = status != OK || pick.waiting > (job != NULL);
     if (status != OK || !job) return status;
     struct attempt *attempt = calloc(1, sizeof *attempt);
+    scheduler->has_backlog |= !attempt;
     if (!attempt) return fail_memory(err);
     *attempt = (struct attempt){.device = device,
                                 .seq = json_member_integer(job, "seq"),
@@ -117,7 +122,7 @@ static enum status dispatch(struct device *device, bool *acted) {
     if (!device->ready || device->sending) return OK;
     struct error err;
     enum status status = cancel_next(device, acted, &err);
-    if (!*acted && has_room(device)) status = start_next(device, acted, &err);
+    if (!*acted && device->scheduler->has_backlog && has_room(device)) status = start_next(device, acted, &err);
     if (status != OK && status != ERR_UNAVAILABLE) log_line("%s: %s", device->name, err.detail);
     return status;
 }
@@ -142,6 +147,8 @@ void *dispatcher_run(void *argument) {
 void scheduler_wake(struct scheduler *scheduler) {
     LOCKED(&scheduler->mutex);
     bool acted;
+    scheduler->has_backlog = true;
     if (LIST_EMPTY(&scheduler->attempts) && !scheduler->stopping) dispatch(&scheduler->devices[0], &acted);
-    devices_wake(scheduler);
+    const struct attempt *started = LIST_FIRST(&scheduler->attempts); /* it may have been cancelled while it was being sent */
+    if (scheduler->has_backlog || (started && started->must_cancel)) devices_wake(scheduler);
 }

@@ -1,10 +1,8 @@
 /* Starting and reaping a worker process. */
 #include "src/daemon/device.h"
 
-#include <errno.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -13,24 +11,13 @@
 #include "src/base/file.h"
 #include "src/base/json.h"
 #include "src/base/lock.h"
+#include "src/base/process.h"
 
 enum { GREETING_MS = 120000, EXIT_POLLS = 600, EXIT_POLL_US = 5000 };
 
-static enum status process_spawn(struct device *device, struct error *err) {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
-        return fail_errno(err, "cannot make a link to a worker");
-    SCOPED(file_close) int theirs = ends[1];
+static enum status worker_spawn(struct device *device, struct error *err) {
     LOCKED(&device->scheduler->mutex);
-    device->link = ends[0];
-    char *program = (char *)device->scheduler->worker_program;
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, theirs, STDIN_FILENO);
-    int failure = posix_spawn(&device->pid, program, &actions, NULL, (char *[]){program, NULL}, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    errno = failure;
-    return failure ? fail_errno(err, "cannot start %s", program) : OK;
+    return process_spawn(device->scheduler->worker_program, NULL, &device->pid, &device->link, err);
 }
 
 static enum status greetings_exchange(struct device *device, struct error *err) {
@@ -63,7 +50,7 @@ static enum status greetings_exchange(struct device *device, struct error *err) 
 }
 
 enum status worker_start(struct device *device, struct error *err) {
-    enum status status = process_spawn(device, err);
+    enum status status = worker_spawn(device, err);
     if (status == OK) status = greetings_exchange(device, err);
     if (status != OK) worker_reap(device);
     return status;

@@ -75,8 +75,7 @@ enum status scheduler_open(struct db *db, const struct settings *settings, const
     if (!scheduler) return fail_memory(err);
     *scheduler = (struct scheduler){db,
                                     settings,
-                                    worker_program,
-                                    .mutex = PTHREAD_MUTEX_INITIALIZER,
+                                    worker_program, .has_backlog = true, .mutex = PTHREAD_MUTEX_INITIALIZER,
                                     .settled = PTHREAD_COND_INITIALIZER,
                                     .stopped = PTHREAD_COND_INITIALIZER};
     TRY(devices_add(scheduler, settings->device, err));
@@ -135,7 +134,8 @@ void attempt_drop(struct attempt *attempt) {
     bool succeeded = attempt->outcome.type == FRAME_END && !json_object_get(attempt->outcome.body, "error");
     watches_tell(scheduler, succeeded ? attempt->job.text : NULL, true);
     if (succeeded && attempt->batch.text[0]) watches_tell(scheduler, attempt->batch.text, true);
-    devices_wake(scheduler);
+    scheduler->has_backlog |= !attempt->is_settled;
+    if (scheduler->has_backlog) devices_wake(scheduler);
     pthread_cond_broadcast(&scheduler->settled);
     json_decref(attempt->progress);
     frame_release(&attempt->outcome);

@@ -26,7 +26,7 @@ static void attempt_finish(struct attempt *attempt) {
     attempt_drop(attempt);
 }
 
-static enum status attempt_commit(const struct attempt *attempt, const struct frame *frame,
+static enum status attempt_commit(struct attempt *attempt, const struct frame *frame,
                                   struct error *err) {
     struct db *db = attempt->device->scheduler->db;
     if (frame->type == FRAME_DEFERRED)
@@ -34,7 +34,10 @@ static enum status attempt_commit(const struct attempt *attempt, const struct fr
     json_auto_t *complete = json_object_get(frame->body, "error") ? NULL : json_pack("{sf}", "fraction", 1.0);
     struct attempt_record record = {attempt->seq, attempt->started_at, attempt->device->name,
                                     complete ? complete : attempt->progress};
-    return queue_commit(db, &record, frame, err);
+    bool frees_others = false;
+    TRY(queue_commit(db, &record, frame, &frees_others, err));
+    attempt->is_settled = frame->type == FRAME_END && !frees_others;
+    return OK;
 }
 
 /* On a thread of its own, so that the ends of many jobs share one sync. If the commit fails, the job is still
@@ -70,7 +73,7 @@ static struct attempt *frame_note(struct device *device, const struct frame *fra
         watches_tell(scheduler, attempt->job.text, false);
     } else if (frame->type == FRAME_END || frame->type == FRAME_DEFERRED) {
         attempt->ended = true;
-        pthread_cond_signal(&device->wake);
+        if (scheduler->has_backlog) pthread_cond_signal(&device->wake);
     }
     return attempt;
 }

@@ -8,7 +8,7 @@
 #include "src/formats/npy.h"
 #include "src/formats/sparse.h"
 #include "src/kinds/array_spec.h"
-#include "src/linalg/operator.h"
+#include "src/linalg/algebra.h"
 
 /* The bytes of a file that the daemon sent along, or named. */
 static enum status file_open(struct task *task, struct arena *arena, const json_t *file, struct span *bytes) {
@@ -50,7 +50,7 @@ static enum status file_contents(struct task *task, const json_t *spec, const js
     TRY(file_open(task, &peeking, file, &bytes));
     if (SPAN_STARTS(bytes, NPY_MAGIC)) return file_decode(task, task->run.host, spec, file, &bytes, contents);
     struct cached *cached;
-    TRY(task->cache_open(task, json_pack("[s O]", "decoded", spec), true, &cached));
+    TRY(task->cache_open(task, json_pack("[s O]", "decoded", spec), &cached));
     if (cached->value) {
         *contents = *(const struct contents *)cached->value;
         return OK;

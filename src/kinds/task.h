@@ -6,12 +6,6 @@
 
 enum { OUTPUTS_MAX = 16 };
 
-/* Something derived from a job's inputs, which later jobs of the same owner may share. */
-struct cached {
-    void *value;               /* NULL until it is built */
-    struct arena host, device; /* to build it in */
-};
-
 struct task {
     struct run run;
     const struct frame *order; /* the FRAME_RUN */
@@ -32,11 +26,11 @@ struct task {
     void (*checkpoint)(struct task *task);
 
     /* Finds what is known by `key`, whose reference it takes, waiting if another job is building it. If there
-     * is no such thing, gives an entry with no value or, without `may_build`, NULL. The entry is good until
+     * is no such thing, gives an entry with no value. The entry is good until
      * the job ends. */
-    enum status (*cache_open)(struct task *task, json_t *key, bool may_build, struct cached **cached);
+    enum status (*cache_open)(struct task *task, json_t *key, struct cached **cached);
     /* Shares an entry that this job has built. From now on it is only read. One with no value stays the
-     * job's own, and others stop waiting for it. Open entries in one order (operator, then files), or jobs
+     * job's own, and others stop waiting for it. Open entries in one order (the operator first), or jobs
      * could wait for each other. */
     enum status (*cache_publish)(struct task *task, struct cached *cached);
 };

@@ -1,70 +1,95 @@
 #include "src/linalg/operator.h"
 
-#include <float.h>
 #include <sys/param.h>
 
+#include "src/linalg/algebra.h"
 #include "src/linalg/pack.h"
 
 /* Admits matrices that were assembled in float32 or saved with six digits; restarts absorb that much. */
 #define SYMMETRY_TOLERANCE 2e-5
+/* Below this many entries, repacking takes longer than it saves. */
+enum { PACKED_ENTRIES_MIN = 2048 };
 
 double operator_bytes(double rows, double entries) {
     /* Repacking holds at most two copies of the entries; the rest is vectors, orderings and work space. */
     return 24 * entries + 64 * rows + (64 << 10);
 }
 
-enum status csr_alloc(struct arena *arena, int64_t rows, int64_t entries, struct csr *a) {
-    *a = (struct csr){.rows = rows, .entries = entries};
-    TRY(ALLOC(arena, a->row_start, rows + 1));
-    TRY(ALLOC(arena, a->column, entries));
-    return ALLOC(arena, a->value, entries);
-}
-
-static enum status survey_symmetry(struct run *run, const struct survey_rows_args *rows,
-                                   struct traits *traits, bool *exact) {
+static enum status pattern_survey(struct run *run, struct packing *packing, struct linear_operator *op) {
     struct tally found;
-    TRY(RUN_FOLD(run, survey_symmetry, howmany(rows->a.entries, SYMMETRY_RUN), &found, rows->a, rows->row_max,
-                 rows->pinned, SYMMETRY_TOLERANCE));
-    *exact = !(found.bits & SYMMETRY_INEXACT);
-    traits->asymmetry.row = tally_found(&found, SYMMETRY_ROW);
-    if (traits->asymmetry.row < 0) return OK;
-    int32_t column;
-    TRY(DOWNLOAD(run, &column, rows->a.column + tally_found(&found, SYMMETRY_ENTRY), 1));
-    traits->asymmetry.column = column;
+    TRY(RUN_FOLD(run, survey_pattern, packing->a.rows, &found, packing->a));
+    packing->longest_row = (int64_t)found.max[0] % ROW_INDEX_END;
+    packing->longest_length = op->longest_row = (int64_t)found.max[0] / ROW_INDEX_END;
+    packing->is_scattered = found.sum[PATTERN_SCATTERED] > found.sum[PATTERN_ENTRIES] / 4;
+    /* Boundary conditions spoil some nodes; in a system of threes, two pairs of every three look alike. */
+    double most = 0.8 * (double)packing->a.rows / PATTERN_STRIDE;
+    if (packing->a.rows % 2 == 0 && found.sum[PATTERN_PAIRS] > most) op->traits.unknowns_per_node = 2;
+    if (packing->a.rows % 3 == 0 && found.sum[PATTERN_TRIPLES] > most) op->traits.unknowns_per_node = 3;
     return OK;
 }
 
-enum status operator_build(struct run *run, struct arena *arena, struct csr a, struct linear_operator *op) {
-    SCRATCH(scratch, arena);
-    struct survey_rows_args rows = {.a = a};
-    TRY(ALLOC(&scratch, rows.row_max, a.rows));
-    TRY(ALLOC(&scratch, rows.diagonal, a.rows));
-    TRY(ALLOC(&scratch, rows.pinned, a.rows));
+static enum status symmetry_survey(struct run *run, const struct survey_rows_args *rows, struct traits *traits, bool *is_exact) {
+    const struct matrix *a = &rows->a;
+    struct survey_symmetry_args args = {*a, rows->row_max, rows->pinned, SYMMETRY_TOLERANCE, .only_row = -1};
+    for (int d = 0; d < a->diagonals.count; d++) args.mirror[d] = (int8_t)diagonals_mirror(&a->diagonals, d);
+    int64_t count = a->layout == LAYOUT_CSR ? howmany(a->entries, SYMMETRY_RUN) : a->rows;
     struct tally found;
-    TRY(run->backend->kernels->survey_rows(run->stream, &rows, a.rows, &found));
-    if (tally_found(&found, SURVEY_EMPTY) >= 0)
-        return fail(run->err, ERR_INVALID, "row %lld (counting from 0) is empty, so the matrix is singular",
-                    (long long)tally_found(&found, SURVEY_EMPTY));
+    TRY(run->backend->kernels->survey_symmetry(run->stream, &args, count, &found));
+    *is_exact = !(found.bits & SYMMETRY_INEXACT);
+    args.only_row = traits->asymmetry.row = tally_found(&found, 0);
+    if (args.only_row < 0) return OK;
+    TRY(run->backend->kernels->survey_symmetry(run->stream, &args, count, &found));
+    traits->asymmetry.column = tally_found(&found, 0);
+    return OK;
+}
 
-    *op = (struct linear_operator){.exponent = MAX(ilogb(found.max[SURVEY_LARGEST]), DBL_MIN_EXP),
-                                   .traits = {.zero_diagonal_row = tally_found(&found, SURVEY_ZERO),
-                                              .positive_row = tally_found(&found, SURVEY_POSITIVE),
-                                              .negative_row = tally_found(&found, SURVEY_NEGATIVE)}};
+static enum status rows_survey(struct run *run, struct arena *scratch, struct survey_rows_args *rows, struct traits *traits, struct tally *found) {
+    int64_t count = rows->a.rows;
+    TRY(ALLOC(scratch, rows->row_max, count));
+    TRY(ALLOC(scratch, rows->diagonal, count));
+    TRY(ALLOC(scratch, rows->pinned, count));
+    TRY(run->backend->kernels->survey_rows(run->stream, rows, count, found));
+    if (tally_found(found, SURVEY_EMPTY) >= 0)
+        return fail(run->err, ERR_INVALID, "row %lld (counting from 0) is empty, so the matrix is singular", (long long)tally_found(found, SURVEY_EMPTY));
+    traits->zero_diagonal_row = tally_found(found, SURVEY_ZERO);
+    traits->positive_row = tally_found(found, SURVEY_POSITIVE);
+    traits->negative_row = tally_found(found, SURVEY_NEGATIVE);
+    double free_rows = (double)count - found->sum[SURVEY_PINNED];
+    traits->excess = free_rows > 0 ? found->sum[SURVEY_EXCESS] / free_rows : 1;
+    return OK;
+}
+
+/* Diagonals are looked over once they are packed, which is quicker, and other matrices before. */
+enum status operator_build(struct run *run, struct arena *arena, struct csr a, struct linear_operator *op) {
+    *op = (struct linear_operator){.a = {.layout = LAYOUT_CSR, .rows = a.rows, .entries = a.entries, .csr = a}, .traits.unknowns_per_node = 1};
+    struct packing packing = {.a = a};
+    bool is_worth_packing = a.entries >= PACKED_ENTRIES_MIN;
+    if (is_worth_packing) TRY(pattern_survey(run, &packing, op));
+    if (is_worth_packing) TRY(pack_diagonals(run, arena, &packing, &op->a));
+
+    SCRATCH(scratch, arena);
+    struct survey_rows_args rows = {.a = op->a};
+    struct tally found;
+    bool is_exactly_symmetric;
+    TRY(rows_survey(run, &scratch, &rows, &op->traits, &found));
+    TRY(symmetry_survey(run, &rows, &op->traits, &is_exactly_symmetric));
     op->sign = op->traits.negative_row >= 0 && op->traits.positive_row < 0 ? -1 : 1;
-    struct packing packing = {.a = a,
-                              .scale = ldexp(op->sign, -op->exponent),
-                              .longest_row = (int64_t)found.max[SURVEY_LONGEST] % ROW_INDEX_END,
-                              .longest_length = (int64_t)found.max[SURVEY_LONGEST] / ROW_INDEX_END,
-                              .scattered_entries = (int64_t)found.sum[SURVEY_SCATTERED]};
-    TRY(survey_symmetry(run, &rows, &op->traits, &packing.symmetric));
+    op->traits.is_floating = found.sum[SURVEY_ANCHORED] == 0 && op->traits.asymmetry.row < 0;
     TRY(run_poll(run));
-    TRY(pack(run, arena, &packing, &op->a, &op->order));
+
+    bool is_scaled = op->a.layout == LAYOUT_DIAGONALS;
+    if (is_scaled && is_exactly_symmetric) diagonals_share(arena, &op->a.diagonals);
+    if (!is_scaled) packing_scale(&packing, found.max[SURVEY_LARGEST]);
+    if (!is_scaled && is_worth_packing) TRY(pack_slices(run, arena, &packing, &op->a, &op->order));
+    if (op->a.layout == LAYOUT_CSR) RUN_MAP(run, values_scale, a.entries, a.value, packing.scale);
+    else op->a.csr = (struct csr){0};
+    op->exponent = packing.exponent;
 
     TRY(ALLOC(arena, op->row_weight, a.rows));
     TRY(ALLOC(arena, op->inverse_diagonal, a.rows));
     if (found.sum[SURVEY_PINNED] > 0) TRY(ALLOC(arena, op->pinned, a.rows));
-    TRY(RUN_FOLD(run, survey_invert, a.rows, &found, op->order, packing.scale, rows.row_max, rows.diagonal,
-                 rows.pinned, op->row_weight, op->inverse_diagonal, op->pinned));
-    op->diagonal_varies = found.bits & DIAGONAL_VARIES;
+    TRY(RUN_FOLD(run, survey_invert, a.rows, &found, op->order, is_scaled ? 1 : packing.scale, rows.row_max, rows.diagonal, rows.pinned, op->row_weight,
+                 op->inverse_diagonal, op->pinned));
+    op->traits.diagonal_spread = found.max[0] * found.max[1];
     return OK;
 }

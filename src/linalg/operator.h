@@ -14,24 +14,27 @@ struct traits {
     struct {
         int64_t row, column;
     } asymmetry; /* the first entry that differs from its mirror image by more than rounding */
+    double excess;          /* the share of rows whose sums are far from zero, unlike diffusion's */
+    double diagonal_spread; /* the largest magnitude on the diagonal over the smallest */
+    bool is_floating;       /* symmetric, with rows that all sum to zero: constants are its null vectors */
+    int unknowns_per_node;  /* by the pattern: consecutive rows with the same columns, as in elasticity */
 };
 
 struct linear_operator {
-    struct matrix a; /* sign × 2^-exponent × the user's matrix, with its rows and columns in `order` */
+    struct matrix a; /* 2^-exponent × the user's matrix, with its rows and columns in `order` */
     int exponent;
-    real sign;
+    real sign; /* -1 if the diagonal is negative, as in the other sign convention */
+    int64_t longest_row;
     const int32_t *order; /* row i is the user's row order[i]; NULL if not renumbered */
     real *row_weight;     /* 1 / the row's largest magnitude */
     real *inverse_diagonal;
-    bool diagonal_varies;
-    uint8_t *pinned; /* rows with nothing but a diagonal; NULL if there are none */
+        uint8_t *pinned; /* rows with nothing but a diagonal; NULL if there are none */
     struct traits traits;
 };
 
 /* A bound on the device memory that a CSR matrix and operator_build take together. */
 double operator_bytes(double rows, double entries);
 
-MUST_USE enum status csr_alloc(struct arena *arena, int64_t rows, int64_t entries, struct csr *a);
 
 /* Consumes `a`, which `arena` must own, and leaves the operator there. An empty row is ERR_INVALID. */
 MUST_USE enum status operator_build(struct run *run, struct arena *arena, struct csr a,

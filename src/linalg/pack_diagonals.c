@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+#include "src/linalg/algebra.h"
+
 static int by_offset(const void *a, const void *b) {
     int32_t left = ((const struct diagonal *)a)->offset, right = ((const struct diagonal *)b)->offset;
     return (left > right) - (left < right);
@@ -37,36 +39,39 @@ static enum status learn_row(struct run *run, const struct csr *a, int64_t row, 
     return OK;
 }
 
-/* The diagonal above the main one whose values serve diagonal d too, or NULL. */
-static const struct diagonal *mirror_of(const struct packing *packing, const struct diagonals *known,
-                                        uint64_t varying, int d) {
-    int32_t offset = known->diagonal[d].offset;
-    const struct diagonal *mirror = packing->symmetric && offset < 0 ? diagonal_at(known, -offset) : NULL;
-    return mirror && varying >> (mirror - known->diagonal) & 1 ? mirror : NULL;
+int diagonals_mirror(const struct diagonals *diagonals, int d) {
+    const struct diagonal *mirror = diagonal_at(diagonals, -diagonals->diagonal[d].offset);
+    return mirror ? (int)(mirror - diagonals->diagonal) : -1;
 }
 
-static enum status store_values(struct run *run, struct arena *arena, const struct packing *packing,
-                                uint64_t varying, struct diagonals *known) {
+void diagonals_share(struct arena *arena, struct diagonals *diagonals) {
+    for (int d = 0; d < diagonals->count && diagonals->diagonal[d].offset < 0; d++) {
+        struct diagonal *lower = &diagonals->diagonal[d];
+        int mirror = diagonals_mirror(diagonals, d);
+        if (!lower->values || mirror < 0 || !diagonals->diagonal[mirror].values) continue;
+        arena_free(arena, lower->values);
+        lower->values = diagonals->diagonal[mirror].values + lower->offset;
+    }
+}
+
+static enum status store_values(struct run *run, struct arena *arena, const struct packing *packing, uint64_t varying, struct diagonals *known) {
     const struct csr *a = &packing->a;
     struct diagonals_fill_args fill = {*a, known->count, known->present, {NULL}, packing->scale};
-    for (int d = DIAGONALS_MAX - 1; d >= 0; d--) {
+    for (int d = 0; d < DIAGONALS_MAX; d++) {
         struct diagonal *diagonal = &known->diagonal[d];
         if (d >= known->count) diagonal->offset = INT32_MIN;
+        if (varying >> d & 1) TRY(ALLOC(arena, fill.values[d], a->rows));
         diagonal->constant *= packing->scale;
-        if (!(varying >> d & 1)) continue;
-        const struct diagonal *mirror = mirror_of(packing, known, varying, d);
-        if (!mirror) TRY(ALLOC(arena, fill.values[d], a->rows));
-        diagonal->values = mirror ? mirror->values + diagonal->offset : fill.values[d];
+        diagonal->values = fill.values[d];
     }
-
     if (varying) run->backend->kernels->diagonals_fill(run->stream, &fill, a->rows);
+    csr_free(arena, a);
     return OK;
 }
 
-enum status pack_diagonals(struct run *run, struct arena *arena, const struct packing *packing,
-                           struct matrix *packed) {
+enum status pack_diagonals(struct run *run, struct arena *arena, struct packing *packing, struct matrix *packed) {
     const struct csr *a = &packing->a;
-    if (packing->longest_length > DIAGONALS_MAX || packing->scattered_entries > a->entries / 4) return OK;
+    if (packing->longest_length > DIAGONALS_MAX || packing->is_scattered) return OK;
     struct diagonals_match_args match = {.a = *a};
     TRY(ALLOC(arena, match.present, a->rows * (DIAGONALS_MAX / GROUP_DIAGONALS)));
     struct tally found = {0};
@@ -78,13 +83,12 @@ enum status pack_diagonals(struct run *run, struct arena *arena, const struct pa
 
     /* Every diagonal costs a load of x in every row, and every array 8 bytes, against 12 an entry in slices.
      */
-    int64_t arrays = 0;
-    for (int d = 0; fits && d < match.known.count; d++)
-        arrays += found.bits >> d & 1 && !mirror_of(packing, &match.known, found.bits, d);
+    int64_t arrays = __builtin_popcountll(found.bits);
     if (!fits || match.known.count * a->rows > 3 * a->entries || 8 * arrays * a->rows > 12 * a->entries) {
         arena_free(arena, match.present);
         return OK;
     }
+    packing_scale(packing, found.max[1]);
     packed->layout = LAYOUT_DIAGONALS;
     packed->diagonals = match.known;
     packed->diagonals.present = match.present;

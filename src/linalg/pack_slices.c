@@ -38,7 +38,7 @@ static enum status order_find(struct run *run, struct arena *arena, const struct
     TRY(ALLOC(&scratch, keys, a->rows));
     TRY(ALLOC(arena, *order, a->rows));
     RUN_MAP(run, cells_key, a->rows, *a, cells, keys, *order);
-    return run->backend->sort(run->stream, &scratch, keys, *order, a->rows);
+    return run->backend->sort(run->stream, &scratch, keys, *order, a->rows, 32);
 }
 
 /* Columns first: freeing the old ones makes room for the values. */
@@ -74,7 +74,7 @@ enum status pack_slices(struct run *run, struct arena *arena, const struct packi
     TRY(RUN_FOLD(run, slices_measure, count, &stored, *a, NULL, slices.slice_start));
 
     int32_t *sorted = NULL;
-    bool scattered = a->rows > CACHED_ROWS && packing->scattered_entries > a->entries / 4;
+    bool scattered = a->rows > CACHED_ROWS && packing->is_scattered;
     if (scattered || stored.sum[0] > PADDING_WORTH_SORTING * (double)a->entries) {
         TRY(order_find(run, arena, a, scattered, &sorted));
         TRY(RUN_FOLD(run, slices_measure, count, &stored, *a, sorted, slices.slice_start));
@@ -85,6 +85,8 @@ enum status pack_slices(struct run *run, struct arena *arena, const struct packi
         return OK;
     }
     TRY(slices_fill(run, arena, packing, sorted, (int64_t)stored.sum[0], &slices));
+    arena_free(arena, a->row_start);
+    arena_free(arena, a->value);
     packed->layout = LAYOUT_SLICES;
     packed->slices = slices;
     *order = sorted;

@@ -1,266 +1,247 @@
 #include "src/linalg/solve.h"
 
-#include <float.h>
 #include <string.h>
 #include <sys/param.h>
 
-enum {
-    SOLVE_VECTORS = 6,
-    STALLS_MAX = 3, /* passes in a row that fail to halve the true residual */
-};
-/* A rounded exact solution has a backward error of 1e-16; computing its residual adds a few times that. */
-#define BACKWARD_ERROR_MAX 2e-15
-/* Below this share of |x|·|A||x|, x·A x is rounding noise: x has run off along a null vector. */
-#define ENERGY_SHARE_MIN 1e-14
-#define ROUNDING_RESIDUAL_MAX 1e-2
+enum { GROUP_VECTORS = 6, STAGED_ARRAYS = 3 };
 
-double solve_bytes(double rows) {
-    return (SOLVE_VECTORS + 1) * sizeof(real) * rows + (256 << 10); /* the rest is the driver's */
+double solve_bytes(double rows, double columns) {
+    return sizeof(real) * rows * (GROUP_VECTORS * fmin(columns, COLUMNS_MAX) + STAGED_ARRAYS * columns) + (256 << 10);
 }
 
-static enum status cg_applies(const struct traits *traits, struct error *err) {
-    if (traits->asymmetry.row >= 0)
-        return fail(err, ERR_NOT_SYMMETRIC,
-                    "the matrix is not symmetric, which CG needs: A[%lld][%lld] differs from A[%lld][%lld] "
-                    "(counting from 0)",
-                    (long long)traits->asymmetry.row, (long long)traits->asymmetry.column,
-                    (long long)traits->asymmetry.column, (long long)traits->asymmetry.row);
-    if (traits->zero_diagonal_row >= 0)
-        return fail(err, ERR_NOT_DEFINITE,
-                    "the matrix is indefinite, and CG needs a positive definite one: the diagonal is zero in "
-                    "row %lld (counting from 0)",
-                    (long long)traits->zero_diagonal_row);
-    if (traits->positive_row >= 0 && traits->negative_row >= 0)
-        return fail(err, ERR_NOT_DEFINITE,
-                    "the matrix is indefinite, and CG needs a positive definite one: the diagonal is "
-                    "positive in row %lld and negative in row %lld (counting from 0)",
-                    (long long)traits->positive_row, (long long)traits->negative_row);
-    return OK;
-}
+/* ---- The history, which holds the worst column's residual. */
 
-/* Makes room for `more` entries after the present one. */
-static enum status history_reserve(struct solve *solve, int64_t more) {
-    int64_t needed = solve->iterations + 1 + more;
-    if (needed <= solve->history_room) return OK;
-    double *larger_history;
-    TRY(ALLOC(solve->run->host, larger_history, 2 * needed));
-    if (solve->history)
-        memcpy(larger_history, solve->history, sizeof *solve->history * (size_t)(solve->iterations + 1));
-    arena_free(solve->run->host, solve->history);
-    solve->history = larger_history;
-    solve->history_room = 2 * needed;
-    return OK;
-}
-
-static enum status vector_import(struct solve *solve, struct host_vector from, real sign, int exponent,
-                                 real *to, struct tally *norms) {
-    const struct linear_operator *op = solve->op;
-    real *staged = from.values ? solve->vectors.q : NULL;
-    if (staged) {
-        run_enter(solve->run, STAGE_LOAD);
-        UPLOAD(solve->run, staged, from.values, op->a.rows);
-        run_enter(solve->run, STAGE_SETUP);
+static enum status history_note(struct solve *solve, int64_t iteration, double residual) {
+    if (iteration >= solve->history_room) {
+        double *roomier;
+        TRY(ALLOC(solve->run->host, roomier, 2 * iteration + 64));
+        if (solve->history) memcpy(roomier, solve->history, sizeof *roomier * (size_t)(solve->iterations + 1));
+        arena_free(solve->run->host, solve->history);
+        solve->history = roomier;
+        solve->history_room = 2 * iteration + 64;
     }
-    return RUN_FOLD(solve->run, vector_import, op->a.rows, norms, staged, op->row_weight, from.fill,
-                    op->order, exponent, sign, to);
-}
-
-static double relative(const struct solve *solve, int norm, double squared) {
-    return squared == 0 ? 0 : sqrt(squared / solve->b_norms.sum[norm]);
-}
-
-static enum status residual_measure(struct solve *solve) {
-    const struct linear_operator *op = solve->op;
-    struct tally norms;
-    TRY(RUN_FOLD(solve->run, residual, op->a.rows, &norms, op->a, solve->b, solve->x, op->row_weight,
-                 op->pinned, solve->vectors.r));
-    solve->residual = solve->history[solve->iterations] = relative(solve, NORM_PLAIN, norms.sum[NORM_PLAIN]);
-    solve->scaled_residual = relative(solve, NORM_SCALED, norms.sum[NORM_SCALED]);
+    bool is_own = iteration > solve->iterations || solve->request.b.columns == 1;
+    solve->history[iteration] = is_own ? residual : fmax(residual, solve->history[iteration]);
+    solve->iterations = MAX(solve->iterations, iteration);
     return OK;
 }
 
-static enum status guess_import(struct solve *solve, struct host_vector x0) {
-    const struct linear_operator *op = solve->op;
-    struct tally unused;
-    TRY(vector_import(solve, x0, 1, op->exponent - solve->exponent, solve->x, &unused));
-    if (op->pinned)
-        RUN_MAP(solve->run, solution_pin, op->a.rows, op->pinned, solve->b, op->inverse_diagonal, solve->x);
+/* ---- Groups of columns. */
+
+static struct user_column user_column_of(real *staged, const struct host_columns *source, int64_t column) {
+    return (struct user_column){staged ? staged + (source->columns > 1 ? column : 0) : NULL, source->columns, source->fill};
+}
+
+static struct user_column x_column(const struct solve *solve, int64_t column) {
+    return user_column_of(solve->staged_x, &solve->request.b, column);
+}
+
+static enum status column_restart(struct solve *solve, int index) {
+    const struct solve_request *request = &solve->request;
+    int64_t which = solve->first_column + index;
+    struct column *column = &solve->columns[index];
+    TRY(column_start(column, user_column_of(solve->staged_b, &request->b, which), user_column_of(solve->staged_x0, &request->x0, which)));
+    return column->iterations == solve->first_iteration ? history_note(solve, column->iterations, column->residual) : OK;
+}
+
+static enum status group_begin(struct solve *solve) {
+    int64_t rows = solve->op->a.rows;
+    solve->column_count = 0;
+    for (int index = 0; index < MIN(COLUMNS_MAX, solve->request.b.columns - solve->first_column); index++) {
+        struct tally largest = {.max = {solve->request.b.largest_magnitude}};
+        if (solve->staged_b && solve->request.b.columns > 1)
+            TRY(RUN_FOLD(solve->run, column_largest, rows, &largest, user_column_of(solve->staged_b, &solve->request.b, solve->first_column + index)));
+        solve->columns[solve->column_count++] = (struct column){solve->run, solve->op, &solve->request.tolerances, solve->b + index * rows, solve->x + index * rows,
+                                                                solve->vectors.r + index * rows, largest.max[0] > 0 ? ilogb(largest.max[0]) : 0, .iterations = solve->first_iteration};
+        TRY(column_restart(solve, index));
+    }
+    return OK;
+}
+
+static enum status group_export(struct solve *solve) {
+    for (int index = 0; index < solve->column_count; index++)
+        TRY(column_export(&solve->columns[index], &solve->it, index, x_column(solve, solve->first_column + index)));
+    return OK;
+}
+
+/* A NaN counts as the worst. */
+static void worst_keep(double *worst, double value) {
+    if (!isnan(*worst) && !(value <= *worst)) *worst = value;
+}
+
+/* Adds the group's true residuals to the result. */
+static enum status group_end(struct solve *solve) {
+    for (int index = 0; index < solve->column_count; index++) {
+        struct column *column = &solve->columns[index];
+        if (column->in_pass) TRY(column_pass_end(column, &solve->it, index));
+        worst_keep(&solve->residual, column->residual);
+        worst_keep(&solve->scaled_residual, column->scaled_residual);
+        solve->limited_by_rounding |= column->limited_by_rounding;
+    }
+    solve->attempt->residual = solve->history[solve->iterations] = solve->residual;
+    return OK;
+}
+
+/* ---- Attempts. */
+
+static enum status passes_begin(struct solve *solve) {
+    for (int index = 0; index < solve->column_count; index++) {
+        struct column *column = &solve->columns[index];
+        if (column->is_solved) solve->it.loop.state[index].stop = STOP_CONVERGED;
+        else if (!column->in_pass) TRY(column_pass_begin(column, &solve->it, index, solve->attempt_limit[index]));
+    }
+    return OK;
+}
+
+
+static enum status attempt_open(struct solve *solve) {
+    struct attempt *attempt = solve->attempt;
+    struct iteration *it = &solve->it;
+    for (int index = 0; index < solve->column_count; index++) {
+        const struct column *column = &solve->columns[index];
+        int64_t limit = attempt->budget ? column->iterations + attempt->budget : INT64_MAX;
+        solve->attempt_limit[index] = MIN(limit, solve->request.max_iterations);
+        it->size[index] = larger(1, sqrt(column->b_norms.sum[NORM_SCALED]));
+    }
+    it->loop.columns = solve->column_count;
+    if (it->run) return passes_begin(solve);
+    it->run = solve->run;
+    it->op = solve->op;
+    it->attempt = attempt;
+    it->loop.vectors = solve->vectors;
+    it->loop.history = solve->step_history;
+    run_enter(solve->run, STAGE_SETUP);
+    enum status status = iteration_open(it, &solve->request.keeper);
     run_enter(solve->run, STAGE_SOLVE);
-    return residual_measure(solve);
+    solve->reused_coarsening |= it->reused_coarsening;
+    return status == OK ? passes_begin(solve) : status;
 }
 
-enum status solve_begin(struct solve *solve, struct run *run, const struct linear_operator *op,
-                        const struct solve_request *request, struct host_vector b, struct host_vector x0,
-                        const struct array *history) {
-    *solve = (struct solve){.run = run, .op = op, .request = *request, .best = INFINITY};
-    solve->loop.a = &op->a;
-    solve->loop.arena = run->device;
-    TRY(cg_applies(&op->traits, run->err));
-    struct cg_vectors *v = &solve->vectors;
-    real **vectors[SOLVE_VECTORS] = {&solve->b, &solve->x, &v->x, &v->r, &v->p, &v->q};
-    for (int k = 0; k < SOLVE_VECTORS; k++) TRY(ALLOC(run->device, *vectors[k], op->a.rows));
-    v->weight = op->row_weight;
-    /* A constant diagonal only scales the system, and CG takes the same steps without it. */
-    if (request->jacobi && op->diagonal_varies) v->inverse_diagonal = op->inverse_diagonal;
+static enum status column_follow(struct solve *solve, int index, bool *is_final) {
+    struct column *column = &solve->columns[index];
+    const struct krylov_state *state = &solve->it.loop.state[index];
+    for (int step = 0; column->iterations < state->iterations; step++) {
+        column->residual = column_relative(column, solve->step_history[index][step]);
+        TRY(history_note(solve, ++column->iterations, column->residual));
+    }
+    if (!state->stop) return OK;
+    TRY(column_pass_end(column, &solve->it, index));
+    TRY(history_note(solve, column->iterations, column->residual));
+    TRY(column_judge(column, solve->attempt->method, state->stop, is_final));
+    if (column->is_solved || column->iterations < solve->attempt_limit[index]) return OK;
+    *is_final = column->iterations >= solve->request.max_iterations;
+    return fail(solve->run->err, ERR_NOT_CONVERGED, "after %lld iterations the residual is %.3g and the row-scaled residual %.3g, against a tolerance of %g%s",
+                (long long)column->iterations, column->residual, column->scaled_residual, solve->request.tolerances.relative, *is_final ? "; raise max_iterations" : "");
+}
 
-    solve->iterations = history ? array_count(history) - 1 : 0;
-    TRY(history_reserve(solve, 0));
-    for (int64_t k = 0; k < solve->iterations; k++) solve->history[k] = array_get(history, k);
+static bool any_in_pass(const struct solve *solve) {
+    for (int index = 0; index < solve->column_count; index++)
+        if (solve->columns[index].in_pass) return true;
+    return false;
+}
 
-    const struct host_vector zero = {0};
-    solve->exponent = b.largest_magnitude > 0 ? ilogb(b.largest_magnitude) : 0;
-    TRY(vector_import(solve, b, op->sign, -solve->exponent, solve->b, &solve->b_norms));
-    if (!isfinite(solve->b_norms.sum[NORM_SCALED]))
-        return fail_field(run->err, "matrix", "its rows differ in scale by more than 1e150; rescale them");
-    TRY(guess_import(solve, b.largest_magnitude > 0 ? x0 : zero));
-    /* A guess this far off holds no digit of the answer, and its square may overflow. */
-    if (x0.largest_magnitude > 0 && !(solve->scaled_residual < 1 / DBL_EPSILON))
-        TRY(guess_import(solve, zero));
+static enum status attempt_advance(struct solve *solve, bool *is_final) {
+    if (!any_in_pass(solve)) TRY(attempt_open(solve));
+    int64_t before = solve->iterations;
+    TRY(iteration_advance(&solve->it));
+    enum status status = OK;
+    for (int index = 0; index < solve->column_count && status == OK; index++)
+        if (solve->columns[index].in_pass) status = column_follow(solve, index, is_final);
+    solve->attempt->iterations += solve->iterations - before;
+    return status == OK ? passes_begin(solve) : status;
+}
+
+static bool is_worth_another_attempt(enum status status) {
+    return status == ERR_NOT_CONVERGED || status == ERR_DIVERGED || status == ERR_NOT_DEFINITE || status == ERR_INCONSISTENT || status == ERR_MEMORY || status == ERR_TOO_LARGE;
+}
+
+static enum status attempt_fail(struct solve *solve, enum status status, bool is_final) {
+    struct attempt *failed = solve->attempt;
+    failed->outcome = *solve->run->err;
+    struct attempt *next = is_final ? NULL : strategy_next(&solve->strategy, failed);
+    if (!next) {
+        TRY(solve_abandon(solve));
+        return status;
+    }
+    for (int index = 0; index < solve->column_count; index++) {
+        worst_keep(&failed->residual, solve->columns[index].residual);
+        if (!solve->columns[index].is_solved) TRY(column_restart(solve, index));
+    }
+    iteration_close(&solve->it);
+    solve->attempt = next;
+    next->was_tried = true;
     return OK;
 }
 
-/* The user's absolute tolerance, relative to ‖b‖. */
-static double absolute_share(const struct solve *solve) {
-    return ldexp(solve->request.absolute_tolerance, -solve->exponent) / sqrt(solve->b_norms.sum[NORM_PLAIN]);
-}
+/* ---- The whole. */
 
-static bool is_met(const struct solve *solve) {
-    double tolerance = solve->request.tolerance;
-    return (solve->residual <= tolerance && solve->scaled_residual <= tolerance) ||
-           solve->residual <= absolute_share(solve);
-}
-
-static enum status pass_begin(struct solve *solve) {
-    struct tally rz;
-    TRY(RUN_FOLD(solve->run, cg_begin, solve->op->a.rows, &rz, solve->vectors));
-    /* The margin keeps a little drift from forcing another pass. */
-    double margin = solve->passes++ ? 0.5 : 0.99;
-    /* At a stall, rounding in the large rows hides what is left in the small ones, so each pass digs deeper.
-     */
-    margin *= pow(1e-3, solve->stalls);
-    double tolerance = margin * solve->request.tolerance, absolute = margin * absolute_share(solve);
-    const double *norms = solve->b_norms.sum;
-    solve->state = (struct cg_state){
-        .progress = {.iterations = solve->iterations, .limit = solve->request.max_iterations},
-        .goal = {.plain = tolerance * tolerance * norms[NORM_PLAIN],
-                 .scaled = tolerance * tolerance * norms[NORM_SCALED],
-                 .absolute = absolute * absolute * norms[NORM_PLAIN]},
-        .rz = rz.sum[0],
-        .rz_ceiling = rz.sum[0] / (DBL_EPSILON * DBL_EPSILON),
-        .weigh = solve->passes > 1};
-    if (rz.sum[0] == 0) solve->state.progress.stop = STOP_CONVERGED;
-    solve->iterating = true;
+static enum status stage(struct solve *solve, const struct host_columns *source, real **staged) {
+    if (!source->values) return OK;
+    TRY(ALLOC(solve->run->device, *staged, solve->op->a.rows * source->columns));
+    UPLOAD(solve->run, *staged, source->values, solve->op->a.rows * source->columns);
     return OK;
 }
 
-static enum status solution_sum(struct solve *solve, const int32_t *order, int exponent, real *to,
-                                struct tally *largest) {
-    return RUN_FOLD(solve->run, solution_sum, solve->op->a.rows, largest, solve->x,
-                    solve->iterating ? solve->vectors.x : NULL, solve->vectors.p, solve->state.alpha, order,
-                    exponent, to);
+enum status solve_begin(struct solve *solve, struct run *run, const struct linear_operator *op, const struct solve_request *request) {
+    *solve = (struct solve){.run = run, .op = op, .request = *request, .iterations = -1};
+    TRY(strategy_choose(op, request->method, request->preconditioner, &solve->strategy, run->err));
+    solve->attempt = solve->strategy.attempts;
+    solve->attempt->was_tried = true;
+    run_enter(run, STAGE_LOAD);
+    TRY(stage(solve, &request->b, &solve->staged_b));
+    TRY(stage(solve, &request->x0, &solve->staged_x0));
+    TRY(run->backend->wait(run->stream));
+
+    run_enter(run, STAGE_SETUP);
+    int64_t rows = op->a.rows, columns = request->b.columns, width = MIN(columns, COLUMNS_MAX);
+    real **vectors[GROUP_VECTORS] = {&solve->b, &solve->x, &solve->vectors.x, &solve->vectors.r, &solve->vectors.p, &solve->vectors.q};
+    for (int k = 0; k < GROUP_VECTORS; k++) TRY(ALLOC(run->device, *vectors[k], width * rows));
+    TRY(ALLOC(run->device, solve->staged_x, columns * rows));
+    TRY(ALLOC(run->host, solve->step_history, width));
+    if (columns > width) TRY(RUN_FOLD(run, solution_sum, columns * rows, NULL, .to = {solve->staged_x, 1}));
+    solve->first_iteration = request->history.data ? array_count(&request->history) - 1 : 0;
+    for (int64_t k = 0; k < solve->first_iteration; k++) TRY(history_note(solve, k, array_get(&request->history, k)));
+    run_enter(run, STAGE_SOLVE);
+    return group_begin(solve);
 }
 
-static enum status pass_end(struct solve *solve) {
-    struct tally unused;
-    TRY(solution_sum(solve, NULL, 0, solve->x, &unused));
-    solve->iterating = false;
-    TRY(residual_measure(solve));
-    double worst = larger(solve->residual, solve->scaled_residual);
-    solve->stalls = worst < solve->best / 2 ? 0 : solve->stalls + 1;
-    solve->best = fmin(solve->best, worst);
-    return OK;
-}
-
-/* The true residual no longer falls. That is an answer if rounding x alone explains it. Leaves `finished`
- * unset if another pass may help. */
-static enum status stall_judge(struct solve *solve) {
-    struct tally found;
-    TRY(RUN_FOLD(solve->run, backward_error, solve->op->a.rows, &found, solve->op->a, solve->b, solve->x,
-                 solve->vectors.r));
-    double worst = larger(solve->residual, solve->scaled_residual);
-    bool sound =
-        fabs(found.sum[ENERGY]) > ENERGY_SHARE_MIN * found.sum[ENERGY_BOUND] && worst < ROUNDING_RESIDUAL_MAX;
-    solve->limited_by_rounding =
-        sound && solve->request.may_stop_at_rounding && found.max[0] <= BACKWARD_ERROR_MAX;
-    solve->finished = solve->limited_by_rounding || solve->stalls == STALLS_MAX;
-    if (solve->limited_by_rounding || !solve->finished) return OK;
-    if (!sound)
-        return fail(solve->run->err, ERR_NOT_CONVERGED,
-                    "the residual stays at %.2g while x grows: the matrix is singular to float64 precision, "
-                    "and rhs is not in its range",
-                    worst);
-    return fail(solve->run->err, ERR_NOT_CONVERGED,
-                "the residual stays at %.2g, above the tolerance of %g, with a backward error of %.1g: "
-                "float64 can do no better on this system; raise tolerance%s",
-                worst, solve->request.tolerance, found.max[0],
-                solve->request.may_stop_at_rounding ? "" : ", or leave it out");
-}
-
-/* Between passes: ends the solve, or starts another. */
-static enum status judge(struct solve *solve) {
-    struct error *err = solve->run->err;
-    enum stop stop = solve->state.progress.stop;
-    solve->finished = true;
-    if (is_met(solve)) return OK;
-    if (stop == STOP_INDEFINITE)
-        return fail(err, ERR_NOT_DEFINITE,
-                    "the matrix is indefinite or singular, and CG needs a positive definite one: iteration "
-                    "%lld met a direction p with p'Ap <= 0",
-                    (long long)solve->iterations + 1);
-    if (stop == STOP_DIVERGED || !isfinite(solve->residual))
-        return fail(
-            err, ERR_DIVERGED,
-            "the residual blew up by iteration %lld: the matrix is singular, or not positive definite",
-            (long long)solve->iterations);
-    if (solve->iterations >= solve->request.max_iterations)
-        return fail(err, ERR_NOT_CONVERGED,
-                    "after %lld iterations the residual is %.3g and the row-scaled residual %.3g, against a "
-                    "tolerance of %g; raise max_iterations",
-                    (long long)solve->iterations, solve->residual, solve->scaled_residual,
-                    solve->request.tolerance);
-    solve->finished = false;
-    if (solve->stalls > 0) TRY(stall_judge(solve));
-    return solve->finished ? OK : pass_begin(solve);
+static bool group_is_solved(const struct solve *solve) {
+    for (int index = 0; index < solve->column_count; index++)
+        if (!solve->columns[index].is_solved) return false;
+    return true;
 }
 
 enum status solve_advance(struct solve *solve) {
-    if (!solve->iterating) return judge(solve);
-    struct run *run = solve->run;
-    TRY(history_reserve(solve, LOOP_STEPS_MAX));
-    if (!solve->state.progress.stop)
-        TRY(run->backend->cg_advance(run->stream, &solve->loop, &solve->vectors, &solve->state));
-    for (int step = 0; solve->iterations < solve->state.progress.iterations; step++)
-        solve->residual = solve->history[++solve->iterations] =
-            relative(solve, NORM_PLAIN, solve->loop.history[step]);
-    if (!solve->state.progress.stop) return OK;
-    TRY(pass_end(solve));
-    return judge(solve);
+    bool is_final = false;
+    enum status status = group_is_solved(solve) ? OK : attempt_advance(solve, &is_final);
+    if (status != OK) return is_worth_another_attempt(status) ? attempt_fail(solve, status, is_final) : status;
+    if (!group_is_solved(solve)) return OK;
+    if (solve->first_column + solve->column_count == solve->request.b.columns) return solve_abandon(solve);
+    TRY(group_end(solve));
+    TRY(group_export(solve));
+    /* LU's factors serve the next group. A loop's recorded launches hold this group's width and sizes. */
+    if (solve->attempt->method != METHOD_DIRECT) iteration_close(&solve->it);
+    solve->first_column += solve->column_count;
+    return group_begin(solve);
 }
 
 enum status solve_abandon(struct solve *solve) {
     solve->finished = true;
-    return solve->iterating ? pass_end(solve) : OK;
+    return group_end(solve);
 }
 
 enum status solve_export(struct solve *solve, double *x) {
-    const struct linear_operator *op = solve->op;
-    struct tally largest;
-    TRY(solution_sum(solve, op->order, solve->exponent - op->exponent, solve->vectors.q, &largest));
-    bool lost = isinf(largest.max[0]) ||
-                (largest.max[0] < DBL_MIN / DBL_EPSILON && solve->b_norms.sum[NORM_PLAIN] > 0);
-    if (lost && (is_met(solve) || solve->limited_by_rounding) && solve->residual < 1)
-        return fail_field(solve->run->err, "rhs",
-                          "the solution is too large or too small for float64; rescale the system");
-    return DOWNLOAD(solve->run, x, solve->vectors.q, op->a.rows);
+    TRY(group_export(solve));
+    return DOWNLOAD(solve->run, x, solve->staged_x, solve->op->a.rows * solve->request.b.columns);
 }
 
 double solve_fraction(const struct solve *solve) {
-    double by_count = (double)solve->iterations / (double)solve->request.max_iterations;
-    double goal = fmax(solve->request.tolerance, absolute_share(solve));
-    double by_residual = log(solve->residual / solve->history[0]) / log(goal / solve->history[0]);
-    return fmin(1, fmax(by_count, by_residual));
+    double done = (double)solve->first_column;
+    for (const struct column *column = solve->columns; column < solve->columns + solve->column_count; column++)
+        done += fmax(column_fraction(column), (double)column->iterations / (double)solve->request.max_iterations);
+    return done / (double)solve->request.b.columns;
 }
 
 void solve_close(struct solve *solve) {
-    if (solve->run) solve->run->backend->loop_close(solve->run->stream, &solve->loop);
+    iteration_close(&solve->it);
 }

@@ -1,54 +1,54 @@
-/* Solves A x = b a few milliseconds at a time, so that the caller can report, save and cancel in between.
- *
- * The iteration finds a correction to x. Whenever it stops, the correction is added and the true residual
- * is computed; only that decides success. If the recurrence has drifted, it starts again from there. */
+/* Solves A X = B a few milliseconds at a time, so that the caller can report, save and cancel in between. Columns go in groups
+ * of COLUMNS_MAX. When an attempt fails, the next of the strategy starts the group's unsolved columns again from x0. */
 #pragma once
 
-#include "src/linalg/operator.h"
+#include "src/linalg/column.h"
 
-struct solve_request {
-    bool jacobi;
-    double tolerance, absolute_tolerance;
-    bool may_stop_at_rounding; /* succeed where float64 can do no better */
-    int64_t max_iterations;
-};
-
-/* Finite numbers on the host, in the user's order. With no `values`, every element is `fill`. */
-struct host_vector {
+/* Finite numbers on the host: rows × columns, row-major, or one column for all. With no `values`, every element is `fill`. */
+struct host_columns {
     const loose_float64 *values;
+    int64_t columns;
     double fill, largest_magnitude;
 };
 
+struct solve_request {
+    enum method method;
+    enum preconditioner preconditioner;
+    struct tolerances tolerances;
+    int64_t max_iterations; /* for a column, over all attempts */
+    struct host_columns b, x0;
+    struct array history; /* if it has data: that of an interrupted solve, which reached x0 */
+    struct keeper keeper;
+};
+
 struct solve {
-    /* For the caller to read. The residuals are relative, and true once `finished` is set. */
-    bool finished, limited_by_rounding;
+    /* For the caller to read. The residuals are the worst column's, and true once `finished` is set. */
+    bool finished, limited_by_rounding, reused_coarsening;
     double residual, scaled_residual;
     double *history; /* the relative residual at the start and after each iteration */
     int64_t iterations;
+    struct strategy strategy;
+    struct attempt *attempt; /* the newest */
 
     struct run *run;
     const struct linear_operator *op;
     struct solve_request request;
-    int exponent; /* b is held as 2^-exponent × the user's */
+    real *staged_b, *staged_x0, *staged_x; /* as the user has them, on the device */
+    int64_t history_room, first_iteration, attempt_limit[COLUMNS_MAX];
+    double (*step_history)[LOOP_STEPS_MAX];
+    struct krylov_vectors vectors;
     real *b, *x;
-    struct tally b_norms;
-    int64_t history_room;
-    double best;
-    int passes, stalls;
-    bool iterating;
-    struct cg_vectors vectors;
-    struct cg_state state;
-    struct loop loop;
+    int64_t first_column;
+    int column_count;
+    struct column columns[COLUMNS_MAX];
+    struct iteration it; /* open while it has a run */
 };
 
-/* The device memory that a solve takes beside its operator. */
-double solve_bytes(double rows);
+/* The device memory that the cheapest method takes beside the operator. Others ask the pool for more. */
+double solve_bytes(double rows, double columns);
 
-/* Refuses a matrix that CG cannot solve. `history` holds `iterations` + 1 values of an interrupted solve that
- * reached x0, or is NULL. Memory comes from the run's arenas; call solve_close whatever happens. */
-MUST_USE enum status solve_begin(struct solve *solve, struct run *run, const struct linear_operator *op,
-                                 const struct solve_request *request, struct host_vector b,
-                                 struct host_vector x0, const struct array *history);
+/* Memory comes from the run's arenas. Call solve_close whatever happens. */
+MUST_USE enum status solve_begin(struct solve *solve, struct run *run, const struct linear_operator *op, const struct solve_request *request);
 
 /* Call until `finished`. A solve that ends without an answer returns why. */
 MUST_USE enum status solve_advance(struct solve *solve);
@@ -56,10 +56,9 @@ MUST_USE enum status solve_advance(struct solve *solve);
 /* Ends an unfinished solve where it stands, with true residuals. */
 MUST_USE enum status solve_abandon(struct solve *solve);
 
-/* Copies the newest x to the host, finished or not. */
+/* Copies the newest X to the host, finished or not. Columns that have not been started are 0. */
 MUST_USE enum status solve_export(struct solve *solve, double *x);
 
-/* From 0 to 1, by orders of magnitude of the residual. */
 double solve_fraction(const struct solve *solve);
 
 void solve_close(struct solve *solve);

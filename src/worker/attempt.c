@@ -62,8 +62,7 @@ static enum status plan_and_run(struct slot *slot) {
     memset(state, 0, runner->state_size);
     double device_bytes;
     TRY(runner->plan(task, request.params, state, &device_bytes));
-    TRY(budget_reserve(slot, device_bytes, json_member_integer(slot->order.body, "memory_allowance")));
-    run->device->pool->limit = slot->reserved;
+    TRY(budget_open(run->device->pool, device_bytes));
     return runner->run(task, request.params, state);
 }
 
@@ -101,7 +100,7 @@ static void attempt_answer(struct slot *slot, struct arena *host, struct frame *
     struct run *run = &slot->task.run;
     struct error *err = host->pool->err;
     struct pool device_pool = {worker->device, worker->backend->take, worker->backend->give, slot->stream,
-                               .err = err};
+                               .err = err, .grow = budget_reserve, .owner = slot};
     struct arena device = {.pool = &device_pool};
     task_begin(slot, err, host, &device);
 

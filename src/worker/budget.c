@@ -2,28 +2,42 @@
  * the daemon's queue, so that it holds neither a slot nor its inputs while it waits. */
 #include "src/worker/worker.h"
 
+#include <sys/param.h>
+
+#include "src/base/json.h"
 #include "src/base/lock.h"
 
 static int64_t free_bytes(const struct worker *worker) {
     return worker->memory - worker->reserved - cache_bytes_in_use(worker);
 }
 
-enum status budget_reserve(struct slot *slot, double bytes, int64_t allowance) {
+enum status budget_reserve(struct pool *pool, double bytes) {
+    struct slot *slot = pool->owner;
     struct worker *worker = slot->worker;
-    struct error *err = slot->task.run.err;
     LOCKED(&worker->mutex);
-    slot->needs = bytes + (double)cache_bytes_held(slot);
-    if (slot->needs > (double)worker->memory)
-        return fail(err, ERR_MEMORY,
-                    "the job needs %.0f bytes (%.3g GiB) of memory, and %s has %lld (%.3g GiB) for jobs",
-                    slot->needs, slot->needs / 0x1p30, worker->device, (long long)worker->memory,
-                    (double)worker->memory / 0x1p30);
-    if (bytes > (double)free_bytes(worker) || slot->needs > (double)allowance)
-        return fail(err, ERR_DEFERRED, "the job waits for memory");
-    slot->reserved = (int64_t)bytes;
-    worker->reserved += slot->reserved;
+    double needs = (double)(slot->reserved + cache_bytes_held(slot)) + bytes;
+    if (needs > (double)worker->memory)
+        return fail(pool->err, ERR_MEMORY, "the job needs %.0f bytes (%.3g GiB) of memory%s, and %s has %lld (%.3g GiB) for jobs", needs, needs / 0x1p30,
+                    pool->used ? " or more" : "", worker->device, (long long)worker->memory, (double)worker->memory / 0x1p30);
+    if (bytes > (double)free_bytes(worker) || needs > (double)json_member_integer(slot->order.body, "memory_allowance")) {
+        /* A job that outgrows its plan will likely grow further, and each new start repeats its work. */
+        slot->needs = (int64_t)fmin(pool->used ? 2 * needs : needs, (double)worker->memory);
+        return fail(pool->err, ERR_DEFERRED, "the job waits for memory");
+    }
+    int64_t more = (int64_t)ceil(bytes);
+    slot->reserved += more;
+    worker->reserved += more;
+    pool->limit += more;
     cache_evict(worker, worker->memory - worker->reserved, 0);
     return OK;
+}
+
+enum status budget_open(struct pool *pool, double planned) {
+    struct slot *slot = pool->owner;
+    pthread_mutex_lock(&slot->worker->mutex);
+    int64_t learnt = MIN(json_member_integer(slot->order.body, "needs_bytes"), slot->worker->memory) - cache_bytes_held(slot);
+    pthread_mutex_unlock(&slot->worker->mutex);
+    return budget_reserve(pool, fmax(planned, (double)learnt));
 }
 
 void budget_release(struct slot *slot) {

@@ -83,18 +83,16 @@ static bool slot_holds(const struct slot *slot, const struct cache_entry *entry)
     return false;
 }
 
-static enum status entry_hold(struct slot *slot, char **key, bool may_build, struct cache_entry **held) {
+static enum status entry_hold(struct slot *slot, char **key, struct cache_entry **held) {
     struct worker *worker = slot->worker;
     struct run *run = &slot->task.run;
     LOCKED(&worker->mutex);
     struct cache_entry *entry;
-    while ((entry = entry_find(worker, *key)) && !entry->published && may_build) {
+    while ((entry = entry_find(worker, *key)) && !entry->published) {
         clock_wait_until(&worker->cache_changed, &worker->mutex, clock_now() + POLL_SECONDS);
         TRY(run_poll(run));
     }
     if (!entry || !entry->published) {
-        *held = NULL;
-        if (!may_build) return OK;
         entry = calloc(1, sizeof *entry);
         if (!entry) return fail_memory(run->err);
         *entry = (struct cache_entry){
@@ -110,14 +108,14 @@ static enum status entry_hold(struct slot *slot, char **key, bool may_build, str
     return OK;
 }
 
-enum status cache_open(struct task *task, json_t *key, bool may_build, struct cached **cached) {
+enum status cache_open(struct task *task, json_t *key, struct cached **cached) {
     struct slot *slot = (struct slot *)task;
     json_auto_t *owned = json_pack("[s o]", json_member_text(task->order->body, "owner"), key);
     SCOPED(memory_free) char *text = json_dumps(owned, JSON_COMPACT | JSON_SORT_KEYS);
     if (!text) return fail_memory(task->run.err);
     if (slot->held_count == COUNT_OF(slot->held))
         return fail(task->run.err, ERR_TOO_LARGE, "the job has too many inputs");
-    return entry_hold(slot, &text, may_build, (struct cache_entry **)cached);
+    return entry_hold(slot, &text, (struct cache_entry **)cached);
 }
 
 enum status cache_publish(struct task *task, struct cached *cached) {

@@ -15,6 +15,7 @@
 #include "src/base/json.h"
 #include "src/base/lock.h"
 #include "src/base/log.h"
+#include "src/linalg/direct.h"
 
 enum { IDLE_POLL_MS = 250, EXIT_SECONDS = 2 };
 
@@ -171,12 +172,13 @@ static enum status greet(struct worker *worker, struct error *err) {
     return opened ? OK : fail(err, ERR_UNAVAILABLE, "the daemon has been told");
 }
 
-int main(void) {
+int main(int argc, char **argv) {
     struct stat link;
     if (fstat(STDIN_FILENO, &link) != 0 || !S_ISSOCK(link.st_mode)) {
         log_line("gpusolve-worker is started by gpusolved, not by hand");
         return 2;
     }
+    if (argc == 2 && strcmp(argv[1], DIRECT_ARGUMENT) == 0) return direct_serve(STDIN_FILENO);
     /* Ctrl-C and systemd signal every process. We leave when the link drops, so that it counts against no
      * job. */
     signal(SIGINT, SIG_IGN);

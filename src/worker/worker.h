@@ -38,8 +38,8 @@ struct slot {
     pthread_cond_t wake;
     bool busy;
     struct frame order;
-    double needs; /* device bytes in all; `reserved` leaves out those that the cache holds */
-    int64_t reserved;
+    int64_t reserved; /* device bytes, apart from those that the cache holds */
+    int64_t needs;    /* in all, once the job has been deferred */
     int held_count;
     struct cache_entry *held[64];
     double reported, checkpointed;
@@ -52,15 +52,16 @@ void attempt_run(struct slot *slot, void (*deliver)(struct slot *slot, struct fr
 /* Sends and releases a frame. A dead link is left for the main thread to notice. */
 void worker_send(struct worker *worker, struct frame *frame);
 
-/* Sets device memory aside for the slot's job. ERR_DEFERRED if it is not free now, or is above `allowance`.
- */
-MUST_USE enum status budget_reserve(struct slot *slot, double bytes, int64_t allowance);
+/* Sets more device memory aside for a pool whose owner is a slot. ERR_DEFERRED if it is not free now. */
+MUST_USE enum status budget_reserve(struct pool *pool, double bytes);
+/* The first reservation: what the kind planned, or what an earlier attempt found that it needs. */
+MUST_USE enum status budget_open(struct pool *pool, double planned);
 void budget_release(struct slot *slot);
 /* "free_bytes" and "cached_bytes". */
 json_t *budget_view(struct worker *worker);
 
 /* The task's callbacks of these names. */
-MUST_USE enum status cache_open(struct task *task, json_t *key, bool may_build, struct cached **cached);
+MUST_USE enum status cache_open(struct task *task, json_t *key, struct cached **cached);
 MUST_USE enum status cache_publish(struct task *task, struct cached *cached);
 /* Ends the job's use of its entries, and drops those that it did not publish. */
 void cache_let_go(struct slot *slot);

@@ -11,12 +11,13 @@ import numpy as np
 import scipy.sparse as sp
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+import systems
 from harness import BUILD, SHARED, Daemon
 
 sys.path.insert(0, str(SHARED / "bench"))
 import workloads
 
-__all__ = ["BUILD", "SHARED", "workloads"]
+__all__ = ["BUILD", "SHARED", "systems", "workloads"]
 
 
 def arguments(doc, names):
@@ -41,7 +42,31 @@ def write_named(name, stem):
     write_system(SYSTEMS[name], stem)
 
 
-SYSTEMS = dict(workloads.SYSTEMS)
+def with_ones(a):
+    return a, np.ones(a.shape[0])
+
+
+def stencil27(side):
+    line = sp.diags([1.0, 1.0, 1.0], [-1, 0, 1], shape=(side, side))
+    return 27 * sp.eye(side**3) - sp.kron(sp.kron(line, line), line)
+
+
+def power_law(n):
+    """A graph Laplacian with a few nodes of very high degree, and one grounded node."""
+    rng = np.random.default_rng(1)
+    a = systems.laplacian(np.repeat(np.arange(n), 4), (n * rng.random(4 * n) ** 3).astype(int), np.ones(4 * n), n)
+    return a + sp.csr_matrix(([1.0], ([0], [0])), shape=a.shape), rng.standard_normal(n)
+
+
+# The solver was not tuned on these.
+OTHER_SYSTEMS = {
+    "stencil27-128": lambda: with_ones(stencil27(128)),
+    "anisotropic2d-1000": lambda: with_ones(sp.kronsum(systems.poisson(1000), 1e-3 * systems.poisson(1000))),
+    "convection2d-1000": lambda: with_ones(systems.convection(1000, 0.2)),
+    "elasticity3d-48": lambda: with_ones(systems.elasticity(48)),
+    "power-law-1M": lambda: power_law(1_000_000),
+}
+SYSTEMS = workloads.SYSTEMS | OTHER_SYSTEMS
 
 
 def prepare(names, folder):

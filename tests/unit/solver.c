@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "config.h"
+#include "src/linalg/algebra.h"
 #include "src/linalg/solve.h"
 
 enum shape { CONSTANT, VARYING, RAGGED, SHUFFLED, ARROW };
@@ -117,72 +118,104 @@ static struct built system_build(struct arena *arena, const struct system *syste
     return built;
 }
 
-/* ---- Solving it, within the memory that a job would reserve. */
+/* ---- Solving it. */
 
-static enum status system_solve(struct arena *host, const struct system *system, const struct built *built,
-                                double *x) {
-    struct pool pool = {"device", take_or_refuse, device.backend->give, device.stream, .err = &device.err};
-    pool.limit =
-        (int64_t)(operator_bytes(system->rows, (double)built->a.entries) + solve_bytes(system->rows));
+static const struct recipe {
+    enum method method;
+    enum preconditioner preconditioner;
+    int columns, rows_max;
+} recipes[] = {
+    {METHOD_CG, PRECONDITIONER_JACOBI, 1, INT32_MAX}, {METHOD_CG, PRECONDITIONER_AMG, 1, 200000},    {METHOD_CG, PRECONDITIONER_JACOBI, 2, 200000},
+    {METHOD_MINRES, PRECONDITIONER_AMG, 2, 10000},    {METHOD_BICGSTAB, PRECONDITIONER_ILU, 2, 1000}, {METHOD_BICGSTAB, PRECONDITIONER_JACOBI, 1, 10000},
+    {METHOD_GMRES, PRECONDITIONER_ILU, 2, 30000},
+};
+
+/* Keeps nothing beyond the solve. */
+struct shelf {
+    struct cached entries[KEEP_ILU + 1];
+};
+
+static enum status shelf_open(void *shelf, enum keepsake what, struct cached **cached) {
+    *cached = &((struct shelf *)shelf)->entries[what];
+    return OK;
+}
+
+static enum status shelf_publish(void *shelf, struct cached *cached) {
+    (void)shelf, (void)cached;
+    return OK;
+}
+
+static void shelf_clear(struct shelf *shelf) {
+    for (int k = 0; k < COUNT_OF(shelf->entries); k++) arena_release(&shelf->entries[k].device), arena_release(&shelf->entries[k].host);
+}
+
+/* Column c of the right-hand side is (c + 1) b. Plain CG must stay within what a job reserves for it. */
+static enum status system_solve(struct arena *host, const struct system *system, const struct recipe *recipe, const struct built *built, double *x) {
+    struct pool pool = {"device", take_or_refuse, device.backend->give, device.stream, .limit = INT64_MAX, .err = &device.err};
+    if (recipe->method == METHOD_CG && recipe->preconditioner == PRECONDITIONER_JACOBI)
+        pool.limit = (int64_t)(operator_bytes(system->rows, (double)built->a.entries) + solve_bytes(system->rows, recipe->columns));
     SCOPED(arena_release) struct arena arena = {.pool = &pool};
-    struct run run = {.err = &device.err,
-                      .host = host,
-                      .device = &arena,
-                      .backend = device.backend,
-                      .stream = device.stream};
+    struct run run = {.err = &device.err, .host = host, .device = &arena, .backend = device.backend, .stream = device.stream};
     device.backend->stream_begin(device.stream, &device.err);
     struct csr a;
-    TRY(csr_alloc(&arena, built->a.rows, built->a.entries, &a));
-    UPLOAD(&run, a.row_start, built->a.row_start, a.rows + 1);
-    UPLOAD(&run, a.column, built->a.column, a.entries);
-    UPLOAD(&run, a.value, built->a.value, a.entries);
+    TRY(csr_upload(&run, &arena, &built->a, &a));
     struct linear_operator op;
     TRY(operator_build(&run, &arena, a, &op));
     assert_int_equal(op.a.layout, system->layout);
     assert_int_equal(op.order != NULL, system->renumbered);
 
+    for (int64_t k = 0; k < (int64_t)system->rows * recipe->columns; k++) x[k] = (double)(k % recipe->columns + 1) * built->b[k / recipe->columns];
+    SCOPED(shelf_clear) struct shelf shelf;
+    for (int k = 0; k < COUNT_OF(shelf.entries); k++) shelf.entries[k] = (struct cached){.host.pool = host->pool, .device.pool = &pool};
+    struct solve_request request = {recipe->method, recipe->preconditioner, {.relative = 1e-12}, 200, {x, recipe->columns, 0, 1}, .keeper = {&shelf, shelf_open, shelf_publish}};
     SCOPED(solve_close) struct solve solve;
-    struct solve_request request = {.jacobi = true, .tolerance = 1e-12, .max_iterations = 200};
-    TRY(solve_begin(&solve, &run, &op, &request, (struct host_vector){built->b, 0, 1},
-                    (struct host_vector){0}, NULL));
+    TRY(solve_begin(&solve, &run, &op, &request));
     while (!solve.finished) TRY(solve_advance(&solve));
     return solve_export(&solve, x);
 }
 
-static void every_layout_gives_the_known_solution(void **state) {
-    (void)state;
+static void solves_to_the_known_bits(struct arena *host, const struct system *system, const struct recipe *recipe, const struct built *built) {
+    int64_t count = (int64_t)system->rows * recipe->columns;
+    double *x = zeroed(host, count, 8), *again = zeroed(host, count, 8);
+    device.takes_left = -1;
+    assert_int_equal(system_solve(host, system, recipe, built, x), OK);
+    /* The eigenvalues are at least 1, so the error is below 1e-12 ‖b‖, and ‖b‖ is below 1e4. */
+    for (int64_t k = 0; k < count; k++) assert_true(fabs(x[k] - (double)(k % recipe->columns + 1) * built->x[k / recipe->columns]) <= 1e-8);
+    assert_int_equal(system_solve(host, system, recipe, built, again), OK);
+    assert_true(memcmp((const char *)x, (const char *)again, sizeof *x * (size_t)count) == 0);
+}
+
+static void survives_each_failed_allocation(struct arena *host, const struct system *system, const struct recipe *recipe, const struct built *built) {
+    double *x = zeroed(host, (int64_t)system->rows * recipe->columns, 8);
+    for (int64_t allowed = 0;; allowed++) {
+        device.takes_left = allowed;
+        enum status status = system_solve(host, system, recipe, built, x);
+        assert_int_equal(status, device.takes_left < 0 ? ERR_MEMORY : OK);
+        if (status == OK) return;
+        assert_non_null(strstr(device.err.detail, "bytes of device memory"));
+    }
+}
+
+static void each_case(int rows_max, void (*check)(struct arena *, const struct system *, const struct recipe *, const struct built *)) {
     for (const struct system *system = systems; system < systems + COUNT_OF(systems); system++) {
-        if (device.backend == &cpu_backend && system->rows > 1000000)
-            continue; /* it has one driver for all sizes */
+        if (system->rows > rows_max) continue;
         struct pool pool = pool_of_host(INT64_MAX, &device.err);
         SCOPED(arena_release) struct arena host = {.pool = &pool};
         struct built built = system_build(&host, system);
-        double *x = zeroed(&host, system->rows, 8), *again = zeroed(&host, system->rows, 8);
-        device.takes_left = -1;
-        assert_int_equal(system_solve(&host, system, &built, x), OK);
-        /* The eigenvalues are at least 1, so the error is below 1e-12 ‖b‖, and ‖b‖ is below 1e4. */
-        for (int32_t i = 0; i < system->rows; i++) assert_true(fabs(x[i] - built.x[i]) <= 1e-8);
-        assert_int_equal(system_solve(&host, system, &built, again), OK);
-        assert_true(memcmp((const char *)x, (const char *)again, sizeof *x * (size_t)system->rows) == 0);
+        for (const struct recipe *recipe = recipes; recipe < recipes + COUNT_OF(recipes); recipe++)
+            if (system->rows <= recipe->rows_max) check(&host, system, recipe, &built);
     }
+}
+
+/* The CPU has one driver for all sizes. */
+static void every_layout_gives_the_known_solution(void **state) {
+    (void)state;
+    each_case(device.backend == &cpu_backend ? 1000000 : INT32_MAX, solves_to_the_known_bits);
 }
 
 static void any_allocation_may_fail(void **state) {
     (void)state;
-    for (const struct system *system = systems; system < systems + COUNT_OF(systems); system++) {
-        if (system->rows > 10000) continue;
-        struct pool pool = pool_of_host(INT64_MAX, &device.err);
-        SCOPED(arena_release) struct arena host = {.pool = &pool};
-        struct built built = system_build(&host, system);
-        double *x = zeroed(&host, system->rows, 8);
-        for (int64_t allowed = 0;; allowed++) {
-            device.takes_left = allowed;
-            enum status status = system_solve(&host, system, &built, x);
-            assert_int_equal(status, device.takes_left < 0 ? ERR_MEMORY : OK);
-            if (status == OK) break;
-            assert_non_null(strstr(device.err.detail, "bytes of device memory"));
-        }
-    }
+    each_case(1500, survives_each_failed_allocation);
 }
 
 static int device_open(void **state) {

@@ -6,65 +6,64 @@
 #include "src/linalg/solve.h"
 
 struct linear_state {
+    struct task *task;
+    const struct linear_params *params;
     struct cached *op;          /* its value is a struct linear_operator */
     struct matrix_input matrix; /* read only if that has to be built */
     int64_t rows;
-    struct host_vector b, x0;
-    struct array history; /* of the checkpoint, if there is one */
+    struct solve_request request;
+    struct solve solve;
     double *x;
 };
 
-static enum status vector_check(struct run *run, const struct array *array, const char *field, int64_t rows,
-                                struct host_vector *vector) {
-    TRY(linear_check_vector(array, field, rows, run->err));
+/* ---- Planning. */
+
+static enum status columns_take(struct run *run, const struct array *array, const char *field, int64_t rows, struct host_columns *taken) {
+    TRY(linear_check_columns(array, field, rows, &taken->columns, run->err));
     const loose_float64 *values = NULL;
-    TRY(error_blame(run->err, field,
-                    dense_finite(run, run->host, array, array->rank ? "element " : "the value",
-                                 array_count(array), &values, &vector->largest_magnitude)));
-    vector->values = array->rank ? values : NULL;
-    vector->fill = values[0];
+    TRY(error_blame(run->err, field, dense_finite(run, run->host, array, array->rank ? "element " : "the value", array_count(array), &values, &taken->largest_magnitude)));
+    taken->values = array->rank ? values : NULL;
+    taken->fill = values[0];
     return OK;
 }
 
-static enum status matrix_plan(struct task *task, json_t *spec, struct linear_state *state,
-                               double *device_bytes) {
-    TRY(task->cache_open(task, json_pack("[s O]", "operator", spec), true, &state->op));
+static enum status matrix_plan(struct task *task, json_t *spec, struct linear_state *state, double *device_bytes) {
+    TRY(task->cache_open(task, json_pack("[s O]", "operator", spec), &state->op));
     const struct linear_operator *op = state->op->value;
     const struct matrix_input *matrix = &state->matrix;
     if (!op) TRY(input_matrix(task, spec, "matrix", &state->matrix));
     state->rows = op ? op->a.rows : matrix->rows;
     *device_bytes = op ? 0 : operator_bytes((double)matrix->rows, (double)matrix->entries);
     if (op) return OK;
-    TRY(linear_check_matrix(&(struct array){.rank = 2, .shape = {matrix->rows, matrix->columns}},
-                            task->run.err));
+    TRY(linear_check_matrix(&(struct array){.rank = 2, .shape = {matrix->rows, matrix->columns}}, task->run.err));
     /* Said now, so that a short file cannot make us build long arrays. */
     if (matrix->entries < matrix->rows && matrix->rows > 1 << 20)
-        return fail_field(task->run.err, "matrix",
-                          "has %lld rows and only %lld entries, so a row is empty and the matrix is singular",
+        return fail_field(task->run.err, "matrix", "has %lld rows and only %lld entries, so a row is empty and the matrix is singular",
                           (long long)matrix->rows, (long long)matrix->entries);
     return OK;
 }
 
-static enum status linear_plan(struct task *task, const void *untyped_params, void *untyped_state,
-                               double *device_bytes) {
+static enum status linear_plan(struct task *task, const void *untyped_params, void *untyped_state, double *device_bytes) {
     const struct linear_params *params = untyped_params;
     struct linear_state *state = untyped_state;
+    struct solve_request *request = &state->request;
     TRY(matrix_plan(task, params->matrix, state, device_bytes));
     struct array b, x0;
     TRY(input_dense(task, params->rhs, "rhs", state->rows, &b));
-    TRY(vector_check(&task->run, &b, "rhs", state->rows, &state->b));
-    TRY(input_checkpoint(task, "residual_history", &state->history));
-    TRY(state->history.data ? input_checkpoint(task, "x", &x0)
-                            : input_dense(task, params->x0, "x0", state->rows, &x0));
-    TRY(vector_check(&task->run, &x0, "x0", state->rows, &state->x0));
-    *device_bytes += solve_bytes((double)state->rows);
+    TRY(columns_take(&task->run, &b, "rhs", state->rows, &request->b));
+    TRY(input_checkpoint(task, "residual_history", &request->history));
+    TRY(request->history.data ? input_checkpoint(task, "x", &x0) : input_dense(task, params->x0, "x0", state->rows, &x0));
+    TRY(columns_take(&task->run, &x0, "x0", state->rows, &request->x0));
+    TRY(linear_check_guess(request->x0.columns, request->b.columns, task->run.err));
+    *device_bytes += solve_bytes((double)state->rows, (double)request->b.columns);
     return OK;
 }
 
+/* ---- What stays on the device. */
+
 static enum status operator_make(struct task *task, struct linear_state *state) {
     struct run *run = &task->run;
-    if (state->rows > ROWS_MAX)
-        return fail_field(run->err, "matrix", "has more rows than the limit of %d", ROWS_MAX);
+    if (state->rows > ROWS_MAX) return fail_field(run->err, "matrix", "has more rows than the limit of %d", ROWS_MAX);
     struct csr csr;
     TRY(input_matrix_load(task, &state->matrix, &state->op->device, &csr));
     TRY(run->backend->wait(run->stream));
@@ -74,58 +73,97 @@ static enum status operator_make(struct task *task, struct linear_state *state) 
     return task->cache_publish(task, state->op);
 }
 
-static enum status outputs_set(struct task *task, struct linear_state *state, struct solve *solve) {
-    int64_t rows = state->rows;
-    if (!state->x) TRY(ALLOC(task->run.host, state->x, rows));
-    TRY(solve_export(solve, state->x));
-    task_output(task, "x", array_vector(DTYPE_FLOAT64, state->x, rows));
-    task_output(task, "residual_history", array_vector(DTYPE_FLOAT64, solve->history, solve->iterations + 1));
+/* A hierarchy on a reused coarsening is kept apart, so that a job which did not ask for one never gets it. */
+static enum status keeper_open(void *context, enum keepsake what, struct cached **cached) {
+    const struct linear_state *state = context;
+    json_t *matrix = state->params->matrix, *pattern = json_object_get(matrix, "pattern");
+    json_t *key = json_pack("[s i b O]", "preconditioner", (int)what, what == KEEP_HIERARCHY && state->request.keeper.may_reuse_coarsening,
+                            what == KEEP_COARSENING && pattern ? pattern : matrix);
+    return state->task->cache_open(state->task, key, cached);
+}
+
+static enum status keeper_publish(void *context, struct cached *cached) {
+    const struct linear_state *state = context;
+    return state->task->cache_publish(state->task, cached);
+}
+
+/* ---- Solving. */
+
+static enum status outputs_set(struct task *task, struct linear_state *state) {
+    int64_t columns = state->request.b.columns;
+    if (!state->x) TRY(ALLOC(task->run.host, state->x, state->rows * columns));
+    TRY(solve_export(&state->solve, state->x));
+    task_output(task, "x", (struct array){.rank = columns > 1 ? 2 : 1, .shape = {state->rows, columns}, .data = state->x});
+    task_output(task, "residual_history", array_vector(DTYPE_FLOAT64, state->solve.history, state->solve.iterations + 1));
     return OK;
 }
 
-static enum status iterate(struct task *task, struct linear_state *state, struct solve *solve) {
+static enum status iterate(struct task *task, struct linear_state *state) {
+    struct solve *solve = &state->solve;
     for (;;) {
         TRY(solve_advance(solve));
         if (solve->finished) return OK;
         TRY(run_poll(&task->run));
-        task->report(task,
-                     json_pack("{sf sI so}", "fraction", solve_fraction(solve), "iterations",
-                               (json_int_t)solve->iterations, "residual", json_from_double(solve->residual)));
+        task->report(task, json_pack("{sf sI so}", "fraction", solve_fraction(solve), "iterations", (json_int_t)solve->iterations, "residual",
+                                     json_from_double(solve->history[solve->iterations])));
         if (!task->checkpoint_is_due(task)) continue;
         run_enter(&task->run, STAGE_STORE);
-        TRY(outputs_set(task, state, solve));
+        TRY(outputs_set(task, state));
         task->checkpoint(task);
         run_enter(&task->run, STAGE_SOLVE);
     }
 }
 
+static json_t *attempts_view(const struct solve *solve, enum status status) {
+    json_t *list = json_array();
+    for (const struct attempt *attempt = solve->strategy.attempts; attempt <= solve->attempt; attempt++) {
+        if (!attempt->was_tried) continue;
+        enum status outcome = attempt == solve->attempt ? status : attempt->outcome.status;
+        json_t *view = json_pack("{ss ss ss sI so ss ss*}", "method", method_names[attempt->method], "preconditioner", preconditioner_names[attempt->preconditioner],
+                                 "reason", attempt->reason, "iterations", (json_int_t)attempt->iterations, "residual", json_from_double(attempt->residual),
+                                 "outcome", outcome == OK ? "converged" : status_code(outcome), "detail", attempt->outcome.status ? attempt->outcome.detail : NULL);
+        if (attempt->levels) json_object_update_new(view, json_pack("{si sf}", "levels", attempt->levels, "operator_complexity", attempt->complexity));
+        json_array_append_new(list, view);
+    }
+    return list;
+}
+
+static json_t *result_view(const struct solve *solve, enum status status, bool cached) {
+    return json_pack("{sb sI so so ss? ss ss sb sb so}", "converged", status == OK, "iterations", (json_int_t)solve->iterations, "residual",
+                     json_from_double(solve->residual), "scaled_residual", json_from_double(solve->scaled_residual), "limited_by",
+                     solve->limited_by_rounding ? "float64" : NULL, "method", method_names[solve->attempt->method], "preconditioner",
+                     preconditioner_names[solve->attempt->preconditioner], "cached", cached, "reused_preconditioner", solve->reused_coarsening, "attempts",
+                     attempts_view(solve, status));
+}
+
+static enum status solve_and_report(struct task *task, struct linear_state *state, bool cached) {
+    struct solve *solve = &state->solve;
+    TRY(solve_begin(solve, &task->run, state->op->value, &state->request));
+    enum status status = iterate(task, state);
+    if (status == ERR_CANCELLED || status == ERR_TIMEOUT) TRY(solve_abandon(solve));
+    if (!solve->finished) return status;
+    run_enter(&task->run, STAGE_STORE);
+    TRY(outputs_set(task, state));
+    task->result = result_view(solve, status, cached);
+    return status;
+}
+
 static enum status linear_run(struct task *task, const void *untyped_params, void *untyped_state) {
     const struct linear_params *params = untyped_params;
     struct linear_state *state = untyped_state;
-    struct run *run = &task->run;
+    struct solve_request *request = &state->request;
+    state->task = task;
+    state->params = params;
+    request->method = (enum method)params->method;
+    request->preconditioner = (enum preconditioner)params->preconditioner;
+    request->tolerances = (struct tolerances){params->tolerance, params->absolute_tolerance, !json_is_number(json_object_get(task->request, "tolerance"))};
+    request->max_iterations = params->max_iterations;
+    request->keeper = (struct keeper){state, keeper_open, keeper_publish, params->reuse_preconditioner && json_object_get(params->matrix, "pattern")};
+
     bool cached = state->op->value;
     if (!cached) TRY(operator_make(task, state));
-    run_enter(run, STAGE_SETUP);
-    struct solve_request request = {.jacobi = params->preconditioner != PRECONDITIONER_NONE,
-                                    .tolerance = params->tolerance,
-                                    .absolute_tolerance = params->absolute_tolerance,
-                                    .may_stop_at_rounding =
-                                        !json_is_number(json_object_get(task->request, "tolerance")),
-                                    .max_iterations = params->max_iterations};
-    SCOPED(solve_close) struct solve solve;
-    TRY(solve_begin(&solve, run, state->op->value, &request, state->b, state->x0,
-                    state->history.data ? &state->history : NULL));
-    enum status status = iterate(task, state, &solve);
-    if (status == ERR_CANCELLED || status == ERR_TIMEOUT) TRY(solve_abandon(&solve));
-    if (!solve.finished) return status;
-
-    run_enter(run, STAGE_STORE);
-    TRY(outputs_set(task, state, &solve));
-    task->result = json_pack("{sb sI so so ss? ss ss sb}", "converged", status == OK, "iterations",
-                             (json_int_t)solve.iterations, "residual", json_from_double(solve.residual),
-                             "scaled_residual", json_from_double(solve.scaled_residual), "limited_by",
-                             solve.limited_by_rounding ? "float64" : NULL, "method", "cg", "preconditioner",
-                             request.jacobi ? "jacobi" : "none", "cached", cached);
+    enum status status = solve_and_report(task, state, cached);
+    solve_close(&state->solve);
     return status;
 }
 

@@ -1,0 +1,57 @@
+#include "src/linalg/direct.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "src/base/file.h"
+#include "src/base/process.h"
+#include "src/linalg/algebra.h"
+
+enum { POLL_MS = 20 };
+
+/* SuperLU does not always survive running out of memory, and the kernel may end it for the same reason. */
+static enum status no_memory(struct run *run, const struct direct *direct) {
+    return fail(run->err, ERR_MEMORY, "the LU factors do not fit in the %lld bytes of host memory that the job has left, or in SuperLU's 2^31 entries",
+                (long long)direct->memory_bytes);
+}
+
+static enum status answer_read(struct run *run, const struct direct *direct, void *bytes, size_t size) {
+    while (poll(&(struct pollfd){.fd = direct->link, .events = POLLIN}, 1, POLL_MS) <= 0) TRY(run_poll(run));
+    return file_read_all(direct->link, bytes, size) ? OK : no_memory(run, direct);
+}
+
+enum status direct_open(struct run *run, struct arena *host, const struct linear_operator *op, struct direct *direct) {
+    *direct = (struct direct){.link = -1, .rows = op->a.rows};
+    TRY(process_spawn("/proc/self/exe", DIRECT_ARGUMENT, &direct->child, &direct->link, run->err));
+    TRY(ALLOC(host, direct->vector, op->a.rows));
+    direct->memory_bytes = host->pool->limit - host->pool->used;
+    SCRATCH(scratch, host);
+    struct csr a;
+    TRY(csr_unpack_to_host(run, &scratch, &op->a, &a));
+    struct direct_order order = {a.rows, a.entries, direct->memory_bytes};
+    if (!file_write_all(direct->link, &order, sizeof order) || !file_write_all(direct->link, a.row_start, sizeof *a.row_start * (size_t)(a.rows + 1)) ||
+        !file_write_all(direct->link, a.column, sizeof *a.column * (size_t)a.entries) || !file_write_all(direct->link, a.value, sizeof *a.value * (size_t)a.entries))
+        return no_memory(run, direct);
+    arena_release(&scratch);
+    int32_t failed;
+    TRY(answer_read(run, direct, &failed, sizeof failed));
+    return failed ? no_memory(run, direct) : OK;
+}
+
+enum status direct_solve(struct run *run, struct direct *direct, const real *b, real *x) {
+    size_t bytes = sizeof(real) * (size_t)direct->rows;
+    TRY(DOWNLOAD(run, direct->vector, b, direct->rows));
+    if (!file_write_all(direct->link, direct->vector, bytes)) return no_memory(run, direct);
+    TRY(answer_read(run, direct, direct->vector, bytes));
+    UPLOAD(run, x, direct->vector, direct->rows);
+    return OK;
+}
+
+void direct_close(struct direct *direct) {
+    if (direct->child <= 0) return;
+    kill(direct->child, SIGKILL);
+    waitpid(direct->child, NULL, 0);
+    file_close(&direct->link);
+    direct->child = 0;
+}

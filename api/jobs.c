@@ -14,7 +14,8 @@ struct selection selection_of(const struct exchange *x) {
 }
 
 /* A job's view says whether it has ended. A batch's is costly, so that is asked apart. */
-static enum status view_if_finished(struct exchange *x, const struct selection *selection, bool expects_so, json_t **view) {
+static enum status view_if_finished(struct exchange *x, const struct selection *selection, bool expects_so,
+                                    json_t **view) {
     bool finished = expects_so && !selection->is_batch;
     if (!finished) TRY(jobs_are_finished(x->server->db, selection, &finished, &x->err));
     if (finished) TRY(selection_view(x->server, selection, view, &x->err));

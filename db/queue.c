@@ -37,7 +37,8 @@ static enum status files_attach(struct sql *sql, const char *query, int64_t seq,
 
 enum status queue_load(struct db *db, int64_t seq, struct frame *order, struct error *err) {
     READING(sql, db, err);
-    TRY(sql_row(sql, &order->body, "SELECT owner, needs_bytes, request FROM jobs WHERE seq = ? AND status = 'queued'", "i",
+    TRY(sql_row(sql, &order->body,
+                "SELECT owner, needs_bytes, request FROM jobs WHERE seq = ? AND status = 'queued'", "i",
                 seq));
     if (!order->body) return fail(err, ERR_NOT_FOUND, "the job has left the queue");
     TRY(files_attach(sql,
@@ -118,8 +119,10 @@ static enum status commit_apply(struct sql *sql, void *context) {
     const struct commit *commit = context;
     const struct attempt_record *attempt = commit->attempt;
     json_auto_t *job = NULL;
-    TRY(sql_row(sql, &job, "SELECT owner, EXISTS (SELECT 1 FROM job_sources WHERE source = seq) AS is_awaited FROM jobs WHERE seq = ? AND status IN ('queued', 'cancelled')", "i",
-                attempt->seq));
+    TRY(sql_row(sql, &job,
+                "SELECT owner, EXISTS (SELECT 1 FROM job_sources WHERE source = seq) AS is_awaited FROM jobs "
+                "WHERE seq = ? AND status IN ('queued', 'cancelled')",
+                "i", attempt->seq));
     if (!job) return OK;
     *commit->frees_others = json_member_integer(job, "is_awaited");
     TRY(outputs_replace(sql, commit, json_member_text(job, "owner")));
@@ -144,14 +147,15 @@ static enum status output_locate(const struct frame *frame, const json_t *output
     return OK;
 }
 
-enum status queue_commit(struct db *db, const struct attempt_record *attempt, const struct frame *frame, bool *frees_others, struct error *err) {
+enum status queue_commit(struct db *db, const struct attempt_record *attempt, const struct frame *frame,
+                         bool *frees_others, struct error *err) {
     const json_t *outputs = json_object_get(frame->body, "outputs");
     size_t count = json_array_size(outputs);
     SCOPED(memory_free) struct new_file *files = calloc(count + 1, sizeof *files);
     if (!files) return fail_memory(err);
     for (size_t k = 0; k < count; k++) TRY(output_locate(frame, json_array_get(outputs, k), &files[k], err));
-    return files_write(db, files, (int)count, commit_apply, &(struct commit){attempt, frame, outputs, files, frees_others},
-                       err);
+    return files_write(db, files, (int)count, commit_apply,
+                       &(struct commit){attempt, frame, outputs, files, frees_others}, err);
 }
 
 struct note {

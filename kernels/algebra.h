@@ -1,10 +1,11 @@
-/* Bodies for sparse matrix algebra. The matrices here are CSR with each row's columns in a fixed, but unsorted, order. */
+/* Bodies for sparse matrix algebra. The matrices here are CSR with each row's columns in a fixed, but
+ * unsorted, order. */
 #pragma once
 
 #include "kernels/precondition.h"
 
-/* ---- Any layout to CSR: left × A × right, each row starting with its diagonal, without other zeros or `dropped` columns.
- * Without to.column, writes each row's length to to.row_start. */
+/* ---- Any layout to CSR: left × A × right, each row starting with its diagonal, without other zeros or
+ * `dropped` columns. Without to.column, writes each row's length to to.row_start. */
 
 struct unpack_args {
     struct matrix a;
@@ -23,8 +24,10 @@ BODY void unpack_at(const struct unpack_args *k, int64_t i) {
         if (k->to.column) k->to.column[e] = walk.column, k->to.value[e] = value;
         e++;
     }
-    if (k->to.column) k->to.column[start] = (int32_t)i, k->to.value[start] = diagonal;
-    else k->to.row_start[i] = e;
+    if (k->to.column)
+        k->to.column[start] = (int32_t)i, k->to.value[start] = diagonal;
+    else
+        k->to.row_start[i] = e;
 }
 
 /* ---- Transposition is a stable sort of the entries by column. */
@@ -52,27 +55,32 @@ struct transpose_fill_args {
 
 BODY void transpose_fill_at(const struct transpose_fill_args *k, int64_t e) {
     bool is_end = e == k->a.entries;
-    for (int64_t i = e ? (int64_t)k->key[e - 1] + 1 : 0, last = is_end ? k->to.rows : k->key[e]; i <= last; i++) k->to.row_start[i] = e;
+    for (int64_t i = e ? (int64_t)k->key[e - 1] + 1 : 0, last = is_end ? k->to.rows : k->key[e]; i <= last;
+         i++)
+        k->to.row_start[i] = e;
     if (is_end) return;
     k->to.column[e] = k->row[k->entry[e]];
     k->to.value[e] = k->a.value[k->entry[e]];
 }
 
-/* ---- C = A B, a row at a time (Gustavson), by a team of lanes with a hash table. The lanes share one row of B at a
- * time, so no two add to the same column, and columns are listed as they first appear: the bits never vary. */
+/* ---- C = A B, a row at a time (Gustavson), by a team of lanes with a hash table. The lanes share one row of
+ * B at a time, so no two add to the same column, and columns are listed as they first appear: the bits never
+ * vary. */
 
-/* Counting, with no c.column, takes the rows whose length in c.row_start is negative, and leaves those that are longer than
- * `longest` so. Filling takes the rows whose length is above `shortest` and at most `longest`. */
+/* Counting, with no c.column, takes the rows whose length in c.row_start is negative, and leaves those that
+ * are longer than `longest` so. Filling takes the rows whose length is above `shortest` and at most
+ * `longest`. */
 struct product_args {
     struct csr a, b, c;
     int lanes;
-    uint32_t slots; /* a power of two, at least 8 × lanes */
+    uint32_t slots;            /* a power of two, at least 8 × lanes */
     int64_t shortest, longest; /* `longest` is at most 3/4 of the slots */
 };
 
 /* Each team's table; the odd end keeps teams off each other's banks of shared memory. */
 SHARED size_t product_table_bytes(const struct product_args *k) {
-    return k->slots * (k->c.column ? 2 * sizeof(int32_t) + sizeof(real) : sizeof(int32_t)) + sizeof(real) * (size_t)k->lanes / 2 + 8;
+    return k->slots * (k->c.column ? 2 * sizeof(int32_t) + sizeof(real) : sizeof(int32_t)) +
+           sizeof(real) * (size_t)k->lanes / 2 + 8;
 }
 
 /* Gives the column's slot, and whether this lane was the first to bring it. */
@@ -83,8 +91,8 @@ BODY bool table_claim(int32_t *keys, uint32_t slots, int32_t column, uint32_t *s
     }
 }
 
-/* The rows of B that a row of A calls for. Each is looked up a step before it is needed, and its number a step before that, so that
- * the loads overlap. */
+/* The rows of B that a row of A calls for. Each is looked up a step before it is needed, and its number a
+ * step before that, so that the loads overlap. */
 struct row_queue {
     int32_t next, end, column;
     bool has_row;
@@ -111,7 +119,8 @@ BODY void product_row(const struct product_args *k, int64_t i, struct team team,
     real *sum = (real *)(place + k->slots), factor = 0;
     for (uint32_t slot = (uint32_t)team.lane; slot < k->slots; slot += (uint32_t)team.lanes) keys[slot] = -1;
 
-    struct row_queue queue = {mine ? (int32_t)k->a.row_start[i] : 0, mine ? (int32_t)k->a.row_start[i + 1] : 0, 0, false, 0, 0, 0};
+    struct row_queue queue = {
+        mine ? (int32_t)k->a.row_start[i] : 0, mine ? (int32_t)k->a.row_start[i + 1] : 0, 0, false, 0, 0, 0};
     if (queue.next < queue.end) queue.column = k->a.column[queue.next];
     row_queue_advance(k, &queue);
     for (int64_t f = 0, f_end = 0; teams_any(queue.has_row || f < f_end); f += team.lanes) {
@@ -125,12 +134,15 @@ BODY void product_row(const struct product_args *k, int64_t i, struct team team,
         uint32_t slot = 0;
         bool is_new = has_entry && table_claim(keys, k->slots, column, &slot);
         int32_t position = team_count(team, is_new, &count);
-        if (fills && is_new) place[slot] = position, sum[position] = term, k->c.column[start + position] = column;
-        else if (fills && has_entry) sum[place[slot]] += term;
+        if (fills && is_new)
+            place[slot] = position, sum[position] = term, k->c.column[start + position] = column;
+        else if (fills && has_entry)
+            sum[place[slot]] += term;
         if (count > k->longest) queue.has_row = false, f = f_end;
     }
     if (mine && !fills && team.lane == 0 && count <= k->longest) k->c.row_start[i] = count;
-    for (int32_t position = team.lane; mine && fills && position < count; position += team.lanes) k->c.value[start + position] = sum[position];
+    for (int32_t position = team.lane; mine && fills && position < count; position += team.lanes)
+        k->c.value[start + position] = sum[position];
 }
 
 /* Marks every row as not counted. The tally's first sum is how many multiplications the product takes. */
@@ -141,7 +153,8 @@ struct product_begin_args {
 
 BODY void product_begin_at(const struct product_begin_args *k, int64_t i, struct tally *t) {
     int64_t work = 0;
-    for (int64_t e = k->a.row_start[i]; e < k->a.row_start[i + 1]; e++) work += k->b.row_start[k->a.column[e] + 1] - k->b.row_start[k->a.column[e]];
+    for (int64_t e = k->a.row_start[i]; e < k->a.row_start[i + 1]; e++)
+        work += k->b.row_start[k->a.column[e] + 1] - k->b.row_start[k->a.column[e]];
     k->length[i] = -1;
     t->sum[0] += (double)work;
 }
@@ -158,7 +171,8 @@ BODY void lengths_survey_at(const struct lengths_survey_args *k, int64_t i, stru
     tally_max(t, 0, (double)k->length[i]);
 }
 
-/* ---- To float32, as below⁻¹ × A × right; a zero in `below` gives a row of zeros. With `row_sum`, for light_part's differences. */
+/* ---- To float32, as below⁻¹ × A × right; a zero in `below` gives a row of zeros. With `row_sum`, for
+ * light_part's differences. */
 
 struct lighten_args {
     int lanes, columns;
@@ -185,5 +199,10 @@ BODY void lighten_finish(const struct lighten_args *k, int64_t i, int column, fl
     k->to.row_start[i + 1] = (uint32_t)k->a.row_start[i + 1];
 }
 
-#define ALGEBRA_KERNELS(MAP, FOLD) MAP(unpack) MAP(transpose_list) MAP(transpose_fill) FOLD(product_begin) FOLD(lengths_survey)
+#define ALGEBRA_KERNELS(MAP, FOLD)                                                                           \
+    MAP(unpack)                                                                                              \
+    MAP(transpose_list)                                                                                      \
+    MAP(transpose_fill)                                                                                      \
+    FOLD(product_begin)                                                                                      \
+    FOLD(lengths_survey)
 #define ALGEBRA_ROWS(X) X(lighten)

@@ -32,7 +32,7 @@ enum phase_list { PHASE_LISTS(LIST_ENUMERATOR) };
 #define LIST_VECTOR_COUNT(name, vectors) name##_VECTORS = vectors,
 enum { PHASE_LISTS(LIST_VECTOR_COUNT) };
 
-#define LIST_VECTOR_CASE(name, vectors) list == LIST_##name ? vectors :
+#define LIST_VECTOR_CASE(name, vectors) list == LIST_##name ? vectors:
 static inline int list_vectors(enum phase_list list) {
     return PHASE_LISTS(LIST_VECTOR_CASE) 0;
 }
@@ -45,19 +45,20 @@ struct device_facts {
 
 enum { LOOP_STEPS_MAX = 1024 };
 
-/* One method on one matrix and a few right-hand sides, advanced a few milliseconds at a time. Between advances only the
- * states may change. */
+/* One method on one matrix and a few right-hand sides, advanced a few milliseconds at a time. Between
+ * advances only the states may change. */
 struct loop {
     enum phase_list list;
     const struct matrix *a;
     int columns;
     struct krylov_vectors vectors;
-    /* For every column. It may only launch maps, sweeps and rows, since a driver may record those and replay them. */
+    /* For every column. It may only launch maps, sweeps and rows, since a driver may record those and replay
+     * them. */
     void (*precondition)(void *context, const real *in, real *out);
     void *context;
     bool preconditioner_is_heavy; /* it would be costly to apply it once more after a stop */
-    struct arena *arena; /* device memory for the driver */
-    void *plan;          /* the driver's own; starts as NULL */
+    struct arena *arena;          /* device memory for the driver */
+    void *plan;                   /* the driver's own; starts as NULL */
     struct krylov_state state[COLUMNS_MAX];
     double (*history)[LOOP_STEPS_MAX]; /* for each column, ‖r‖² after each iteration of the last advance */
 };
@@ -99,9 +100,11 @@ struct backend {
     MUST_USE enum status (*scan)(struct stream *stream, struct arena *scratch, int64_t *lengths,
                                  int64_t count);
     /* A stable sort of both arrays by `keys`, which are below 2^bits. */
-    MUST_USE enum status (*sort)(struct stream *stream, struct arena *scratch, uint32_t *keys, int32_t *values, int64_t count, int bits);
+    MUST_USE enum status (*sort)(struct stream *stream, struct arena *scratch, uint32_t *keys,
+                                 int32_t *values, int64_t count, int bits);
     /* Calls product_row for every row of args->a. */
-    MUST_USE enum status (*product)(struct stream *stream, struct arena *scratch, const struct product_args *args);
+    MUST_USE enum status (*product)(struct stream *stream, struct arena *scratch,
+                                    const struct product_args *args);
 
     const struct kernels *kernels;
 
@@ -120,7 +123,3 @@ extern const struct backend cpu_backend, cuda_backend;
     (run)->backend->upload((run)->stream, device, host, (count) * (int64_t)sizeof *(device))
 #define DOWNLOAD(run, host, device, count)                                                                   \
     (run)->backend->download((run)->stream, host, device, (count) * (int64_t)sizeof *(device))
-
-#include <stdio.h> // TUNE
-#include <stdlib.h> // TUNE
-#define TUNE(name, preset) ({ static double v_; static int s_; if (!s_) { const char *e_ = getenv(name); v_ = e_ ? atof(e_) : (preset); s_ = 1; } v_; }) // TUNE

@@ -37,8 +37,8 @@ BODY void store_once(real *address, real value) {
 #endif
 }
 
-/* Lanes that work on one index together: part of a warp, or on the CPU a single one. Every lane of a warp must make each
- * of the calls that follow. */
+/* Lanes that work on one index together: part of a warp, or on the CPU a single one. Every lane of a warp
+ * must make each of the calls that follow. */
 struct team {
     int lane, lanes;
 };
@@ -52,7 +52,8 @@ BODY bool teams_any(bool holds) {
 
 /* Adds the team's lanes for which `holds` to *count. Gives each of them its own place among those. */
 BODY int32_t team_count(struct team team, bool holds, int32_t *count) {
-    unsigned ours = __ballot_sync(0xffffffff, holds) >> (threadIdx.x % 32 - team.lane) & 0xffffffff >> (32 - team.lanes);
+    unsigned ours =
+        __ballot_sync(0xffffffff, holds) >> (threadIdx.x % 32 - team.lane) & 0xffffffff >> (32 - team.lanes);
     int32_t place = *count + __popc(ours & ((1U << team.lane) - 1));
     *count += __popc(ours);
     return place;

@@ -1,12 +1,13 @@
-/* Conjugate gradient (Hestenes and Stiefel). x is updated while p is being read for the next direction, which saves a
- * pass over p. `cg` applies a diagonal preconditioner on the way; `pcg` is the same phases around any other.
- * Start with x = p = 0 and, for `cg`, rho = r·z. */
+/* Conjugate gradient (Hestenes and Stiefel). x is updated while p is being read for the next direction, which
+ * saves a pass over p. `cg` applies a diagonal preconditioner on the way; `pcg` is the same phases around any
+ * other. Start with x = p = 0 and, for `cg`, rho = r·z. */
 #pragma once
 
 #include "kernels/method.h"
 
 /* x += alpha p;  p = z + beta p */
-BODY struct terms cg_turn(const struct krylov_vectors *v, const struct krylov_state *s, int64_t i, struct krylov_point at, real z) {
+BODY struct terms cg_turn(const struct krylov_vectors *v, const struct krylov_state *s, int64_t i,
+                          struct krylov_point at, real z) {
     v->p[i] = z + s->beta * at.p;
     store_once(v->x + i, at.x + s->owed * at.p);
     return terms_of(0, 0, 0);
@@ -45,10 +46,16 @@ BODY void cg_residual_then(struct krylov_state *s, struct terms totals) {
     iteration_end(s, totals.term[0], totals.term[1]);
 }
 
-#define cg_PHASES(UPDATE, SUM, PRODUCT, PRECONDITION) UPDATE(cg, cg_direction) PRODUCT(cg, cg_curvature, 1, p, q) SUM(cg, cg_residual, 3)
+#define cg_PHASES(UPDATE, SUM, PRODUCT, PRECONDITION)                                                        \
+    UPDATE(cg, cg_direction)                                                                                 \
+    PRODUCT(cg, cg_curvature, 1, p, q)                                                                       \
+    SUM(cg, cg_residual, 3)
 
 /* Vectors whose element i only index i touches, the busiest first. A driver may hold them on the chip. */
-#define CG_PRIVATE(X) X(r) X(q) X(x)
+#define CG_PRIVATE(X)                                                                                        \
+    X(r)                                                                                                     \
+    X(q)                                                                                                     \
+    X(x)
 
 /* z is kept in q, which is free until the product. */
 PHASE(pcg_align) {
@@ -72,5 +79,9 @@ BODY void pcg_residual_then(struct krylov_state *s, struct terms totals) {
     iteration_end(s, totals.term[0], totals.term[1]);
 }
 
-#define pcg_PHASES(UPDATE, SUM, PRODUCT, PRECONDITION) \
-    PRECONDITION(r, q) SUM(pcg, pcg_align, 1) UPDATE(pcg, pcg_direction) PRODUCT(pcg, cg_curvature, 1, p, q) SUM(pcg, pcg_residual, 2)
+#define pcg_PHASES(UPDATE, SUM, PRODUCT, PRECONDITION)                                                       \
+    PRECONDITION(r, q)                                                                                       \
+    SUM(pcg, pcg_align, 1)                                                                                   \
+    UPDATE(pcg, pcg_direction)                                                                               \
+    PRODUCT(pcg, cg_curvature, 1, p, q)                                                                      \
+    SUM(pcg, pcg_residual, 2)

@@ -1,5 +1,5 @@
-/* Bodies that build one level of smoothed aggregation (Vaněk, Mandel and Brezina), with aggregates around a maximal set of
- * roots that are at least three steps apart (Bell, Dalton and Olson).
+/* Bodies that build one level of smoothed aggregation (Vaněk, Mandel and Brezina), with aggregates around a
+ * maximal set of roots that are at least three steps apart (Bell, Dalton and Olson).
  *
  * A coupling is an entry off the diagonal, with the sign that makes diffusion's positive. */
 #pragma once
@@ -22,8 +22,8 @@ struct scaling_survey_args {
     bool symmetric;
 };
 
-/* How badly the matrix fits, as it is and with the diagonal's scale taken out: by its row sums if it is symmetric, and by
- * its asymmetry if not. */
+/* How badly the matrix fits, as it is and with the diagonal's scale taken out: by its row sums if it is
+ * symmetric, and by its asymmetry if not. */
 enum { MISFIT_AS_IS, MISFIT_RESCALED };
 
 BODY real mismatch(real a, real b) {
@@ -38,9 +38,11 @@ BODY void scaling_survey_at(const struct scaling_survey_args *k, int64_t sample,
     real own = fabs(k->inverse_diagonal[i]), as_is = 0, rescaled = 0;
     for (struct row_walk walk = row_walk_of(&k->a, i); row_walk_next(&k->a, &walk);) {
         if (walk.value == 0 || (k->pinned && k->pinned[walk.column])) continue;
-        real other = fabs(k->inverse_diagonal[walk.column]), mirror = k->symmetric ? 0 : matrix_entry(&k->a, walk.column, i);
+        real other = fabs(k->inverse_diagonal[walk.column]),
+             mirror = k->symmetric ? 0 : matrix_entry(&k->a, walk.column, i);
         as_is += k->symmetric ? walk.value * own : mismatch(walk.value, mirror);
-        rescaled += k->symmetric ? walk.value * sqrt(own) * sqrt(other) : mismatch(walk.value * own, mirror * other);
+        rescaled +=
+            k->symmetric ? walk.value * sqrt(own) * sqrt(other) : mismatch(walk.value * own, mirror * other);
     }
     t->sum[MISFIT_AS_IS] += k->symmetric ? fmin(1.0, fabs(as_is)) : as_is;
     t->sum[MISFIT_RESCALED] += k->symmetric ? fmin(1.0, fabs(rescaled)) : rescaled;
@@ -56,7 +58,8 @@ BODY void scaling_make_at(const struct scaling_make_args *k, int64_t i) {
     k->defect_scale[i] = k->inverse_diagonal[i] / k->root[i];
 }
 
-/* How far sampled rows are from their mirror images, each from 0 to 1, and their number. It grows with the cell Péclet number. */
+/* How far sampled rows are from their mirror images, each from 0 to 1, and their number. It grows with the
+ * cell Péclet number. */
 struct asymmetry_sample_args {
     struct csr a;
 };
@@ -82,8 +85,8 @@ BODY void asymmetry_sample_at(const struct asymmetry_sample_args *k, int64_t sam
 struct rows {
     real *diagonal; /* 0 where it has cancelled to rounding, as the constant of a singular matrix does */
     real *row_sum;
-    real *magnitude; /* what the diagonal would be without cancellation */
-    float *strongest; /* coupling, relative to the diagonal; 0 for a row that smoothing alone solves */
+    real *magnitude;    /* what the diagonal would be without cancellation */
+    float *strongest;   /* coupling, relative to the diagonal; 0 for a row that smoothing alone solves */
     uint8_t *component; /* which of a node's unknowns it is; NULL for one to a node */
 };
 
@@ -116,7 +119,8 @@ BODY void rows_measure_at(const struct rows_measure_args *k, int64_t i, struct t
     real size = fabs(diagonal);
     k->rows.diagonal[i] = diagonal;
     k->rows.row_sum[i] = sum;
-    k->rows.strongest[i] = size > 0 && absolute > 1.2 * size ? (float)((diagonal > 0 ? highest : lowest) / size) : 0;
+    k->rows.strongest[i] =
+        size > 0 && absolute > 1.2 * size ? (float)((diagonal > 0 ? highest : lowest) / size) : 0;
     k->power_start[i] = size > 0 ? ((real)index_scrambled(i) - 0x1p30) / sqrt(size) * 0x1p-30 : 0;
     if (size > 0) tally_max(t, ROWS_GERSHGORIN, absolute / size);
     tally_max(t, ROWS_LONGEST, (double)(k->a.row_start[i + 1] - k->a.row_start[i]));
@@ -137,8 +141,8 @@ BODY real strength_scale(const struct rows *rows, int64_t i) {
     return rows->strongest[i] > 0 ? 1 / (rows->diagonal[i] * (real)rows->strongest[i]) : 0;
 }
 
-/* ---- Roots. Two rows are neighbours if their coupling is strong for both. A row with no neighbour is no root: it
- * follows a stiffer one. */
+/* ---- Roots. Two rows are neighbours if their coupling is strong for both. A row with no neighbour is no
+ * root: it follows a stiffer one. */
 
 #define STANDING_OUT 0U
 #define STANDING_ROOT UINT32_MAX
@@ -147,7 +151,8 @@ struct neighbours_find_args {
     struct csr a;
     struct rows rows;
     real threshold;
-    int32_t *neighbour; /* each row's, in its place among the entries, ended by -1; the diagonal's place leaves room */
+    int32_t *neighbour; /* each row's, in its place among the entries, ended by -1; the diagonal's place
+                           leaves room */
     uint32_t *standing, *nearby;
 };
 
@@ -157,7 +162,8 @@ BODY void neighbours_find_at(const struct neighbours_find_args *k, int64_t i) {
     for (int64_t e = start; e < end; e++) {
         int32_t j = k->a.column[e];
         if (scale * coupling_of(&k->a, &k->rows, i, e) < k->threshold || k->rows.strongest[j] == 0) continue;
-        if (fabs(k->a.value[e]) >= k->threshold * fabs(k->rows.diagonal[j]) * (real)k->rows.strongest[j]) k->neighbour[next++] = j;
+        if (fabs(k->a.value[e]) >= k->threshold * fabs(k->rows.diagonal[j]) * (real)k->rows.strongest[j])
+            k->neighbour[next++] = j;
     }
     if (next < end) k->neighbour[next] = -1;
     k->standing[i] = next > start ? 1 + index_scrambled(i) : STANDING_OUT;
@@ -182,10 +188,12 @@ struct roots_spread_args {
 };
 
 BODY void roots_spread_at(const struct roots_spread_args *k, int64_t i) {
-    if (k->roots.nearby[i] != STANDING_ROOT) k->roots.nearby[i] = highest_around(&k->roots, k->roots.standing, i);
+    if (k->roots.nearby[i] != STANDING_ROOT)
+        k->roots.nearby[i] = highest_around(&k->roots, k->roots.standing, i);
 }
 
-/* The highest within two steps becomes a root, and those within two steps of a root drop out. Tallies the undecided. */
+/* The highest within two steps becomes a root, and those within two steps of a root drop out. Tallies the
+ * undecided. */
 struct roots_decide_args {
     struct roots_args roots;
 };
@@ -194,8 +202,10 @@ BODY void roots_decide_at(const struct roots_decide_args *k, int64_t i, struct t
     uint32_t own = k->roots.standing[i];
     if (own == STANDING_OUT || own == STANDING_ROOT) return;
     uint32_t highest = highest_around(&k->roots, k->roots.nearby, i);
-    if (highest == own || highest == STANDING_ROOT) k->roots.standing[i] = highest == own ? STANDING_ROOT : STANDING_OUT;
-    else t->sum[0]++;
+    if (highest == own || highest == STANDING_ROOT)
+        k->roots.standing[i] = highest == own ? STANDING_ROOT : STANDING_OUT;
+    else
+        t->sum[0]++;
 }
 
 /* ---- Aggregates, numbered like their roots; -1 for a row that has none. */
@@ -218,7 +228,8 @@ BODY void aggregates_start_at(const struct aggregates_start_args *k, int64_t i) 
     k->aggregate[i] = k->number[i + 1] > k->number[i] ? (int32_t)k->number[i] : -1;
 }
 
-/* A row joins the aggregate of its strongest coupling that has one. Tallies the rows that joined, and those left. */
+/* A row joins the aggregate of its strongest coupling that has one. Tallies the rows that joined, and those
+ * left. */
 struct aggregates_join_args {
     struct csr a;
     struct rows rows;
@@ -256,8 +267,8 @@ BODY void aggregates_reorder_at(const struct aggregates_reorder_args *k, int64_t
     k->to[k->to_users ? users : i] = k->from[k->to_users ? i : users];
 }
 
-/* ---- The prolongator P = (I - omega D⁻¹ F) T. T is 1 where a row meets its aggregate. F is A with each weak entry moved to
- * the diagonal, which keeps the row sums; D is raised where F would lose its dominance.
+/* ---- The prolongator P = (I - omega D⁻¹ F) T. T is 1 where a row meets its aggregate. F is A with each weak
+ * entry moved to the diagonal, which keeps the row sums; D is raised where F would lose its dominance.
  * Without p.column, writes each row's length to p.row_start. */
 
 struct prolongator_args {
@@ -290,8 +301,10 @@ BODY void prolongator_at(const struct prolongator_args *k, int64_t i) {
     for (int64_t e = k->a.row_start[i]; k->omega > 0 && e < k->a.row_start[i + 1]; e++) {
         int32_t j = k->a.column[e];
         real value = sign * k->a.value[e];
-        if (scale * coupling_of(&k->a, &k->rows, i, e) >= k->threshold) strong -= value, weight_add(aggregates, weights, &count, k->aggregate[j], -value);
-        else if (!k->rows.component || k->rows.component[j] == k->rows.component[i]) lumped += value;
+        if (scale * coupling_of(&k->a, &k->rows, i, e) >= k->threshold)
+            strong -= value, weight_add(aggregates, weights, &count, k->aggregate[j], -value);
+        else if (!k->rows.component || k->rows.component[j] == k->rows.component[i])
+            lumped += value;
     }
     real step = strong > 0 ? k->omega / larger(lumped, strong) : 0, total = 0, total_kept = 0;
     int kept = 0;
@@ -319,7 +332,8 @@ struct rows_inherit_args {
 BODY void rows_inherit_at(const struct rows_inherit_args *k, int64_t i, struct tally *t) {
     real magnitude = 0;
     int64_t start = k->r.row_start[i], end = k->r.row_start[i + 1];
-    for (int64_t e = start; e < end; e++) magnitude += k->r.value[e] * k->r.value[e] * k->fine.magnitude[k->r.column[e]];
+    for (int64_t e = start; e < end; e++)
+        magnitude += k->r.value[e] * k->r.value[e] * k->fine.magnitude[k->r.column[e]];
     k->coarse.magnitude[i] = magnitude;
     if (k->coarse.component) k->coarse.component[i] = end > start ? k->fine.component[k->r.column[start]] : 0;
     tally_max(t, 0, (double)(end - start));
@@ -335,6 +349,19 @@ BODY void components_deal_at(const struct components_deal_args *k, int64_t i) {
     k->component[i] = (uint8_t)((k->order ? k->order[i] : i) % k->per_node);
 }
 
-#define COARSEN_KERNELS(MAP, FOLD) \
-    FOLD(scaling_survey) MAP(scaling_make) FOLD(asymmetry_sample) FOLD(rows_measure) FOLD(power_ratio) MAP(neighbours_find) MAP(roots_spread) FOLD(roots_decide) \
-    MAP(roots_mark) MAP(aggregates_start) FOLD(aggregates_join) MAP(aggregates_reorder) MAP(prolongator) FOLD(rows_inherit) MAP(components_deal)
+#define COARSEN_KERNELS(MAP, FOLD)                                                                           \
+    FOLD(scaling_survey)                                                                                     \
+    MAP(scaling_make)                                                                                        \
+    FOLD(asymmetry_sample)                                                                                   \
+    FOLD(rows_measure)                                                                                       \
+    FOLD(power_ratio)                                                                                        \
+    MAP(neighbours_find)                                                                                     \
+    MAP(roots_spread)                                                                                        \
+    FOLD(roots_decide)                                                                                       \
+    MAP(roots_mark)                                                                                          \
+    MAP(aggregates_start)                                                                                    \
+    FOLD(aggregates_join)                                                                                    \
+    MAP(aggregates_reorder)                                                                                  \
+    MAP(prolongator)                                                                                         \
+    FOLD(rows_inherit)                                                                                       \
+    MAP(components_deal)

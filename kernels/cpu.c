@@ -53,27 +53,30 @@ static enum status fold(void (*piece)(void *, int64_t, int64_t), const void *arg
     }
 KERNELS(CPU_MAP, CPU_FOLD)
 
-#define CPU_PIECEWISE(name, work) \
-    static void name##_piece(void *context, int64_t begin, int64_t end) { \
-        const struct name##_args args = *(const struct name##_args *)context; \
-        for (int column = 0; column < args.columns; column++) { \
-            work \
-        } \
-    } \
-    static void name##_on_cpu(struct stream *stream, const struct name##_args *args, int64_t count) { \
-        (void)stream; \
-        parallel_for(count, CPU_PIECE_ROWS, name##_piece, (void *)args); \
+#define CPU_PIECEWISE(name, work)                                                                            \
+    static void name##_piece(void *context, int64_t begin, int64_t end) {                                    \
+        const struct name##_args args = *(const struct name##_args *)context;                                \
+        for (int column = 0; column < args.columns; column++) {                                              \
+            work                                                                                             \
+        }                                                                                                    \
+    }                                                                                                        \
+    static void name##_on_cpu(struct stream *stream, const struct name##_args *args, int64_t count) {        \
+        (void)stream;                                                                                        \
+        parallel_for(count, CPU_PIECE_ROWS, name##_piece, (void *)args);                                     \
     }
-#define CPU_SWEEP(name) \
-    CPU_PIECEWISE(name, real product[CPU_PIECE_ROWS] = {0}; \
-                  if (args.x) cpu_product(&args.a, args.x + column * args.a.rows, product, begin, end); \
+#define CPU_SWEEP(name)                                                                                      \
+    CPU_PIECEWISE(name, real product[CPU_PIECE_ROWS] = {0};                                                  \
+                  if (args.x) cpu_product(&args.a, args.x + column * args.a.rows, product, begin, end);      \
                   for (int64_t i = begin; i < end; i++) name##_at(&args, i, column, product[i - begin]);)
 SWEEP_KERNELS(CPU_SWEEP)
-#define CPU_ROWS(name) CPU_PIECEWISE(name, for (int64_t i = begin; i < end; i++) name##_finish(&args, i, column, name##_part(&args, i, column, 0, 1));)
+#define CPU_ROWS(name)                                                                                       \
+    CPU_PIECEWISE(name, for (int64_t i = begin; i < end; i++)                                                \
+                            name##_finish(&args, i, column, name##_part(&args, i, column, 0, 1));)
 ROWS_KERNELS(CPU_ROWS)
 
 #define CPU_SLOT(name) .name = name##_on_cpu,
-static const struct kernels cpu_kernels = {KERNELS(CPU_SLOT, CPU_SLOT) SWEEP_KERNELS(CPU_SLOT) ROWS_KERNELS(CPU_SLOT)};
+static const struct kernels cpu_kernels = {KERNELS(CPU_SLOT, CPU_SLOT) SWEEP_KERNELS(CPU_SLOT)
+                                               ROWS_KERNELS(CPU_SLOT)};
 
 static enum status cpu_open(int index, struct device_facts *facts, struct error *err) {
     (void)index, (void)err;
@@ -127,7 +130,8 @@ static enum status cpu_scan(struct stream *stream, struct arena *scratch, int64_
 }
 
 /* Least-significant-digit radix sort. After an even number of passes the pairs are back where they began. */
-static enum status cpu_sort(struct stream *stream, struct arena *scratch, uint32_t *keys, int32_t *values, int64_t count, int bits) {
+static enum status cpu_sort(struct stream *stream, struct arena *scratch, uint32_t *keys, int32_t *values,
+                            int64_t count, int bits) {
     enum { DIGIT_BITS_MAX = 11 };
     int passes = 2 * howmany(bits, 2 * DIGIT_BITS_MAX), digit_bits = howmany(bits, MAX(passes, 1));
     uint32_t digits = 1U << digit_bits;
@@ -136,7 +140,7 @@ static enum status cpu_sort(struct stream *stream, struct arena *scratch, uint32
     TRY(ALLOC(scratch, key[1], count));
     TRY(ALLOC(scratch, value[1], count));
     for (int shift = 0, from = 0; passes > 0; passes--, shift += digit_bits, from = !from) {
- int64_t next[(1 << DIGIT_BITS_MAX) + 1] = {0};
+        int64_t next[(1 << DIGIT_BITS_MAX) + 1] = {0};
         for (int64_t i = 0; i < count; i++) next[key[from][i] >> shift & (digits - 1)]++;
         TRY(cpu_scan(stream, scratch, next, digits));
         for (int64_t i = 0; i < count; i++) {
@@ -158,9 +162,12 @@ static int64_t product_piece(void *context, int64_t begin, int64_t end) {
     return -1;
 }
 
-static enum status cpu_product_rows(struct stream *stream, struct arena *scratch, const struct product_args *args) {
+static enum status cpu_product_rows(struct stream *stream, struct arena *scratch,
+                                    const struct product_args *args) {
     (void)scratch;
-    return parallel_find(args->a.rows, CPU_PIECE_ROWS / 4, product_piece, (void *)args) < 0 ? OK : fail_memory(stream->err);
+    return parallel_find(args->a.rows, CPU_PIECE_ROWS / 4, product_piece, (void *)args) < 0
+               ? OK
+               : fail_memory(stream->err);
 }
 
 static void cpu_loop_close(struct stream *stream, struct loop *loop) {
@@ -182,4 +189,4 @@ const struct backend cpu_backend = {.open = cpu_open,
                                     .kernels = &cpu_kernels,
                                     .loop_close = cpu_loop_close,
                                     .product = cpu_product_rows,
- .advance = cpu_advance};
+                                    .advance = cpu_advance};

@@ -7,7 +7,9 @@ struct stream {
     struct error *err;
 };
 
-enum { CPU_PIECE_ROWS = 1024 }; /* a piece's product is still in the first-level cache for the body that follows */
+enum {
+    CPU_PIECE_ROWS = 1024
+}; /* a piece's product is still in the first-level cache for the body that follows */
 
 /* y[0], y[1], ... = rows [begin, end) of A x. `begin` is a multiple of CPU_PIECE_ROWS. */
 void cpu_product(const struct matrix *a, const real *x, real *y, int64_t begin, int64_t end);

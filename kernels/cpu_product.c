@@ -55,4 +55,3 @@ void cpu_product(const struct matrix *a, const real *x, real *y, int64_t begin, 
         i += done ? done : 1;
     }
 }
-

@@ -65,7 +65,8 @@ enum status cuda_wait(struct stream *stream);
 
 extern const struct kernels cuda_kernels;
 enum status cuda_scan(struct stream *stream, struct arena *scratch, int64_t *lengths, int64_t count);
-enum status cuda_sort(struct stream *stream, struct arena *scratch, uint32_t *keys, int32_t *values, int64_t count, int bits);
+enum status cuda_sort(struct stream *stream, struct arena *scratch, uint32_t *keys, int32_t *values,
+                      int64_t count, int bits);
 enum status cuda_product(struct stream *stream, struct arena *scratch, const struct product_args *args);
 enum status cuda_advance(struct stream *stream, struct loop *loop);
 void cuda_loop_close(struct stream *stream, struct loop *loop);
@@ -98,8 +99,3 @@ static __device__ __forceinline__ bool block_is_last(struct meeting *meeting, un
     }
     return __syncthreads_or(last);
 }
-#include <map> // TUNE
-#include <string> // TUNE
-#include <chrono> // TUNE
-struct prof_t { struct stream *s; const char *n; int64_t c; bool on; std::chrono::steady_clock::time_point t; prof_t(struct stream *s, const char *n, int64_t c) : s(s), n(n), c(c) { cudaStreamCaptureStatus st; on = TUNE("PROFILE", 0) && (cudaStreamIsCapturing(s->cuda, &st), st == cudaStreamCaptureStatusNone); if (on) cudaStreamSynchronize(s->cuda), t = std::chrono::steady_clock::now(); } ~prof_t() { if (on) { cudaStreamSynchronize(s->cuda); fprintf(stderr, "PROF %.1f %ld %s\n", std::chrono::duration<double>(std::chrono::steady_clock::now() - t).count() * 1e6, c, n); } } }; // TUNE
-#define PROF(c) prof_t prof_(stream, __PRETTY_FUNCTION__, c); // TUNE

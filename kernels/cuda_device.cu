@@ -73,7 +73,8 @@ enum status stream_open(struct stream **opened, struct error *err) {
     CUDA_TRY(stream, cudaStreamCreateWithFlags(&stream->cuda, cudaStreamNonBlocking));
     CUDA_TRY(stream, cudaMallocHost(&stream->mailbox, sizeof *stream->mailbox));
     CUDA_TRY(stream, cudaMalloc(&stream->meeting, COLUMNS_MAX * sizeof *stream->meeting));
-    CUDA_TRY(stream, cudaMemsetAsync(stream->meeting, 0, COLUMNS_MAX * sizeof *stream->meeting, stream->cuda));
+    CUDA_TRY(stream,
+             cudaMemsetAsync(stream->meeting, 0, COLUMNS_MAX * sizeof *stream->meeting, stream->cuda));
     for (struct staging &staging : stream->staging) {
         CUDA_TRY(stream, cudaMallocHost(&staging.bytes, STAGING_BYTES));
         CUDA_TRY(stream, cudaEventCreateWithFlags(&staging.idle, cudaEventDisableTiming));
@@ -97,7 +98,6 @@ void stream_close(struct stream *stream) {
 void *take(void *source, size_t bytes) {
     struct stream *stream = static_cast<struct stream *>(source);
     void *memory;
-PROF(0) // TUNE
     return cuda_check(stream, cudaMallocAsync(&memory, bytes, stream->cuda)) ? memory : nullptr;
 }
 
@@ -169,7 +169,7 @@ const struct backend cuda_backend = {.open = open_device,
                                      .download = download,
                                      .scan = cuda_scan,
                                      .sort = cuda_sort,
- .product = cuda_product,
+                                     .product = cuda_product,
                                      .kernels = &cuda_kernels,
                                      .advance = cuda_advance,
- .loop_close = cuda_loop_close};
+                                     .loop_close = cuda_loop_close};

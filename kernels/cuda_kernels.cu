@@ -42,8 +42,9 @@ __device__ __noinline__ void grid_merge(struct tally tally, struct meeting *meet
 
 template <class Args, auto body>
 __global__ __launch_bounds__(THREADS) void map_kernel(const __grid_constant__ Args args, int64_t count) {
-    int64_t i = blockIdx.x * int64_t{THREADS} + threadIdx.x;
-    if (i < count) body(&args, i);
+    for (int64_t i = blockIdx.x * int64_t{THREADS} + threadIdx.x; i < count;
+         i += gridDim.x * int64_t{THREADS})
+        body(&args, i);
 }
 
 template <class Args, auto body>
@@ -56,19 +57,32 @@ __global__ __launch_bounds__(THREADS, 4) void fold_kernel(const __grid_constant_
     grid_merge(tally, meeting, result);
 }
 
+/* A thread that walks a row of CSR comes back to each cache line several times, so no more run at once than
+ * the cache has room for the rows of. */
+template <class Args> int64_t blocks_for(const struct stream *stream, const Args *args, int64_t count) {
+    constexpr int64_t CACHE_BYTES = 256 << 10;
+    int64_t blocks = pieces_of(count, THREADS);
+    if constexpr (
+        requires { args->a.row_start; } || requires { args->to.row_start, args->a.layout; }) {
+        int64_t block_bytes = THREADS * (sizeof(real) + sizeof(int32_t)) * args->a.entries / count,
+                fitting = CACHE_BYTES / (block_bytes + 1);
+        if (count == args->a.rows && fitting * THREADS < stream->device.maxThreadsPerMultiProcessor)
+            return std::min(blocks, std::max<int64_t>(1, fitting) * stream->device.multiProcessorCount);
+    }
+    return blocks;
+}
+
 template <class Args, auto body> void map(struct stream *stream, const Args *args, int64_t count) {
-PROF(count) // TUNE
     if (count == 0 || stream->failure) return;
-    map_kernel<Args, body><<<pieces_of(count, THREADS), THREADS, 0, stream->cuda>>>(*args, count);
+    map_kernel<Args, body><<<blocks_for(stream, args, count), THREADS, 0, stream->cuda>>>(*args, count);
     cuda_check(stream, cudaGetLastError());
 }
 
 template <class Args, auto body>
 enum status fold(struct stream *stream, const Args *args, int64_t count, struct tally *tally) {
-PROF(count) // TUNE
     TRY(stream->failure);
     int resident = std::min(BLOCKS_MAX, stream->device.multiProcessorCount * 4);
-    int64_t blocks = std::clamp<int64_t>(pieces_of(count, THREADS), 1, resident);
+    int64_t blocks = count ? std::min<int64_t>(blocks_for(stream, args, count), resident) : 1;
     fold_kernel<Args, body>
         <<<blocks, THREADS, 0, stream->cuda>>>(*args, count, stream->meeting, &stream->mailbox->tally);
     CUDA_TRY(stream, cudaGetLastError());
@@ -78,7 +92,8 @@ PROF(count) // TUNE
     return OK;
 }
 
-/* Blocks that follow each other take the same rows of different columns, so the matrix comes from memory once. */
+/* Blocks that follow each other take the same rows of different columns, so the matrix comes from memory
+ * once. */
 struct column_block {
     int column;
     int64_t thread;
@@ -129,8 +144,8 @@ __global__ __launch_bounds__(THREADS) void rows_kernel(const __grid_constant__ A
 }
 
 template <class Args>
-void columns_launch(struct stream *stream, void (*kernel)(Args, int64_t), const Args *args, int64_t count, int lanes) {
-PROF(count) // TUNE
+void columns_launch(struct stream *stream, void (*kernel)(Args, int64_t), const Args *args, int64_t count,
+                    int lanes) {
     if (count == 0 || stream->failure) return;
     kernel<<<pieces_of(count * lanes, THREADS) * args->columns, THREADS, 0, stream->cuda>>>(*args, count);
     cuda_check(stream, cudaGetLastError());
@@ -143,30 +158,36 @@ template <class Args, auto body> void sweep(struct stream *stream, const Args *a
     columns_launch(stream, kernel, args, count, 1);
 }
 
-template <class Args, auto part, auto finish> void rows_of(struct stream *stream, const Args *args, int64_t count) {
+template <class Args, auto part, auto finish>
+void rows_of(struct stream *stream, const Args *args, int64_t count) {
     columns_launch(stream, rows_kernel<Args, part, finish>, args, count, args->lanes);
 }
 
-template <bool IN_SHARED> __global__ __launch_bounds__(THREADS) void product_kernel(const __grid_constant__ product_args args, char *tables) {
+template <bool IN_SHARED>
+__global__ __launch_bounds__(THREADS) void product_kernel(const __grid_constant__ product_args args,
+                                                          char *tables) {
     extern __shared__ real shared_tables[];
     struct team team = {static_cast<int>(threadIdx.x & (args.lanes - 1)), args.lanes};
     int64_t teams = blockDim.x / args.lanes, own = threadIdx.x / args.lanes;
     char *table = IN_SHARED ? reinterpret_cast<char *>(shared_tables) + own * product_table_bytes(&args)
                             : tables + (blockIdx.x * teams + own) * product_table_bytes(&args);
-    for (int64_t first = blockIdx.x * teams; first < args.a.rows; first += gridDim.x * teams) product_row(&args, first + own, team, table);
+    for (int64_t first = blockIdx.x * teams; first < args.a.rows; first += gridDim.x * teams)
+        product_row(&args, first + own, team, table);
 }
 
 } // namespace
 
 /* Tables are in shared memory while a warp's fit there. */
 enum status cuda_product(struct stream *stream, struct arena *scratch, const struct product_args *args) {
-PROF(args->a.rows * 100000 + args->slots) // TUNE
     constexpr int64_t SHARED_BYTES = 48 << 10, GLOBAL_BYTES = 64 << 20;
-    int64_t warp_bytes = WARP / args->lanes * product_table_bytes(args), warps = pieces_of(args->a.rows * args->lanes, WARP);
+    int64_t warp_bytes = WARP / args->lanes * product_table_bytes(args),
+            warps = pieces_of(args->a.rows * args->lanes, WARP);
     int64_t block_warps = std::min<int64_t>(4, SHARED_BYTES / warp_bytes);
     if (warps == 0 || stream->failure) return stream->failure;
     if (block_warps > 0) {
-        product_kernel<true><<<pieces_of(warps, block_warps), block_warps * WARP, block_warps * warp_bytes, stream->cuda>>>(*args, nullptr);
+        product_kernel<true>
+            <<<pieces_of(warps, block_warps), block_warps * WARP, block_warps * warp_bytes, stream->cuda>>>(
+                *args, nullptr);
     } else {
         warps = std::clamp<int64_t>(GLOBAL_BYTES / warp_bytes, 1, warps);
         char *tables;
@@ -181,4 +202,5 @@ PROF(args->a.rows * 100000 + args->slots) // TUNE
 #define FOLD_ENTRY(name) .name = fold<name##_args, name##_at>,
 #define SWEEP_ENTRY(name) .name = sweep<name##_args, name##_at>,
 #define ROWS_ENTRY(name) .name = rows_of<name##_args, name##_part, name##_finish>,
-const struct kernels cuda_kernels = {KERNELS(MAP_ENTRY, FOLD_ENTRY) SWEEP_KERNELS(SWEEP_ENTRY) ROWS_KERNELS(ROWS_ENTRY)};
+const struct kernels cuda_kernels = {KERNELS(MAP_ENTRY, FOLD_ENTRY) SWEEP_KERNELS(SWEEP_ENTRY)
+                                         ROWS_KERNELS(ROWS_ENTRY)};

@@ -37,15 +37,14 @@ enum status spmv_call(struct stream *stream, const struct library_product *produ
 } // namespace
 
 enum status cuda_scan(struct stream *stream, struct arena *scratch, int64_t *lengths, int64_t count) {
-PROF(count) // TUNE
     CUDA_TRY(stream, cudaMemsetAsync(lengths + count, 0, sizeof *lengths, stream->cuda));
     return cub_run(stream, scratch, [=](void *space, size_t &bytes) {
         return cub::DeviceScan::ExclusiveSum(space, bytes, lengths, count + 1, stream->cuda);
     });
 }
 
-enum status cuda_sort(struct stream *stream, struct arena *scratch, uint32_t *keys, int32_t *values, int64_t count, int bits) {
-PROF(count) // TUNE
+enum status cuda_sort(struct stream *stream, struct arena *scratch, uint32_t *keys, int32_t *values,
+                      int64_t count, int bits) {
     cub::DoubleBuffer<uint32_t> key(keys, nullptr);
     cub::DoubleBuffer<int32_t> value(values, nullptr);
     TRY(ALLOC(scratch, key.d_buffers[1], count));
@@ -55,8 +54,10 @@ PROF(count) // TUNE
                                                stream->cuda);
     }));
     if (value.Current() == values) return OK;
-    CUDA_TRY(stream, cudaMemcpyAsync(keys, key.Current(), count * sizeof *keys, cudaMemcpyDeviceToDevice, stream->cuda));
-    CUDA_TRY(stream, cudaMemcpyAsync(values, value.Current(), count * sizeof *values, cudaMemcpyDeviceToDevice, stream->cuda));
+    CUDA_TRY(stream, cudaMemcpyAsync(keys, key.Current(), count * sizeof *keys, cudaMemcpyDeviceToDevice,
+                                     stream->cuda));
+    CUDA_TRY(stream, cudaMemcpyAsync(values, value.Current(), count * sizeof *values,
+                                     cudaMemcpyDeviceToDevice, stream->cuda));
     return OK;
 }
 

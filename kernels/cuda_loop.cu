@@ -1,5 +1,5 @@
-/* Picks a driver for a method's loop, and advances it. The choice rests on the job and the device alone, so the same job
- * gives the same bits whatever else is running. */
+/* Picks a driver for a method's loop, and advances it. The choice rests on the job and the device alone, so
+ * the same job gives the same bits whatever else is running. */
 #include "kernels/cuda_graph.cuh"
 #include "kernels/cuda_resident.cuh"
 
@@ -12,7 +12,8 @@ struct loop_plan {
     graph_plan graph;
 };
 
-/* Planning asks the driver several questions, which takes as long as a small solve's launch, and jobs tend to repeat. */
+/* Planning asks the driver several questions, which takes as long as a small solve's launch, and jobs tend to
+ * repeat. */
 resident_plan resident_plan_recalled(struct stream *stream, const struct loop *loop) {
     thread_local std::array<int64_t, 4> known_sizes;
     thread_local resident_plan known;
@@ -23,7 +24,6 @@ resident_plan resident_plan_recalled(struct stream *stream, const struct loop *l
 }
 
 enum status plan_loop(struct stream *stream, struct loop *loop) {
-PROF(0) // TUNE
     auto *plan = static_cast<loop_plan *>(loop->plan = calloc(1, sizeof(loop_plan)));
     if (!plan) return fail_memory(stream->err);
     if (loop->list == LIST_cg) plan->resident = resident_plan_recalled(stream, loop);
@@ -33,18 +33,19 @@ PROF(0) // TUNE
 } // namespace
 
 enum status cuda_advance(struct stream *stream, struct loop *loop) {
-PROF(0) // TUNE
     if (!loop->plan) TRY(plan_loop(stream, loop));
     auto *plan = static_cast<loop_plan *>(loop->plan);
     report *reports = stream->mailbox->report;
     for (int column = 0; column < loop->columns; column++) {
         reports[column].state = loop->state[column];
-        if (plan->resident.kernel && !loop->state[column].stop) resident_launch(stream, &plan->resident, loop, column);
+        if (plan->resident.kernel && !loop->state[column].stop)
+            resident_launch(stream, &plan->resident, loop, column);
     }
     if (!plan->resident.kernel) cuda_check(stream, cudaGraphLaunch(plan->graph.graph, stream->cuda));
     TRY(cuda_wait(stream));
     for (int column = 0; column < loop->columns; column++) {
-        std::copy_n(reports[column].history, reports[column].state.iterations - loop->state[column].iterations, loop->history[column]);
+        std::copy_n(reports[column].history,
+                    reports[column].state.iterations - loop->state[column].iterations, loop->history[column]);
         loop->state[column] = reports[column].state;
     }
     return OK;

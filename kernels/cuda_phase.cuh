@@ -5,11 +5,14 @@
 
 using vector_member = real *krylov_vectors::*;
 
-template <int VECTORS, int SUMS, auto AT, auto THEN = nullptr, vector_member IN = nullptr, vector_member OUT = nullptr> struct phase {
+template <int VECTORS, int SUMS, auto AT, auto THEN = nullptr, vector_member IN = nullptr,
+          vector_member OUT = nullptr>
+struct phase {
     static constexpr int vectors = VECTORS, sums = SUMS;
     static constexpr bool product = IN != nullptr;
     static constexpr vector_member in = IN, out = OUT;
-    static __device__ __forceinline__ terms at(const krylov_vectors *v, const krylov_state *s, int64_t i, krylov_point loaded) {
+    static __device__ __forceinline__ terms at(const krylov_vectors *v, const krylov_state *s, int64_t i,
+                                               krylov_point loaded) {
         return AT(v, s, i, loaded);
     }
     static __device__ __forceinline__ void then(krylov_state *s, terms totals) {
@@ -19,30 +22,29 @@ template <int VECTORS, int SUMS, auto AT, auto THEN = nullptr, vector_member IN 
 
 #define UPDATE_TYPE(method, name) phase<method##_VECTORS, 0, name##_at>
 #define SUM_TYPE(method, name, sums) phase<method##_VECTORS, sums, name##_at, name##_then>
-#define PRODUCT_TYPE(method, name, sums, in, out) phase<method##_VECTORS, sums, name##_at, name##_then, &krylov_vectors::in, &krylov_vectors::out>
+#define PRODUCT_TYPE(method, name, sums, in, out)                                                            \
+    phase<method##_VECTORS, sums, name##_at, name##_then, &krylov_vectors::in, &krylov_vectors::out>
 
 /* One thread's part of a phase: the indices first, first + stride, ... below end, DEPTH of them at a time.
  * With `multiplies`, it does the phase's product too. */
 template <class Phase, enum layout LAYOUT, bool multiplies, int DEPTH>
-__device__ __forceinline__ void phase_sweep(const matrix &a, const krylov_vectors &v,
-                                            const krylov_state &s, int first, int end, int stride,
-                                            terms &sum) {
+__device__ __forceinline__ void phase_sweep(const matrix &a, const krylov_vectors &v, const krylov_state &s,
+                                            int first, int end, int stride, terms &sum) {
     constexpr int depth = multiplies ? 1 : DEPTH;
 #pragma unroll 1
     for (; first + (depth - 1) * stride < end; first += depth * stride) {
-        if constexpr (multiplies)
-            (v.*Phase::out)[first] = row_product(&a, LAYOUT, v.*Phase::in, first);
+        if constexpr (multiplies) (v.*Phase::out)[first] = row_product(&a, LAYOUT, v.*Phase::in, first);
         krylov_point loaded[depth];
 #pragma unroll
-        for (int k = 0; k < depth; k++) loaded[k] = krylov_load(&v, &s, int64_t{first} + k * stride, Phase::vectors);
+        for (int k = 0; k < depth; k++)
+            loaded[k] = krylov_load(&v, &s, int64_t{first} + k * stride, Phase::vectors);
 #pragma unroll
         for (int k = 0; k < depth; k++) {
             terms at = Phase::at(&v, &s, int64_t{first} + k * stride, loaded[k]);
             for (int t = 0; t < Phase::sums; t++) sum.term[t] += at.term[t];
         }
     }
-    if constexpr (depth > 1)
-        phase_sweep<Phase, LAYOUT, false, depth / 2>(a, v, s, first, end, stride, sum);
+    if constexpr (depth > 1) phase_sweep<Phase, LAYOUT, false, depth / 2>(a, v, s, first, end, stride, sum);
 }
 
 /* Leaves the warp's sum in every lane. */
@@ -82,7 +84,8 @@ template <int SUMS> __device__ __forceinline__ void block_sum(terms &sum) {
 
 /* A thread's share of the sums that the blocks left in the meeting. */
 template <int SUMS>
-__device__ __forceinline__ terms blocks_gather(const double (*left)[BLOCKS_MAX], unsigned blocks, unsigned stride) {
+__device__ __forceinline__ terms blocks_gather(const double (*left)[BLOCKS_MAX], unsigned blocks,
+                                               unsigned stride) {
     terms sum = {};
 #pragma unroll 5
     for (unsigned block = threadIdx.x; block < blocks; block += stride)

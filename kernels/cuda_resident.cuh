@@ -1,5 +1,5 @@
-/* The driver that runs many iterations of CG in one kernel. Each block owns a range of rows, and keeps as many
- * of the method's private vectors in shared memory as fit. Every block sums the same terms in the same
+/* The driver that runs many iterations of CG in one kernel. Each block owns a range of rows, and keeps as
+ * many of the method's private vectors in shared memory as fit. Every block sums the same terms in the same
  * order and takes the scalar step on its own copy of the state, so that all agree without a broadcast. */
 #pragma once
 
@@ -120,64 +120,69 @@ struct resident_args {
     struct report *report;
 };
 
-template <enum layout LAYOUT, class Team>
-struct resident_block {
-    const resident_args &k; krylov_state & state; real * chip; Team team;
+template <enum layout LAYOUT, class Team> struct resident_block {
+    const resident_args &k;
+    krylov_state &state;
+    real *chip;
+    Team team;
 
-    __device__ __forceinline__ int begin() const {return blockIdx.x * k.holding.block_rows;}
-__device__ __forceinline__ int end_after(int rows) const {
-    return min(begin() + rows, static_cast<int>(k.a.rows));
-}
-__device__ __forceinline__ int stride() const {
-    return Team::is_grid ? RESIDENT_THREADS : blockDim.x; /* a constant saves a register for every address */
-}
-
-/* Copies the held rows into shared memory, or back. */
-__device__ __forceinline__ void move(bool inwards) {
-    krylov_vectors home = k.vectors;
-    int slot = 0;
-    each_private(home, [&](real *&vector) {
-        int rows = slot < k.holding.held    ? k.holding.block_rows
-                   : slot == k.holding.held ? k.holding.partly_held
-                                            : 0;
-        real *copy = chip + slot++ * k.holding.block_rows - begin();
-        for (int i = begin() + threadIdx.x; i < end_after(rows); i += stride())
-            (inwards ? copy : vector)[i] = (inwards ? vector : copy)[i];
-    });
-}
-
-template <class Phase> __device__ __forceinline__ void sweep(int held, int from, int to, terms &sum) {
-    krylov_vectors v = k.vectors;
-    int slot = 0;
-    each_private(v, [&](real *&vector) {
-        if (slot < held) vector = chip + slot * k.holding.block_rows - begin();
-        slot++;
-    });
-    const krylov_state before = state;
-    phase_sweep<Phase, LAYOUT, Phase::product, Team::is_grid ? 4 : 1>(
-        k.a, v, before, begin() + from + threadIdx.x, end_after(to), stride(), sum);
-}
-
-/* Returns whether the iteration goes on. A thread touches the same indices in every phase, so only a
- * product has to wait for the others' writes; its sum then keeps them from overwriting its operand. */
-template <class Phase> __device__ __forceinline__ bool run() {
-    if constexpr (Phase::product) team.sync();
-    terms sum = {};
-    if constexpr (Team::is_grid) {
-        sweep<Phase>(k.holding.held + 1, 0, k.holding.partly_held, sum);
-        sweep<Phase>(k.holding.held, k.holding.partly_held, k.holding.block_rows, sum);
-    } else {
-        sweep<Phase>(PRIVATE_VECTORS, 0, k.holding.block_rows, sum);
+    __device__ __forceinline__ int begin() const {
+        return blockIdx.x * k.holding.block_rows;
     }
-    if constexpr (Phase::sums > 0) {
-        block_sum<Phase::sums>(sum);
-        team.template exchange<Phase::sums>(sum);
-        if (threadIdx.x == 0) Phase::then(&state, sum);
-        __syncthreads();
-        return !state.stop;
+    __device__ __forceinline__ int end_after(int rows) const {
+        return min(begin() + rows, static_cast<int>(k.a.rows));
     }
-    return true;
-}
+    __device__ __forceinline__ int stride() const {
+        return Team::is_grid ? RESIDENT_THREADS
+                             : blockDim.x; /* a constant saves a register for every address */
+    }
+
+    /* Copies the held rows into shared memory, or back. */
+    __device__ __forceinline__ void move(bool inwards) {
+        krylov_vectors home = k.vectors;
+        int slot = 0;
+        each_private(home, [&](real *&vector) {
+            int rows = slot < k.holding.held    ? k.holding.block_rows
+                       : slot == k.holding.held ? k.holding.partly_held
+                                                : 0;
+            real *copy = chip + slot++ * k.holding.block_rows - begin();
+            for (int i = begin() + threadIdx.x; i < end_after(rows); i += stride())
+                (inwards ? copy : vector)[i] = (inwards ? vector : copy)[i];
+        });
+    }
+
+    template <class Phase> __device__ __forceinline__ void sweep(int held, int from, int to, terms &sum) {
+        krylov_vectors v = k.vectors;
+        int slot = 0;
+        each_private(v, [&](real *&vector) {
+            if (slot < held) vector = chip + slot * k.holding.block_rows - begin();
+            slot++;
+        });
+        const krylov_state before = state;
+        phase_sweep<Phase, LAYOUT, Phase::product, Team::is_grid ? 4 : 1>(
+            k.a, v, before, begin() + from + threadIdx.x, end_after(to), stride(), sum);
+    }
+
+    /* Returns whether the iteration goes on. A thread touches the same indices in every phase, so only a
+     * product has to wait for the others' writes; its sum then keeps them from overwriting its operand. */
+    template <class Phase> __device__ __forceinline__ bool run() {
+        if constexpr (Phase::product) team.sync();
+        terms sum = {};
+        if constexpr (Team::is_grid) {
+            sweep<Phase>(k.holding.held + 1, 0, k.holding.partly_held, sum);
+            sweep<Phase>(k.holding.held, k.holding.partly_held, k.holding.block_rows, sum);
+        } else {
+            sweep<Phase>(PRIVATE_VECTORS, 0, k.holding.block_rows, sum);
+        }
+        if constexpr (Phase::sums > 0) {
+            block_sum<Phase::sums>(sum);
+            team.template exchange<Phase::sums>(sum);
+            if (threadIdx.x == 0) Phase::then(&state, sum);
+            __syncthreads();
+            return !state.stop;
+        }
+        return true;
+    }
 
 #define RUN_UPDATE(...) &&run<UPDATE_TYPE(__VA_ARGS__)>()
 #define RUN_SUM(...) &&run<SUM_TYPE(__VA_ARGS__)>()
@@ -221,8 +226,7 @@ struct resident_plan {
 };
 
 template <class Team> const void *resident_kernel_for(enum layout layout) {
-    if (layout == LAYOUT_DIAGONALS)
-        return reinterpret_cast<void *>(resident_kernel<LAYOUT_DIAGONALS, Team>);
+    if (layout == LAYOUT_DIAGONALS) return reinterpret_cast<void *>(resident_kernel<LAYOUT_DIAGONALS, Team>);
     return reinterpret_cast<void *>(resident_kernel<LAYOUT_SLICES, Team>);
 }
 
@@ -240,7 +244,7 @@ inline cudaLaunchConfig_t resident_config(struct stream *stream, resident_plan *
 
 /* Shares the rows among at most `blocks` blocks. False if too little of them fits on the chip. */
 inline bool resident_divide(struct stream *stream, const matrix &a, const void *kernel, int64_t blocks,
-                     resident_plan *plan) {
+                            resident_plan *plan) {
     cudaFuncAttributes compiled;
     if (!cuda_check(stream, cudaFuncGetAttributes(&compiled, kernel))) return false;
     int room = static_cast<int>(stream->device.sharedMemPerBlockOptin - compiled.sharedSizeBytes);
@@ -263,8 +267,7 @@ inline bool resident_divide(struct stream *stream, const matrix &a, const void *
 inline bool resident_plan_cluster(struct stream *stream, const matrix &a, resident_plan *plan) {
     const void *kernel = resident_kernel_for<cluster_team>(a.layout);
     plan->attribute.id = cudaLaunchAttributeClusterDimension;
-    if (!stream->device.clusterLaunch ||
-        !resident_divide(stream, a, kernel, CLUSTER_BLOCKS_MAX, plan))
+    if (!stream->device.clusterLaunch || !resident_divide(stream, a, kernel, CLUSTER_BLOCKS_MAX, plan))
         return false;
     plan->attribute.val.clusterDim = {plan->blocks, 1, 1};
     cudaLaunchConfig_t config = resident_config(stream, plan);
@@ -299,14 +302,18 @@ inline resident_plan resident_plan_for(struct stream *stream, const matrix &a, i
     plan.attribute.id = cudaLaunchAttributeCooperative;
     plan.attribute.val.cooperative = 1;
     const void *kernel = resident_kernel_for<grid_team>(a.layout);
-    if (stream->device.cooperativeLaunch && resident_divide(stream, a, kernel, blocks, &plan))
-        return plan;
+    if (stream->device.cooperativeLaunch && resident_divide(stream, a, kernel, blocks, &plan)) return plan;
     return {};
 }
 
 inline void resident_launch(struct stream *stream, resident_plan *plan, const struct loop *loop, int column) {
-    resident_args args = {*loop->a, krylov_shifted(loop->vectors, column * loop->a->rows), loop->state[column], plan->holding,
-                          std::max(1, plan->steps / loop->columns), stream->meeting, &stream->mailbox->report[column]};
+    resident_args args = {*loop->a,
+                          krylov_shifted(loop->vectors, column * loop->a->rows),
+                          loop->state[column],
+                          plan->holding,
+                          std::max(1, plan->steps / loop->columns),
+                          stream->meeting,
+                          &stream->mailbox->report[column]};
     void *arguments[] = {&args};
     cudaLaunchConfig_t config = resident_config(stream, plan);
     cuda_check(stream, cudaLaunchKernelExC(&config, plan->kernel, arguments));

@@ -38,4 +38,6 @@ BODY void basis_combine_at(const struct basis_combine_args *k, int64_t i, struct
     t->sum[0] += (k->weight[i] * sum) * (k->weight[i] * sum);
 }
 
-#define GMRES_KERNELS(MAP, FOLD) FOLD(basis_project) FOLD(basis_combine)
+#define GMRES_KERNELS(MAP, FOLD)                                                                             \
+    FOLD(basis_project)                                                                                      \
+    FOLD(basis_combine)

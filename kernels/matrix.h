@@ -55,8 +55,7 @@ BODY real csr_row_product(const struct csr *a, const real *x, int64_t i) {
 }
 
 /* A group's loads depend on nothing that is loaded, so they are all in flight at once. */
-BODY real diagonals_group_product(const struct matrix *a, int group, const real *x, int64_t i,
-                                  real sum) {
+BODY real diagonals_group_product(const struct matrix *a, int group, const real *x, int64_t i, real sum) {
     unsigned present = a->diagonals.present[group * a->rows + i];
     real entry[GROUP_DIAGONALS], operand[GROUP_DIAGONALS];
     UNROLL
@@ -77,8 +76,7 @@ BODY real diagonals_row_product(const struct matrix *a, const real *x, int64_t i
     real sum = 0;
     UNROLL
     for (int group = 0; group < DIAGONALS_MAX / GROUP_DIAGONALS; group++)
-        if (group * GROUP_DIAGONALS < a->diagonals.count)
-            sum = diagonals_group_product(a, group, x, i, sum);
+        if (group * GROUP_DIAGONALS < a->diagonals.count) sum = diagonals_group_product(a, group, x, i, sum);
     return sum;
 }
 
@@ -132,7 +130,9 @@ struct row_walk {
 BODY struct row_walk row_walk_of(const struct matrix *a, int64_t i) {
     struct row_walk walk = {i, 0, a->diagonals.count, 0, 0};
     if (a->layout == LAYOUT_CSR) walk.next = a->csr.row_start[i], walk.end = a->csr.row_start[i + 1];
-    if (a->layout == LAYOUT_SLICES) walk.next = a->slices.slice_start[i / SLICE_ROWS] + i % SLICE_ROWS, walk.end = a->slices.slice_start[i / SLICE_ROWS + 1];
+    if (a->layout == LAYOUT_SLICES)
+        walk.next = a->slices.slice_start[i / SLICE_ROWS] + i % SLICE_ROWS,
+        walk.end = a->slices.slice_start[i / SLICE_ROWS + 1];
     return walk;
 }
 
@@ -155,8 +155,10 @@ BODY real csr_entry(const struct csr *a, int64_t i, int64_t j) {
     while (low < high) {
         int64_t middle = (low + high) / 2, column = a->column[middle];
         if (column == j) return a->value[middle];
-        if (column < j) low = middle + 1;
-        else high = middle;
+        if (column < j)
+            low = middle + 1;
+        else
+            high = middle;
     }
     return 0;
 }
@@ -164,6 +166,7 @@ BODY real csr_entry(const struct csr *a, int64_t i, int64_t j) {
 BODY real matrix_entry(const struct matrix *a, int64_t i, int64_t j) {
     if (a->layout == LAYOUT_CSR) return csr_entry(&a->csr, i, j);
     real value = 0;
-    for (struct row_walk walk = row_walk_of(a, i); row_walk_next(a, &walk);) value += walk.column == j ? walk.value : 0;
+    for (struct row_walk walk = row_walk_of(a, i); row_walk_next(a, &walk);)
+        value += walk.column == j ? walk.value : 0;
     return value;
 }

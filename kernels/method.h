@@ -2,11 +2,10 @@
  *
  * M_PHASES lists one iteration of the method M:
  *   UPDATE(phase)                    PHASE_at(v, s, i, at) does the work at one index
- *   SUM(phase, terms)                PHASE_at also returns terms, and PHASE_then(s, totals) takes the scalar step
- *   PRODUCT(phase, terms, in, out)   a SUM that first sets out = A in
- *   PRECONDITION(in, out)            out = M⁻¹ in, through the loop's callback
- * `at` holds every vector's element i; the compiler drops those that a phase does not use. Drivers load several
- * indices before they store any, to keep memory busy. */
+ *   SUM(phase, terms)                PHASE_at also returns terms, and PHASE_then(s, totals) takes the scalar
+ * step PRODUCT(phase, terms, in, out)   a SUM that first sets out = A in PRECONDITION(in, out)            out
+ * = M⁻¹ in, through the loop's callback `at` holds every vector's element i; the compiler drops those that a
+ * phase does not use. Drivers load several indices before they store any, to keep memory busy. */
 #pragma once
 
 #include "kernels/matrix.h"
@@ -22,9 +21,17 @@ BODY struct terms terms_of(double first, double second, double third) {
     return terms;
 }
 
-/* x is the correction and r the residual; a method uses as many of the rest as it needs. Several right-hand sides lie
- * one after the other in each. */
-#define KRYLOV_VECTORS(X) X(x) X(r) X(p) X(q) X(y) X(z) X(u) X(w)
+/* x is the correction and r the residual; a method uses as many of the rest as it needs. Several right-hand
+ * sides lie one after the other in each. */
+#define KRYLOV_VECTORS(X)                                                                                    \
+    X(x)                                                                                                     \
+    X(r)                                                                                                     \
+    X(p)                                                                                                     \
+    X(q)                                                                                                     \
+    X(y)                                                                                                     \
+    X(z)                                                                                                     \
+    X(u)                                                                                                     \
+    X(w)
 #define VECTOR_MEMBER(name) real *name;
 struct krylov_vectors {
     KRYLOV_VECTORS(VECTOR_MEMBER)
@@ -38,7 +45,15 @@ SHARED struct krylov_vectors krylov_shifted(struct krylov_vectors v, int64_t off
     return v;
 }
 
-enum stop { STOP_NONE, STOP_CONVERGED, STOP_LIMIT, STOP_RESTART, STOP_INDEFINITE, STOP_BREAKDOWN, STOP_DIVERGED };
+enum stop {
+    STOP_NONE,
+    STOP_CONVERGED,
+    STOP_LIMIT,
+    STOP_RESTART,
+    STOP_INDEFINITE,
+    STOP_BREAKDOWN,
+    STOP_DIVERGED
+};
 
 struct krylov_state {
     int64_t iterations, limit;
@@ -46,11 +61,12 @@ struct krylov_state {
     enum stop stop;          /* no phase runs once it is set */
     bool weigh;              /* the scaled norm costs a vector's traffic, so CG takes it only near the end */
     struct {
-        double plain, scaled, absolute; /* squared norms to reach: ‖r‖² and ‖weight × r‖² both, or else ‖r‖² alone */
+        double plain, scaled,
+            absolute; /* squared norms to reach: ‖r‖² and ‖weight × r‖² both, or else ‖r‖² alone */
         double ceiling;
     } goal;
-    double sign;  /* -1 for a matrix with a negative diagonal */
-    double owed;  /* x lacks this multiple of p */
+    double sign; /* -1 for a matrix with a negative diagonal */
+    double owed; /* x lacks this multiple of p */
     double alpha, beta, omega, rho;
     struct {
         double beta_before, cosine, sine, delta_bar, epsilon, epsilon_before, delta, gamma, phi, phi_bar;
@@ -64,14 +80,24 @@ struct krylov_point {
 };
 
 /* `count` is how many vectors the method has. */
-BODY struct krylov_point krylov_load(const struct krylov_vectors *v, const struct krylov_state *s, int64_t i, int count) {
-    struct krylov_point at = {v->x[i], v->r[i], v->p[i], v->q[i], count > 4 ? v->y[i] : 0, count > 5 ? v->z[i] : 0, count > 6 ? v->u[i] : 0,
-                              count > 7 ? v->w[i] : 0, v->inverse_diagonal ? v->inverse_diagonal[i] : 1, s->weigh ? v->weight[i] : 0};
+BODY struct krylov_point krylov_load(const struct krylov_vectors *v, const struct krylov_state *s, int64_t i,
+                                     int count) {
+    struct krylov_point at = {v->x[i],
+                              v->r[i],
+                              v->p[i],
+                              v->q[i],
+                              count > 4 ? v->y[i] : 0,
+                              count > 5 ? v->z[i] : 0,
+                              count > 6 ? v->u[i] : 0,
+                              count > 7 ? v->w[i] : 0,
+                              v->inverse_diagonal ? v->inverse_diagonal[i] : 1,
+                              s->weigh ? v->weight[i] : 0};
     return at;
 }
 
-#define PHASE(name) \
-    BODY struct terms name##_at(__attribute__((unused)) const struct krylov_vectors *v, __attribute__((unused)) const struct krylov_state *s, \
+#define PHASE(name)                                                                                          \
+    BODY struct terms name##_at(__attribute__((unused)) const struct krylov_vectors *v,                      \
+                                __attribute__((unused)) const struct krylov_state *s,                        \
                                 __attribute__((unused)) int64_t i, struct krylov_point at)
 
 SHARED bool goal_is_met(const struct krylov_state *s, double plain, double scaled) {
@@ -82,9 +108,12 @@ SHARED bool goal_is_met(const struct krylov_state *s, double plain, double scale
 SHARED void iteration_end(struct krylov_state *s, double plain, double scaled) {
     s->residual_squared = plain;
     s->iterations++;
-    if (goal_is_met(s, plain, scaled)) s->stop = STOP_CONVERGED;
-    else if (!(plain < s->goal.ceiling)) s->stop = STOP_DIVERGED;
-    else if (s->iterations >= s->limit) s->stop = STOP_LIMIT;
+    if (goal_is_met(s, plain, scaled))
+        s->stop = STOP_CONVERGED;
+    else if (!(plain < s->goal.ceiling))
+        s->stop = STOP_DIVERGED;
+    else if (s->iterations >= s->limit)
+        s->stop = STOP_LIMIT;
     if (plain <= 1e3 * s->goal.plain) s->weigh = true;
 }
 
@@ -102,7 +131,8 @@ BODY void krylov_clear_at(const struct krylov_clear_args *k, int64_t i, struct t
     t->sum[0] += r * (k->v.inverse_diagonal ? k->v.inverse_diagonal[i] * r : r);
 }
 
-/* to = a × first × weight^power + b × second, for the few steps outside an iteration. No `second` counts as zero. */
+/* to = a × first × weight^power + b × second, for the few steps outside an iteration. No `second` counts as
+ * zero. */
 struct vector_mix_args {
     real *to;
     real a;
@@ -125,4 +155,7 @@ BODY void vector_dot_at(const struct vector_dot_args *k, int64_t i, struct tally
     t->sum[0] += k->first[i] * k->second[i];
 }
 
-#define METHOD_KERNELS(MAP, FOLD) FOLD(krylov_clear) MAP(vector_mix) FOLD(vector_dot)
+#define METHOD_KERNELS(MAP, FOLD)                                                                            \
+    FOLD(krylov_clear)                                                                                       \
+    MAP(vector_mix)                                                                                          \
+    FOLD(vector_dot)

@@ -1,8 +1,8 @@
-/* MINRES (Paige and Saunders), for a symmetric matrix and a definite preconditioner. It minimises the residual in the
- * preconditioner's norm, so the residual itself is carried along for the stopping test.
+/* MINRES (Paige and Saunders), for a symmetric matrix and a definite preconditioner. It minimises the
+ * residual in the preconditioner's norm, so the residual itself is carried along for the stopping test.
  *
- * y and z are the last two Lanczos vectors, unnormalised; p is M⁻¹z / beta; u and w are the last two directions.
- * Start with z = r, beta = √(z·M⁻¹z), p, phi_bar = beta, cosine = -1, and the rest 0. */
+ * y and z are the last two Lanczos vectors, unnormalised; p is M⁻¹z / beta; u and w are the last two
+ * directions. Start with z = r, beta = √(z·M⁻¹z), p, phi_bar = beta, cosine = -1, and the rest 0. */
 #pragma once
 
 #include "kernels/method.h"
@@ -66,5 +66,9 @@ BODY void minres_step_then(struct krylov_state *s, struct terms totals) {
     if (!s->stop && s->beta == 0) s->stop = STOP_BREAKDOWN;
 }
 
-#define minres_PHASES(UPDATE, SUM, PRODUCT, PRECONDITION) \
-    PRODUCT(minres, minres_project, 1, p, q) UPDATE(minres, minres_lanczos) PRECONDITION(z, q) SUM(minres, minres_rotate, 1) SUM(minres, minres_step, 2)
+#define minres_PHASES(UPDATE, SUM, PRODUCT, PRECONDITION)                                                    \
+    PRODUCT(minres, minres_project, 1, p, q)                                                                 \
+    UPDATE(minres, minres_lanczos)                                                                           \
+    PRECONDITION(z, q)                                                                                       \
+    SUM(minres, minres_rotate, 1)                                                                            \
+    SUM(minres, minres_step, 2)

@@ -6,7 +6,8 @@
 /* ---- Diagonals. */
 
 /* Marks which of the known diagonals each row touches. The tally's bits say which of them hold a value
- * other than their `constant`, its first maximum finds a row with an entry on none, and its second is the largest magnitude. */
+ * other than their `constant`, its first maximum finds a row with an entry on none, and its second is the
+ * largest magnitude. */
 struct diagonals_match_args {
     struct csr a;
     struct diagonals known;

@@ -1,8 +1,8 @@
 /* Bodies that apply preconditioners to several columns at once, so that they share each pass over a matrix.
  *
- *   sweep:  NAME_at(k, i, column, product) gets row i of k->a times that column of k->x, or 0 if there is no k->x
- *   rows:   k->lanes threads each give NAME_part(k, i, column, lane, lanes), and NAME_finish(k, i, column, sum) gets the sum
- * Both have k->columns. */
+ *   sweep:  NAME_at(k, i, column, product) gets row i of k->a times that column of k->x, or 0 if there is no
+ * k->x rows:   k->lanes threads each give NAME_part(k, i, column, lane, lanes), and NAME_finish(k, i, column,
+ * sum) gets the sum Both have k->columns. */
 #pragma once
 
 #include "kernels/method.h"
@@ -35,7 +35,8 @@ BODY void multiply_at(const struct multiply_args *k, int64_t i, int column, real
     k->to[column * k->a.rows + i] = product;
 }
 
-/* What is left for the coarse levels: size × scale × (b - A x), where both factors bring it within float32's range. */
+/* What is left for the coarse levels: size × scale × (b - A x), where both factors bring it within float32's
+ * range. */
 struct defect_args {
     struct matrix a;
     const real *x;
@@ -64,12 +65,14 @@ struct light_csr {
     struct light_entry *entry;
 };
 
-/* With `differences`, a row's own entry holds the row's sum, and the others multiply x[j] - x[i]. Rounding then
- * changes each coupling by a small share, and never ties a floating region of the mesh to zero. */
-BODY float light_part(const struct light_csr *m, const float *x, int64_t i, int lane, int lanes, bool differences) {
+/* With `differences`, a row's own entry holds the row's sum, and the others multiply x[j] - x[i]. Rounding
+ * then changes each coupling by a small share, and never ties a floating region of the mesh to zero. */
+BODY float light_part(const struct light_csr *m, const float *x, int64_t i, int lane, int lanes,
+                      bool differences) {
     float own = differences ? x[i] : 0, sum = 0;
     UNROLL_SOME
-    for (uint32_t e = m->row_start[i] + (uint32_t)lane, end = m->row_start[i + 1]; e < end; e += (uint32_t)lanes) {
+    for (uint32_t e = m->row_start[i] + (uint32_t)lane, end = m->row_start[i + 1]; e < end;
+         e += (uint32_t)lanes) {
         struct light_entry entry = m->entry[e];
         sum += entry.value * (differences && entry.column != i ? x[entry.column] - own : x[entry.column]);
     }
@@ -94,7 +97,8 @@ BODY void coarse_relax_finish(const struct coarse_relax_args *k, int64_t i, int 
     k->to[at] = k->keep * k->x[at] + k->omega * (k->b[at] - sum);
 }
 
-/* Down: b = R from, and the first sweep from zero, x = omega b. Up, with no b: x += P from, or the same for `fine`. */
+/* Down: b = R from, and the first sweep from zero, x = omega b. Up, with no b: x += P from, or the same for
+ * `fine`. */
 struct transfer_args {
     int lanes, columns;
     struct light_csr m;
@@ -112,13 +116,16 @@ BODY float transfer_part(const struct transfer_args *k, int64_t i, int column, i
 
 BODY void transfer_finish(const struct transfer_args *k, int64_t i, int column, float sum) {
     int64_t at = (int64_t)column * k->m.rows + i;
-    if (k->b) k->b[at] = sum, k->x[at] = k->omega * sum;
-    else if (k->x) k->x[at] += sum;
-    else k->fine[at] += (k->fine_scale ? k->fine_scale[i] : 1) * k->fine_size[column] * (real)sum;
+    if (k->b)
+        k->b[at] = sum, k->x[at] = k->omega * sum;
+    else if (k->x)
+        k->x[at] += sum;
+    else
+        k->fine[at] += (k->fine_scale ? k->fine_scale[i] : 1) * k->fine_size[column] * (real)sum;
 }
 
-/* ---- One level of a triangular solve: rows `first` and on of the factor, which are unknowns `row`. They read only
- * unknowns of earlier levels. */
+/* ---- One level of a triangular solve: rows `first` and on of the factor, which are unknowns `row`. They
+ * read only unknowns of earlier levels. */
 
 struct triangle_solve_args {
     int lanes, columns;
@@ -132,11 +139,13 @@ struct triangle_solve_args {
 BODY real csr_part(const struct csr *a, const real *x, int64_t i, int lane, int lanes) {
     real sum = 0;
     UNROLL_SOME
-    for (int64_t e = a->row_start[i] + lane, end = a->row_start[i + 1]; e < end; e += lanes) sum += a->value[e] * x[a->column[e]];
+    for (int64_t e = a->row_start[i] + lane, end = a->row_start[i + 1]; e < end; e += lanes)
+        sum += a->value[e] * x[a->column[e]];
     return sum;
 }
 
-BODY real triangle_solve_part(const struct triangle_solve_args *k, int64_t i, int column, int lane, int lanes) {
+BODY real triangle_solve_part(const struct triangle_solve_args *k, int64_t i, int column, int lane,
+                              int lanes) {
     return csr_part(&k->factor, k->x + column * k->factor.rows, k->first + i, lane, lanes);
 }
 
@@ -164,5 +173,12 @@ BODY void power_step_finish(const struct power_step_args *k, int64_t i, int colu
     k->to[i] = k->diagonal[i] != 0 ? sum / k->diagonal[i] : 0;
 }
 
-#define SWEEP_KERNELS(X) X(relax) X(multiply) X(defect)
-#define PRECONDITION_ROWS(X) X(coarse_relax) X(transfer) X(triangle_solve) X(power_step)
+#define SWEEP_KERNELS(X)                                                                                     \
+    X(relax)                                                                                                 \
+    X(multiply)                                                                                              \
+    X(defect)
+#define PRECONDITION_ROWS(X)                                                                                 \
+    X(coarse_relax)                                                                                          \
+    X(transfer)                                                                                              \
+    X(triangle_solve)                                                                                        \
+    X(power_step)

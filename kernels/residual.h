@@ -1,5 +1,5 @@
-/* Bodies around an iteration: they bring a column into the solver's scale and order and back, and judge it by its true
- * residual. */
+/* Bodies around an iteration: they bring a column into the solver's scale and order and back, and judge it by
+ * its true residual. */
 #pragma once
 
 #include "kernels/matrix.h"
@@ -49,7 +49,8 @@ BODY void column_import_at(const struct column_import_args *k, int64_t i, struct
     tally_norms(t, b, k->weight[i]);
 }
 
-/* to = x + correction + owed × direction, where the last two may be absent. Tallies the largest magnitudes. */
+/* to = x + correction + owed × direction, where the last two may be absent. Tallies the largest magnitudes.
+ */
 struct solution_sum_args {
     const real *x, *correction, *direction;
     real owed;
@@ -67,8 +68,8 @@ BODY void solution_sum_at(const struct solution_sum_args *k, int64_t i, struct t
     tally_max(t, LARGEST_CHANGE, fabs(change));
 }
 
-/* Turns A x, which r holds, into b - A x, and tallies its norms. What stays in r is only what an iteration can remove: 0 in
- * a pinned row, and elsewhere without `unreachable`. */
+/* Turns A x, which r holds, into b - A x, and tallies its norms. What stays in r is only what an iteration
+ * can remove: 0 in a pinned row, and elsewhere without `unreachable`. */
 struct residual_args {
     const real *b, *weight;
     const uint8_t *pinned;
@@ -82,7 +83,8 @@ BODY void residual_at(const struct residual_args *k, int64_t i, struct tally *t)
     k->r[i] = k->pinned && k->pinned[i] ? 0 : r - k->unreachable;
 }
 
-/* The componentwise backward error of Oettli and Prager, max |r| / (|A| |x| + |b|); the largest row-scaled |r| and |A| |x|; and both sides of x·b ≤ |x|·|A| |x|. */
+/* The componentwise backward error of Oettli and Prager, max |r| / (|A| |x| + |b|); the largest row-scaled
+ * |r| and |A| |x|; and both sides of x·b ≤ |x|·|A| |x|. */
 struct backward_error_args {
     struct matrix a;
     const real *b, *x, *r, *weight;
@@ -93,7 +95,8 @@ enum { ENERGY, ENERGY_BOUND };
 
 BODY void backward_error_at(const struct backward_error_args *k, int64_t i, struct tally *t) {
     real magnitude = 0;
-    for (struct row_walk walk = row_walk_of(&k->a, i); row_walk_next(&k->a, &walk);) magnitude += fabs(walk.value * k->x[walk.column]);
+    for (struct row_walk walk = row_walk_of(&k->a, i); row_walk_next(&k->a, &walk);)
+        magnitude += fabs(walk.value * k->x[walk.column]);
     if (k->r[i] != 0) tally_max(t, BACKWARD_ERROR, fabs(k->r[i]) / (magnitude + fabs(k->b[i])));
     tally_max(t, LARGEST_R, k->weight[i] * fabs(k->r[i]));
     tally_max(t, LARGEST_TERMS, k->weight[i] * magnitude);
@@ -101,4 +104,9 @@ BODY void backward_error_at(const struct backward_error_args *k, int64_t i, stru
     t->sum[ENERGY_BOUND] += fabs(k->x[i]) * magnitude;
 }
 
-#define RESIDUAL_KERNELS(MAP, FOLD) FOLD(column_largest) FOLD(column_import) FOLD(solution_sum) FOLD(residual) FOLD(backward_error)
+#define RESIDUAL_KERNELS(MAP, FOLD)                                                                          \
+    FOLD(column_largest)                                                                                     \
+    FOLD(column_import)                                                                                      \
+    FOLD(solution_sum)                                                                                       \
+    FOLD(residual)                                                                                           \
+    FOLD(backward_error)

@@ -11,14 +11,15 @@ struct survey_pattern_args {
 
 #define ROW_INDEX_END (INT64_C(1) << 31)
 enum { SURVEY_LENGTH_MAX = 1 << 21, PATTERN_STRIDE = 61 };
-/* Among the sampled rows: their entries, those of them that are scattered, and the rows that start a node of two, or of
- * three, unknowns: rows of one length and first column. */
+/* Among the sampled rows: their entries, those of them that are scattered, and the rows that start a node of
+ * two, or of three, unknowns: rows of one length and first column. */
 enum { PATTERN_ENTRIES, PATTERN_SCATTERED, PATTERN_PAIRS, PATTERN_TRIPLES };
 
 BODY bool row_is_like_next(const struct csr *a, int64_t i) {
     if (i + 1 >= a->rows) return false;
     const int64_t *start = a->row_start + i;
-    return start[1] > start[0] && start[2] - start[1] == start[1] - start[0] && a->column[start[0]] == a->column[start[1]];
+    return start[1] > start[0] && start[2] - start[1] == start[1] - start[0] &&
+           a->column[start[0]] == a->column[start[1]];
 }
 
 BODY void survey_pattern_at(const struct survey_pattern_args *k, int64_t i, struct tally *t) {
@@ -29,11 +30,14 @@ BODY void survey_pattern_at(const struct survey_pattern_args *k, int64_t i, stru
     if (i == 0 || i % PATTERN_STRIDE) return;
     t->sum[PATTERN_PAIRS] += row_is_like_next(a, i - i % 2);
     t->sum[PATTERN_TRIPLES] += row_is_like_next(a, i - i % 3) && row_is_like_next(a, i - i % 3 + 1);
-    /* An entry is scattered if neither its row nor the same entry of the row before has touched its part of x. */
-    for (int64_t e = start, before = a->row_start[i - 1]; e < start + length && e < start + SAMPLED_MAX; e++, before++) {
+    /* An entry is scattered if neither its row nor the same entry of the row before has touched its part of
+     * x. */
+    for (int64_t e = start, before = a->row_start[i - 1]; e < start + length && e < start + SAMPLED_MAX;
+         e++, before++) {
         int64_t from_row = a->column[e] - i, from_entry = a->column[e] - a->column[before];
         t->sum[PATTERN_ENTRIES]++;
-        t->sum[PATTERN_SCATTERED] += (from_row > NEAR_ROW || from_row < -NEAR_ROW) && (from_entry > NEAR_ENTRY || from_entry < -NEAR_ENTRY);
+        t->sum[PATTERN_SCATTERED] += (from_row > NEAR_ROW || from_row < -NEAR_ROW) &&
+                                     (from_entry > NEAR_ENTRY || from_entry < -NEAR_ENTRY);
     }
 }
 
@@ -45,19 +49,43 @@ struct survey_rows_args {
     uint8_t *pinned;
 };
 
-/* A row has excess if its sum is this share of its diagonal, and is anchored if that sum is more than rounding. */
+/* A row has excess if its sum is this share of its diagonal, and is anchored if that sum is more than
+ * rounding. */
 #define EXCESS_SHARE 0.02
 enum { SURVEY_PINNED, SURVEY_EXCESS, SURVEY_ANCHORED };
 enum { SURVEY_LARGEST, SURVEY_EMPTY, SURVEY_POSITIVE, SURVEY_NEGATIVE, SURVEY_ZERO };
 
-BODY void survey_rows_at(const struct survey_rows_args *k, int64_t i, struct tally *t) {
-    real diagonal = 0, largest_other = 0, sum = 0, absolute = 0;
-    for (struct row_walk walk = row_walk_of(&k->a, i); row_walk_next(&k->a, &walk);) {
-        if (walk.column == i) diagonal += walk.value;
-        else largest_other = larger(largest_other, fabs(walk.value));
-        sum += walk.value;
-        absolute += fabs(walk.value);
+struct row_summary {
+    real diagonal, largest_other, sum, absolute;
+};
+
+BODY void row_summary_add(struct row_summary *row, bool is_diagonal, real value) {
+    row->diagonal += is_diagonal ? value : 0;
+    row->largest_other = larger(row->largest_other, is_diagonal ? 0 : fabs(value));
+    row->sum += value;
+    row->absolute += fabs(value);
+}
+
+/* Of CSR or diagonals. A row of CSR may be very long, so its loop is one that can have many loads in flight.
+ */
+BODY struct row_summary row_summary_of(const struct matrix *a, int64_t i) {
+    struct row_summary row = {0, 0, 0, 0};
+    for (int d = 0; d < a->diagonals.count; d++)
+        row_summary_add(&row, a->diagonals.diagonal[d].offset == 0, diagonals_entry(a, d, i));
+    if (a->layout != LAYOUT_CSR) return row;
+    enum { BATCH = 8 };
+    int64_t e = a->csr.row_start[i], end = a->csr.row_start[i + 1];
+    for (; e + BATCH <= end; e += BATCH) {
+        UNROLL
+        for (int k = 0; k < BATCH; k++) row_summary_add(&row, a->csr.column[e + k] == i, a->csr.value[e + k]);
     }
+    for (; e < end; e++) row_summary_add(&row, a->csr.column[e] == i, a->csr.value[e]);
+    return row;
+}
+
+BODY void survey_rows_at(const struct survey_rows_args *k, int64_t i, struct tally *t) {
+    struct row_summary row = row_summary_of(&k->a, i);
+    real diagonal = row.diagonal, largest_other = row.largest_other, sum = row.sum, absolute = row.absolute;
     real largest = larger(largest_other, fabs(diagonal));
     bool pinned = largest_other == 0;
     k->row_max[i] = largest;
@@ -74,15 +102,16 @@ BODY void survey_rows_at(const struct survey_rows_args *k, int64_t i, struct tal
     if (diagonal == 0) tally_first(t, SURVEY_ZERO, i);
 }
 
-/* ---- Symmetry, of CSR or diagonals. An index takes a run of entries of CSR, so that one long row stalls nothing, and
- * otherwise a row. */
+/* ---- Symmetry, of CSR or diagonals. An index takes a run of entries of CSR, so that one long row stalls
+ * nothing, and otherwise a row. */
 
 struct survey_symmetry_args {
     struct matrix a;
     const real *row_max;
     const uint8_t *pinned;
-    real tolerance;       /* relative to the smaller scale of the two rows */
-    int64_t only_row;     /* if not negative, the tally finds this row's first asymmetric column, and not the first row */
+    real tolerance;   /* relative to the smaller scale of the two rows */
+    int64_t only_row; /* if not negative, the tally finds this row's first asymmetric column, and not the
+                         first row */
     int8_t mirror[DIAGONALS_MAX]; /* of each diagonal, or -1 */
 };
 
@@ -90,23 +119,30 @@ enum { SYMMETRY_RUN = 4 };
 enum { SYMMETRY_INEXACT = 1 };
 
 /* A pinned unknown is known before the iteration starts, so its column need not mirror its row. */
-BODY void asymmetry_note(const struct survey_symmetry_args *k, int64_t i, int64_t j, real difference, struct tally *t) {
+BODY void asymmetry_note(const struct survey_symmetry_args *k, int64_t i, int64_t j, real difference,
+                         struct tally *t) {
     if (difference == 0) return;
     t->bits |= SYMMETRY_INEXACT;
     if (k->pinned[i] || k->pinned[j]) return;
-    if (fabs(difference) <= k->tolerance * k->row_max[i] && fabs(difference) <= k->tolerance * k->row_max[j]) return;
+    if (fabs(difference) <= k->tolerance * k->row_max[i] && fabs(difference) <= k->tolerance * k->row_max[j])
+        return;
     if (k->only_row < 0 || k->only_row == i) tally_first(t, 0, k->only_row < 0 ? i : j);
 }
 
-/* The row that holds entry e. Most matrices have rows of similar length, so the search starts from a guess. */
+/* The row that holds entry e. Most matrices have rows of similar length, so the search starts from a guess.
+ */
 BODY int64_t csr_row_of(const struct csr *a, int64_t e) {
-    int64_t guess = (int64_t)((double)e / (double)a->entries * (double)a->rows), low = guess, high = guess + 1;
+    int64_t guess = (int64_t)((double)e / (double)a->entries * (double)a->rows), low = guess,
+            high = guess + 1;
     for (int64_t step = 8; a->row_start[low] > e; step *= 8) high = low, low = low > step ? low - step : 0;
-    for (int64_t step = 8; a->row_start[high] <= e; step *= 8) low = high, high = high + step < a->rows ? high + step : a->rows;
+    for (int64_t step = 8; a->row_start[high] <= e; step *= 8)
+        low = high, high = high + step < a->rows ? high + step : a->rows;
     while (high - low > 1) {
         int64_t middle = (low + high) / 2;
-        if (a->row_start[middle] <= e) low = middle;
-        else high = middle;
+        if (a->row_start[middle] <= e)
+            low = middle;
+        else
+            high = middle;
     }
     return low;
 }
@@ -115,7 +151,8 @@ BODY void survey_symmetry_at(const struct survey_symmetry_args *k, int64_t index
     for (int d = 0; k->a.layout == LAYOUT_DIAGONALS && d < k->a.diagonals.count; d++) {
         int64_t j = index + k->a.diagonals.diagonal[d].offset;
         if (j < 0 || j >= k->a.rows) continue;
-        real value = diagonals_entry(&k->a, d, index), mirror = k->mirror[d] < 0 ? 0 : diagonals_entry(&k->a, k->mirror[d], j);
+        real value = diagonals_entry(&k->a, d, index),
+             mirror = k->mirror[d] < 0 ? 0 : diagonals_entry(&k->a, k->mirror[d], j);
         if (value != 0) asymmetry_note(k, index, j, value - mirror, t);
     }
     if (k->a.layout == LAYOUT_DIAGONALS) return;
@@ -123,12 +160,14 @@ BODY void survey_symmetry_at(const struct survey_symmetry_args *k, int64_t index
     int64_t e = index * SYMMETRY_RUN, i = csr_row_of(a, e);
     for (int64_t end = e + SYMMETRY_RUN < a->entries ? e + SYMMETRY_RUN : a->entries; e < end; e++) {
         while (a->row_start[i + 1] <= e) i++;
-        if (a->column[e] != i) asymmetry_note(k, i, a->column[e], a->value[e] - csr_entry(a, a->column[e], i), t);
+        if (a->column[e] != i)
+            asymmetry_note(k, i, a->column[e], a->value[e] - csr_entry(a, a->column[e], i), t);
     }
 }
 
-/* ---- Turns the survey's vectors into the solver's: scaled like the matrix, inverted, and in its order. Where the diagonal
- * is zero, the row's largest entry stands in for it. Tallies the largest diagonal, and the largest inverse of one. */
+/* ---- Turns the survey's vectors into the solver's: scaled like the matrix, inverted, and in its order.
+ * Where the diagonal is zero, the row's largest entry stands in for it. Tallies the largest diagonal, and the
+ * largest inverse of one. */
 
 struct survey_invert_args {
     const int32_t *order;
@@ -141,7 +180,8 @@ struct survey_invert_args {
 
 BODY void survey_invert_at(const struct survey_invert_args *k, int64_t i, struct tally *t) {
     int64_t from = k->order ? k->order[i] : i;
-    real diagonal = k->scale * (k->diagonal[from] != 0 ? k->diagonal[from] : k->row_max[from]), inverse = 1 / diagonal;
+    real diagonal = k->scale * (k->diagonal[from] != 0 ? k->diagonal[from] : k->row_max[from]),
+         inverse = 1 / diagonal;
     k->row_weight[i] = 1 / (k->scale * k->row_max[from]);
     k->inverse_diagonal[i] = inverse;
     if (k->pinned) k->pinned[i] = k->was_pinned[from];
@@ -149,4 +189,8 @@ BODY void survey_invert_at(const struct survey_invert_args *k, int64_t i, struct
     tally_max(t, 1, fabs(inverse));
 }
 
-#define SURVEY_KERNELS(MAP, FOLD) FOLD(survey_pattern) FOLD(survey_rows) FOLD(survey_symmetry) FOLD(survey_invert)
+#define SURVEY_KERNELS(MAP, FOLD)                                                                            \
+    FOLD(survey_pattern)                                                                                     \
+    FOLD(survey_rows)                                                                                        \
+    FOLD(survey_symmetry)                                                                                    \
+    FOLD(survey_invert)

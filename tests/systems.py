@@ -75,7 +75,7 @@ def convection(side, cell_peclet):
 
 
 def elasticity(side, poisson_ratio=0.3):
-    """Trilinear elements on a cube of side³ nodes that is clamped on one face, with x, y and z interleaved."""
+    """Trilinear elements on a cube of side³ nodes, clamped on one face, with x, y and z interleaved."""
     lam, ends = 2 * poisson_ratio / (1 - 2 * poisson_ratio), np.r_[np.ones(side - 1), 0.5]
     shape = {"offsets": [-1, 0, 1], "shape": (side, side)}
     by_derivatives = {
@@ -93,7 +93,9 @@ def elasticity(side, poisson_ratio=0.3):
         return sp.kron(sp.kron(factors[0], factors[1]), factors[2], format="csr")
 
     laplace = sum(integral(k, k) for k in range(3))
-    blocks = [[lam * integral(i, j) + integral(j, i) + (i == j) * laplace for j in range(3)] for i in range(3)]
+    blocks = [
+        [lam * integral(i, j) + integral(j, i) + (i == j) * laplace for j in range(3)] for i in range(3)
+    ]
     interleaved = np.arange(3 * side**3).reshape(3, -1).T.ravel()
     a = sp.bmat(blocks, format="csr")[interleaved][:, interleaved]
     nodes = sp.kron(abs(laplace).sign() + integral(3, 3).sign(), np.ones((3, 3)), format="csr")

@@ -8,7 +8,23 @@ import pytest
 import scipy.sparse as sp
 
 from harness import eventually
-from systems import (answer, array_of, convection, diffusion, elasticity, failure, laplacian, npy, npz, poisson, random_spd, read_mtx, refusal, residual, send)
+from systems import (
+    answer,
+    array_of,
+    convection,
+    diffusion,
+    elasticity,
+    failure,
+    laplacian,
+    npy,
+    npz,
+    poisson,
+    random_spd,
+    read_mtx,
+    refusal,
+    residual,
+    send,
+)
 
 SINGULAR = [[1, -1, 0], [-1, 2, -1], [0, -1, 1]]
 AMG = {"method": "cg", "preconditioner": "amg"}
@@ -23,7 +39,9 @@ def solved(daemon, a, b=None, **fields):
 
 
 def tried(result):
-    return [(attempt["method"], attempt["preconditioner"], attempt["outcome"]) for attempt in result["attempts"]]
+    return [
+        (attempt["method"], attempt["preconditioner"], attempt["outcome"]) for attempt in result["attempts"]
+    ]
 
 
 def test_every_public_matrix_solves_with_no_settings(daemon, data):
@@ -117,7 +135,8 @@ def hard_for_multigrid(rng):
     order = rng.permutation(300 * 200)
     yield "shuffled", poisson(300, 200)[order][:, order], 25
     yield "elasticity", elasticity(20), 90
-    yield "convection", convection(160, 0.5), 60
+    yield "convection", convection(160, 0.5), 30
+    yield "strong convection", convection(160, 20), 40
 
 
 def test_multigrid_copes_and_is_chosen(daemon):
@@ -127,9 +146,15 @@ def test_multigrid_copes_and_is_chosen(daemon):
         assert (last["preconditioner"], last["iterations"] <= most) == ("amg", True), (name, last)
 
 
-@pytest.mark.parametrize("shapes", [([316, 316], [1000, 1000]), pytest.param(([46] * 3, [215] * 3), marks=pytest.mark.long)], ids=str)
+@pytest.mark.parametrize(
+    "shapes",
+    [([316, 316], [1000, 1000]), pytest.param(([46] * 3, [215] * 3), marks=pytest.mark.long)],
+    ids=str,
+)
 def test_iterations_hardly_grow_with_size(daemon, shapes):
-    few, many = (daemon.run(matrix={"generate": "poisson", "shape": shape})["result"]["iterations"] for shape in shapes)
+    few, many = (
+        daemon.run(matrix={"generate": "poisson", "shape": shape})["result"]["iterations"] for shape in shapes
+    )
     assert many < 1.5 * few < 40
 
 
@@ -140,7 +165,17 @@ def test_multigrid_on_a_graph_with_hubs(daemon):
 
 
 @pytest.mark.parametrize("power", [-150, 150])
-@pytest.mark.parametrize("fields", [AMG, {"method": "minres"}, {"method": "bicgstab"}, {"method": "gmres", "preconditioner": "ilu"}, {"method": "direct"}], ids=str)
+@pytest.mark.parametrize(
+    "fields",
+    [
+        AMG,
+        {"method": "minres"},
+        {"method": "bicgstab"},
+        {"method": "gmres", "preconditioner": "ilu"},
+        {"method": "direct"},
+    ],
+    ids=str,
+)
 def test_scale_does_not_matter(daemon, power, fields):
     a, exact = poisson(30, 30), np.arange(900.0) + 1
     x = answer(daemon, send(daemon, 10.0**power * a, 10.0**power * (a @ exact), tolerance=1e-12, **fields))
@@ -171,8 +206,12 @@ def test_many_columns_of_unlike_difficulty(daemon, fields):
     job = send(daemon, a, a @ exact, x0=daemon.upload(npy(np.asfortranarray(x0))), tolerance=1e-12, **fields)
     np.testing.assert_allclose(answer(daemon, job), exact, atol=1e-9)
     assert np.array_equal(array_of(daemon, job, query="?index=7"), answer(daemon, job)[7])
-    assert np.array_equal(np.loadtxt(daemon.output(job, "x.csv").splitlines(), delimiter=","), answer(daemon, job))
-    assert np.array_equal(np.loadtxt(daemon.output(job, "x.mtx").splitlines()[2:]), answer(daemon, job).T.ravel())
+    assert np.array_equal(
+        np.loadtxt(daemon.output(job, "x.csv").splitlines(), delimiter=","), answer(daemon, job)
+    )
+    assert np.array_equal(
+        np.loadtxt(daemon.output(job, "x.mtx").splitlines()[2:]), answer(daemon, job).T.ravel()
+    )
     assert refusal(daemon, matrix=[[1]], rhs=[[1, 2]], x0=[[1, 2, 3]])["field"] == "x0"
 
 
@@ -205,7 +244,9 @@ def test_auto_moves_on_and_says_why(daemon):
 def test_new_values_keep_the_coarsening_when_asked(daemon):
     rng = np.random.default_rng(16)
     order = rng.permutation(250 * 240)
-    first, second = (diffusion(1 + rng.random((250, 240)))[order][:, order].sorted_indices() for _ in range(2))
+    first, second = (
+        diffusion(1 + rng.random((250, 240)))[order][:, order].sorted_indices() for _ in range(2)
+    )
     pattern = daemon.upload(npz(first))
     fresh = daemon.run(matrix=pattern)["result"]
     again = daemon.run(matrix=pattern, rhs=2)["result"]
@@ -235,7 +276,9 @@ def test_direct_is_cancelled_with_its_child(start):
     assert daemon.workers() == [worker]
 
 
-@pytest.mark.skipif("sanitized" in os.environ.get("GPUSOLVE_BUILD", ""), reason="the sanitizer's allocator aborts at a limit")
+@pytest.mark.skipif(
+    "sanitized" in os.environ.get("GPUSOLVE_BUILD", ""), reason="the sanitizer's allocator aborts at a limit"
+)
 def test_direct_is_held_to_the_memory_limit(start):
     daemon = start("--host-memory-mib", "100")
     assert "LU factors" in failure(daemon.run(**CUBE), "out_of_memory")

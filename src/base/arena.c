@@ -65,7 +65,8 @@ static enum status arena_keep(struct arena *arena, struct arena_block block) {
 enum status arena_alloc(struct arena *arena, int64_t count, size_t item_bytes, void **memory) {
     struct pool *pool = arena->pool;
     double wanted = (double)count * (double)item_bytes + (double)pool->used;
-    if (count >= 0 && wanted > (double)pool->limit && pool->grow) TRY(pool->grow(pool, wanted - (double)pool->limit));
+    if (count >= 0 && wanted > (double)pool->limit && pool->grow)
+        TRY(pool->grow(pool, wanted - (double)pool->limit));
     if (count < 0 || wanted > (double)pool->limit)
         return fail(pool->err, ERR_MEMORY, "the job needs at least %.0f bytes of %s memory, and may use %lld",
                     wanted, pool->name, (long long)pool->limit);

@@ -38,7 +38,8 @@ static bool consider(void *context, json_t *job) {
     int64_t needs = json_member_integer(job, "needs_bytes"), memory = device->memory_bytes;
     bool can_ever_fit = needs <= memory; /* if not, the worker says so */
     if (can_ever_fit && (needs > device->free_bytes || needs > pick->allowance)) {
-        if (pick->allowance == memory) pick->allowance = MAX((memory - needs) / device->scheduler->settings->slots, memory / 1000);
+        if (pick->allowance == memory)
+            pick->allowance = MAX((memory - needs) / device->scheduler->settings->slots, memory / 1000);
         return true;
     }
     if (json_member_integer(job, "runs_alone") && device_running(device) > 0) return false;
@@ -122,7 +123,8 @@ static enum status dispatch(struct device *device, bool *acted) {
     if (!device->ready || device->sending) return OK;
     struct error err;
     enum status status = cancel_next(device, acted, &err);
-    if (!*acted && device->scheduler->has_backlog && has_room(device)) status = start_next(device, acted, &err);
+    if (!*acted && device->scheduler->has_backlog && has_room(device))
+        status = start_next(device, acted, &err);
     if (status != OK && status != ERR_UNAVAILABLE) log_line("%s: %s", device->name, err.detail);
     return status;
 }
@@ -149,6 +151,7 @@ void scheduler_wake(struct scheduler *scheduler) {
     bool acted;
     scheduler->has_backlog = true;
     if (LIST_EMPTY(&scheduler->attempts) && !scheduler->stopping) dispatch(&scheduler->devices[0], &acted);
-    const struct attempt *started = LIST_FIRST(&scheduler->attempts); /* it may have been cancelled while it was being sent */
+    const struct attempt *started =
+        LIST_FIRST(&scheduler->attempts); /* it may have been cancelled while it was being sent */
     if (scheduler->has_backlog || (started && started->must_cancel)) devices_wake(scheduler);
 }

@@ -75,7 +75,9 @@ enum status scheduler_open(struct db *db, const struct settings *settings, const
     if (!scheduler) return fail_memory(err);
     *scheduler = (struct scheduler){db,
                                     settings,
-                                    worker_program, .has_backlog = true, .mutex = PTHREAD_MUTEX_INITIALIZER,
+                                    worker_program,
+                                    .has_backlog = true,
+                                    .mutex = PTHREAD_MUTEX_INITIALIZER,
                                     .settled = PTHREAD_COND_INITIALIZER,
                                     .stopped = PTHREAD_COND_INITIALIZER};
     TRY(devices_add(scheduler, settings->device, err));

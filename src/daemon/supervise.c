@@ -26,8 +26,7 @@ static void attempt_finish(struct attempt *attempt) {
     attempt_drop(attempt);
 }
 
-static enum status attempt_commit(struct attempt *attempt, const struct frame *frame,
-                                  struct error *err) {
+static enum status attempt_commit(struct attempt *attempt, const struct frame *frame, struct error *err) {
     struct db *db = attempt->device->scheduler->db;
     if (frame->type == FRAME_DEFERRED)
         return queue_note_need(db, attempt->seq, json_member_integer(frame->body, "needs_bytes"), err);

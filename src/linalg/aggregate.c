@@ -3,9 +3,10 @@
 #include <float.h>
 
 /* Couplings below this share of a row's strongest do not bind it to an aggregate. */
-#define STRONG_SHARE TUNE("THETA", 0.2)
+#define STRONG_SHARE 0.2
 
-static enum status roots_find(struct run *run, struct arena *scratch, const struct csr *a, const struct rows *rows, int64_t *number) {
+static enum status roots_find(struct run *run, struct arena *scratch, const struct csr *a,
+                              const struct rows *rows, int64_t *number) {
     struct neighbours_find_args found = {*a, *rows, STRONG_SHARE};
     TRY(ALLOC(scratch, found.neighbour, a->entries));
     TRY(ALLOC(scratch, found.standing, a->rows));
@@ -22,7 +23,8 @@ static enum status roots_find(struct run *run, struct arena *scratch, const stru
     return run->backend->scan(run->stream, scratch, number, a->rows);
 }
 
-enum status aggregates_find(struct run *run, const struct csr *a, const struct rows *rows, int32_t *aggregate, int64_t *count) {
+enum status aggregates_find(struct run *run, const struct csr *a, const struct rows *rows, int32_t *aggregate,
+                            int64_t *count) {
     enum { JOINING_ROUNDS_MAX = 32 };
     SCRATCH(scratch, run->device);
     int64_t *number;
@@ -32,8 +34,8 @@ enum status aggregates_find(struct run *run, const struct csr *a, const struct r
     TRY(roots_find(run, &scratch, a, rows, number));
     TRY(DOWNLOAD(run, count, number + a->rows, 1));
     RUN_MAP(run, aggregates_start, a->rows, number, before);
-    /* Two rounds reach every row that has a neighbour, and further ones those that follow stiffer rows. A row left out would
-     * pin the coarse levels to zero there, so the last of them take any coupling. */
+    /* Two rounds reach every row that has a neighbour, and further ones those that follow stiffer rows. A row
+     * left out would pin the coarse levels to zero there, so the last of them take any coupling. */
     struct tally joining = {.sum = {[JOINED] = 1, [UNJOINED] = 1}};
     real threshold = STRONG_SHARE;
     for (int round = 0; round < JOINING_ROUNDS_MAX && joining.sum[UNJOINED] > 0; round++) {

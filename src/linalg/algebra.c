@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-enum { WARP_LANES = 32 };
+enum { WARP_LANES = 32, BUSY_THREADS = 1 << 17 };
 
 enum status csr_alloc(struct arena *arena, int64_t rows, int64_t entries, struct csr *a) {
     *a = (struct csr){.rows = rows, .entries = entries};
@@ -30,7 +30,9 @@ enum status csr_lay_out(struct run *run, struct arena *arena, struct csr *a) {
     TRY(run->backend->scan(run->stream, &scratch, a->row_start, a->rows));
     TRY(DOWNLOAD(run, &a->entries, a->row_start + a->rows, 1));
     if (a->entries > INT32_MAX)
-        return fail(run->err, ERR_TOO_LARGE, "this method needs a matrix of %lld entries, and its limit is %d; Jacobi has none", (long long)a->entries, INT32_MAX);
+        return fail(run->err, ERR_TOO_LARGE,
+                    "this method needs a matrix of %lld entries, and its limit is %d; Jacobi has none",
+                    (long long)a->entries, INT32_MAX);
     TRY(ALLOC(arena, a->column, a->entries));
     TRY(ALLOC(arena, a->value, a->entries));
     return run_poll(run);
@@ -45,7 +47,8 @@ enum status csr_unpack(struct run *run, struct arena *arena, struct unpack_args 
     return OK;
 }
 
-enum status csr_unpack_to_host(struct run *run, struct arena *host, const struct matrix *a, struct csr *copy) {
+enum status csr_unpack_to_host(struct run *run, struct arena *host, const struct matrix *a,
+                               struct csr *copy) {
     SCRATCH(scratch, run->device);
     struct unpack_args how = {.a = *a};
     TRY(csr_unpack(run, &scratch, &how));
@@ -55,7 +58,8 @@ enum status csr_unpack_to_host(struct run *run, struct arena *host, const struct
     return DOWNLOAD(run, copy->value, how.to.value, copy->entries);
 }
 
-enum status csr_transpose(struct run *run, struct arena *arena, const struct csr *a, int64_t columns, struct csr *transposed) {
+enum status csr_transpose(struct run *run, struct arena *arena, const struct csr *a, int64_t columns,
+                          struct csr *transposed) {
     SCRATCH(scratch, arena);
     struct transpose_list_args list = {.a = *a};
     TRY(ALLOC(&scratch, list.key, a->entries));
@@ -72,13 +76,19 @@ enum status csr_transpose(struct run *run, struct arena *arena, const struct csr
     return run_poll(run);
 }
 
-/* Rows are taken in classes by length. The first has tables for typical rows, and each further one larger tables. */
+/* Rows are taken in classes by length. The first has tables for typical rows, and each further one larger
+ * tables. */
 static void class_advance(struct product_args *class, bool is_first, double work) {
     enum { SLOTS_PER_LANE = 8 };
     if (is_first) {
-        double b_length = work / (double)MAX(1, class->a.entries);
-        for (class->lanes = 4; class->lanes < WARP_LANES && (class->lanes < b_length / 1.5 || class->a.rows * class->lanes < 1 << 16);) class->lanes *= 2;
-        class->slots = SLOTS_PER_LANE * (uint32_t)class->lanes;
+        /* Enough lanes for a row of B, for a table that holds a typical row of the product, and to fill the
+         * device. */
+        double b_length = work / (double)MAX(1, class->a.entries),
+               typical_length = 2.5 * sqrt(work / (double)class->a.rows);
+        double wanted = fmax(fmax(b_length / 2, typical_length / (0.75 * SLOTS_PER_LANE)),
+                             BUSY_THREADS / 2.0 / (double)class->a.rows);
+        for (class->lanes = 4; class->lanes < WARP_LANES && class->lanes < wanted;) class->lanes *= 2;
+        class->slots = SLOTS_PER_LANE * (uint32_t) class->lanes;
         class->shortest = 0;
     } else {
         class->lanes = MIN(WARP_LANES, 2 * class->lanes);
@@ -88,7 +98,8 @@ static void class_advance(struct product_args *class, bool is_first, double work
     class->longest = class->slots / 4 * INT64_C(3);
 }
 
-enum status csr_multiply(struct run *run, struct arena *arena, const struct csr *a, const struct csr *b, double work_max, struct csr *c) {
+enum status csr_multiply(struct run *run, struct arena *arena, const struct csr *a, const struct csr *b,
+                         double work_max, struct csr *c) {
     struct product_args class = {.a = *a, .b = *b, .c = {.rows = a->rows}};
     *c = (struct csr){0};
     TRY(ALLOC(arena, class.c.row_start, a->rows + 1));
@@ -101,7 +112,8 @@ enum status csr_multiply(struct run *run, struct arena *arena, const struct csr 
     SCRATCH(scratch, arena);
     int classes = 0;
     for (; lengths.sum[LENGTHS_MISSING] > 0; classes++) {
-        if (class.slots > UINT32_MAX / 4) return fail(run->err, ERR_TOO_LARGE, "a row of a product is too long");
+        if (class.slots > UINT32_MAX / 4)
+            return fail(run->err, ERR_TOO_LARGE, "a row of a product is too long");
         class_advance(&class, classes == 0, work.sum[0]);
         TRY(run->backend->product(run->stream, &scratch, &class));
         TRY(RUN_FOLD(run, lengths_survey, a->rows, &lengths, class.c.row_start));
@@ -116,10 +128,12 @@ enum status csr_multiply(struct run *run, struct arena *arena, const struct csr 
     return run_poll(run);
 }
 
-/* About four entries to a lane keep loads in flight. A small matrix takes more lanes, to fill the device, and so does one
- * with a long row. */
+/* About four entries to a lane keep loads in flight. A small matrix takes more lanes, to fill the device, and
+ * so does one with a long row. */
 int lanes_for(int64_t rows, int64_t entries, int64_t longest_row) {
     int64_t lanes = 1;
-    while (lanes < WARP_LANES && (entries >= (int64_t)TUNE("LANE", 6) * lanes * rows || longest_row > 256 * lanes || (rows * lanes < 1 << 17 && entries > lanes * rows))) lanes *= 2;
+    while (lanes < WARP_LANES && (entries >= 6 * lanes * rows || longest_row > 256 * lanes ||
+                                  (rows * lanes < BUSY_THREADS && entries > lanes * rows)))
+        lanes *= 2;
     return (int)lanes;
 }

@@ -1,5 +1,5 @@
-/* Algebraic multigrid by smoothed aggregation, as a preconditioner. Set-up is in float64 and on the device. The cycle smooths
- * the finest level with the operator itself, and does all below it in float32. */
+/* Algebraic multigrid by smoothed aggregation, as a preconditioner. Set-up is in float64 and on the device.
+ * The cycle smooths the finest level with the operator itself, and does all below it in float32. */
 #pragma once
 
 #include "src/linalg/operator.h"
@@ -25,14 +25,15 @@ struct hierarchy {
     struct level {
         struct light_csr a;    /* with each row divided by its diagonal; absent on the finest level */
         struct light_csr p, r; /* from and to the next level */
-        bool is_smoothed; /* whether p is; otherwise it is constant on each aggregate */
+        bool is_smoothed;      /* whether p is; otherwise it is constant on each aggregate */
         double radius;         /* a bound on the eigenvalues of D⁻¹A */
     } level[LEVELS_MAX];
 };
 
 /* Uses `coarsening` if it has levels, and otherwise fills it in, with its arrays in `coarsening_arena`. */
-MUST_USE enum status amg_build(struct run *run, struct arena *arena, const struct linear_operator *op, struct coarsening *coarsening,
-                               struct arena *coarsening_arena, struct hierarchy *hierarchy);
+MUST_USE enum status amg_build(struct run *run, struct arena *arena, const struct linear_operator *op,
+                               struct coarsening *coarsening, struct arena *coarsening_arena,
+                               struct hierarchy *hierarchy);
 
 /* The vectors for cycling on several columns at once. */
 struct amg_cycle {

@@ -15,16 +15,17 @@ enum status amg_cycle_alloc(struct amg_cycle *cycle, struct arena *arena) {
     return OK;
 }
 
-/* Before the coarse correction, and again after it. */
+/* Before the coarse correction, and again after it. A second sweep pays where it is cheap beside the rest of
+ * the cycle. */
 static int sweeps_at(const struct hierarchy *hierarchy, int depth) {
-    return (int)(depth == 0 ? (hierarchy->complexity > TUNE("S0C", 1.6) ? TUNE("S0H", 2) : 1) : depth == 1 ? TUNE("S1", 1) : TUNE("S2", 2));
+    return depth > 1 || (depth == 0 && hierarchy->complexity > 1.6) ? 2 : 1;
 }
 
-/* Jacobi sweeps with these factors make the Chebyshev polynomial that damps the upper part of the spectrum. A nonsymmetric
- * matrix has complex eigenvalues, for which plain damping is safe. */
+/* Jacobi sweeps with these factors make the Chebyshev polynomial that damps the upper part of the spectrum. A
+ * nonsymmetric matrix has complex eigenvalues, for which plain damping is safe. */
 static double omega_at(const struct hierarchy *hierarchy, int depth, int sweep) {
-    double high = hierarchy->level[depth].radius, low = high / (sweeps_at(hierarchy, depth) == 1 ? TUNE("LOW1", 5) : TUNE("LOW2", 8));
-    if (!hierarchy->symmetric) return fmin(1, TUNE("NOMEGA", 1.5) / high);
+    double high = hierarchy->level[depth].radius, low = high / (sweeps_at(hierarchy, depth) == 1 ? 5 : 8);
+    if (!hierarchy->symmetric) return fmin(1, 1.5 / high);
     return 2 / (high + low + (high - low) * cos(M_PI * (sweep + 0.5) / sweeps_at(hierarchy, depth)));
 }
 
@@ -38,7 +39,8 @@ static void transfer(const struct amg_cycle *cycle, const struct light_csr *m, s
 /* The result is in the level's `spare`. */
 static void coarse_relax(const struct amg_cycle *cycle, int depth, float keep, double omega) {
     const struct light_csr *a = &cycle->hierarchy->level[depth].a;
-    RUN_MAP(cycle->run, coarse_relax, a->rows, a->lanes, cycle->columns, *a, cycle->level[depth].x, cycle->level[depth].b, keep, (float)omega, cycle->level[depth].spare);
+    RUN_MAP(cycle->run, coarse_relax, a->rows, a->lanes, cycle->columns, *a, cycle->level[depth].x,
+            cycle->level[depth].b, keep, (float)omega, cycle->level[depth].spare);
 }
 
 static void coarse_smooth(struct amg_cycle *cycle, int depth, int first_sweep) {
@@ -54,17 +56,22 @@ static void coarse_smooth(struct amg_cycle *cycle, int depth, int first_sweep) {
 static void coarse_solve(struct amg_cycle *cycle, int depth) {
     const struct hierarchy *hierarchy = cycle->hierarchy;
     transfer(cycle, &hierarchy->level[depth - 1].r,
-             (struct transfer_args){.from = cycle->level[depth - 1].spare, .b = cycle->level[depth].b, .x = cycle->level[depth].x, .omega = (float)omega_at(hierarchy, depth, 0)});
-    /* A plain prolongator loses accuracy on every level, which a second visit makes up for. Each doubles the launches below. */
+             (struct transfer_args){.from = cycle->level[depth - 1].spare,
+                                    .b = cycle->level[depth].b,
+                                    .x = cycle->level[depth].x,
+                                    .omega = (float)omega_at(hierarchy, depth, 0)});
+    /* A plain prolongator loses accuracy on every level, which a second visit makes up for. Each doubles the
+     * launches below. */
     int plain_above = 0;
     for (int above = 0; above < depth; above++) plain_above += !hierarchy->level[above].is_smoothed;
-    int visits = !hierarchy->level[depth - 1].is_smoothed && plain_above <= TUNE("WTO", 2) ? 2 : 1;
+    int visits = !hierarchy->level[depth - 1].is_smoothed && plain_above <= 2 ? 2 : 1;
     for (int visit = 0; visit < visits; visit++) {
         coarse_smooth(cycle, depth, visit == 0);
         if (depth + 1 < hierarchy->count) {
             coarse_relax(cycle, depth, 0, 1);
             coarse_solve(cycle, depth + 1);
-            transfer(cycle, &hierarchy->level[depth].p, (struct transfer_args){.from = cycle->level[depth + 1].x, .x = cycle->level[depth].x});
+            transfer(cycle, &hierarchy->level[depth].p,
+                     (struct transfer_args){.from = cycle->level[depth + 1].x, .x = cycle->level[depth].x});
         }
         coarse_smooth(cycle, depth, 0);
     }
@@ -72,7 +79,8 @@ static void coarse_solve(struct amg_cycle *cycle, int depth) {
 
 static void fine_correct(struct amg_cycle *cycle, const real *b, real *x) {
     const struct hierarchy *hierarchy = cycle->hierarchy;
-    struct defect_args defect = {cycle->op->a, x, cycle->columns, b, hierarchy->defect_scale, cycle->level[0].spare};
+    struct defect_args defect = {cycle->op->a,         x, cycle->columns, b, hierarchy->defect_scale,
+                                 cycle->level[0].spare};
     struct transfer_args up = {.fine = x, .fine_scale = hierarchy->right};
     for (int column = 0; column < cycle->columns; column++) {
         defect.size[column] = 1 / cycle->size[column];
@@ -91,7 +99,8 @@ void amg_apply(struct amg_cycle *cycle, const real *in, real *out) {
     for (int sweep = 0, sweeps = sweeps_at(cycle->hierarchy, 0); sweep < 2 * sweeps; sweep++) {
         if (sweep == sweeps && cycle->hierarchy->count > 1) fine_correct(cycle, in, x);
         real *to = sweep % 2 ? out : cycle->spare;
-        RUN_MAP(cycle->run, relax, op->a.rows, op->a, x, cycle->columns, in, op->inverse_diagonal, omega_at(cycle->hierarchy, 0, sweep % sweeps), to);
+        RUN_MAP(cycle->run, relax, op->a.rows, op->a, x, cycle->columns, in, op->inverse_diagonal,
+                omega_at(cycle->hierarchy, 0, sweep % sweeps), to);
         x = to;
     }
 }

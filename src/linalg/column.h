@@ -1,7 +1,8 @@
 /* One right-hand side on its way to an answer.
  *
- * An iteration finds a correction to x. Whenever it stops, which ends a pass, the correction is added and the true residual is
- * computed; only that decides success. If the recurrence has drifted, another pass starts from there. */
+ * An iteration finds a correction to x. Whenever it stops, which ends a pass, the correction is added and the
+ * true residual is computed; only that decides success. If the recurrence has drifted, another pass starts
+ * from there. */
 #pragma once
 
 #include "src/linalg/iteration.h"
@@ -35,11 +36,13 @@ MUST_USE enum status column_start(struct column *column, struct user_column b, s
 MUST_USE enum status column_pass_begin(struct column *column, struct iteration *it, int index, int64_t limit);
 MUST_USE enum status column_pass_end(struct column *column, const struct iteration *it, int index);
 
-/* After a pass: OK if the column is solved or another pass may help. *is_final says that no other method could do better. */
+/* After a pass: OK if the column is solved or another pass may help. *is_final says that no other method
+ * could do better. */
 MUST_USE enum status column_judge(struct column *column, enum method method, enum stop stop, bool *is_final);
 
 /* Writes the newest x, solved or not, in the user's scale and order. */
-MUST_USE enum status column_export(const struct column *column, const struct iteration *it, int index, struct user_column to);
+MUST_USE enum status column_export(const struct column *column, const struct iteration *it, int index,
+                                   struct user_column to);
 
 double column_relative(const struct column *column, double residual_squared);
 /* From 0 to 1, by orders of magnitude of the residual. */

@@ -12,7 +12,9 @@ enum { POLL_MS = 20 };
 
 /* SuperLU does not always survive running out of memory, and the kernel may end it for the same reason. */
 static enum status no_memory(struct run *run, const struct direct *direct) {
-    return fail(run->err, ERR_MEMORY, "the LU factors do not fit in the %lld bytes of host memory that the job has left, or in SuperLU's 2^31 entries",
+    return fail(run->err, ERR_MEMORY,
+                "the LU factors do not fit in the %lld bytes of host memory that the job has left, or in "
+                "SuperLU's 2^31 entries",
                 (long long)direct->memory_bytes);
 }
 
@@ -21,7 +23,8 @@ static enum status answer_read(struct run *run, const struct direct *direct, voi
     return file_read_all(direct->link, bytes, size) ? OK : no_memory(run, direct);
 }
 
-enum status direct_open(struct run *run, struct arena *host, const struct linear_operator *op, struct direct *direct) {
+enum status direct_open(struct run *run, struct arena *host, const struct linear_operator *op,
+                        struct direct *direct) {
     *direct = (struct direct){.link = -1, .rows = op->a.rows};
     TRY(process_spawn("/proc/self/exe", DIRECT_ARGUMENT, &direct->child, &direct->link, run->err));
     TRY(ALLOC(host, direct->vector, op->a.rows));
@@ -30,8 +33,10 @@ enum status direct_open(struct run *run, struct arena *host, const struct linear
     struct csr a;
     TRY(csr_unpack_to_host(run, &scratch, &op->a, &a));
     struct direct_order order = {a.rows, a.entries, direct->memory_bytes};
-    if (!file_write_all(direct->link, &order, sizeof order) || !file_write_all(direct->link, a.row_start, sizeof *a.row_start * (size_t)(a.rows + 1)) ||
-        !file_write_all(direct->link, a.column, sizeof *a.column * (size_t)a.entries) || !file_write_all(direct->link, a.value, sizeof *a.value * (size_t)a.entries))
+    if (!file_write_all(direct->link, &order, sizeof order) ||
+        !file_write_all(direct->link, a.row_start, sizeof *a.row_start * (size_t)(a.rows + 1)) ||
+        !file_write_all(direct->link, a.column, sizeof *a.column * (size_t)a.entries) ||
+        !file_write_all(direct->link, a.value, sizeof *a.value * (size_t)a.entries))
         return no_memory(run, direct);
     arena_release(&scratch);
     int32_t failed;

@@ -1,5 +1,5 @@
-/* Sparse LU by SuperLU, on the host. It runs in a child process, because it can be neither cancelled nor held to a memory
- * limit in any other way. */
+/* Sparse LU by SuperLU, on the host. It runs in a child process, because it can be neither cancelled nor held
+ * to a memory limit in any other way. */
 #pragma once
 
 #include <sys/types.h>
@@ -10,8 +10,8 @@
 #define DIRECT_ARGUMENT "--direct"
 int direct_serve(int link);
 
-/* What the child is sent first, followed by the CSR arrays. It answers with one int32_t: 0, or 1 for no memory. Then each
- * vector that it is sent comes back solved. */
+/* What the child is sent first, followed by the CSR arrays. It answers with one int32_t: 0, or 1 for no
+ * memory. Then each vector that it is sent comes back solved. */
 struct direct_order {
     int64_t rows, entries, memory_bytes;
 };
@@ -23,9 +23,10 @@ struct direct {
     real *vector;
 };
 
-/* An exactly singular matrix is factorised with a small shift, which still solves a consistent system when the answer is
- * refined. Call direct_close whatever the result. */
-MUST_USE enum status direct_open(struct run *run, struct arena *host, const struct linear_operator *op, struct direct *direct);
+/* An exactly singular matrix is factorised with a small shift, which still solves a consistent system when
+ * the answer is refined. Call direct_close whatever the result. */
+MUST_USE enum status direct_open(struct run *run, struct arena *host, const struct linear_operator *op,
+                                 struct direct *direct);
 
 /* Both vectors are on the device. */
 MUST_USE enum status direct_solve(struct run *run, struct direct *direct, const real *b, real *x);

@@ -51,7 +51,8 @@ static bool matrix_receive(int link, struct lu *lu) {
     int **per_row_ints[] = {&lu->row_start, &lu->column_order, &lu->row_order, &lu->tree};
     double **per_row_reals[] = {&lu->row_scale, &lu->column_scale, &lu->b, &lu->x};
     for (int k = 0; k < COUNT_OF(per_row_ints); k++) *per_row_ints[k] = array_new(order.rows, sizeof(int));
-    for (int k = 0; k < COUNT_OF(per_row_reals); k++) *per_row_reals[k] = array_new(order.rows, sizeof(double));
+    for (int k = 0; k < COUNT_OF(per_row_reals); k++)
+        *per_row_reals[k] = array_new(order.rows, sizeof(double));
     lu->column = array_new(order.entries, sizeof(int));
     lu->value = array_new(order.entries, sizeof(double));
     lu->scaled = array_new(order.entries, sizeof(double));
@@ -59,17 +60,20 @@ static bool matrix_receive(int link, struct lu *lu) {
     if (!file_read_all(link, wide, sizeof *wide * (size_t)(order.rows + 1))) return false;
     for (int i = 0; i <= lu->rows; i++) lu->row_start[i] = (int)wide[i];
     free(wide);
-    return file_read_all(link, lu->column, sizeof(int) * (size_t)order.entries) && file_read_all(link, lu->value, sizeof(double) * (size_t)order.entries);
+    return file_read_all(link, lu->column, sizeof(int) * (size_t)order.entries) &&
+           file_read_all(link, lu->value, sizeof(double) * (size_t)order.entries);
 }
 
-/* Factorises or solves, as the options say. Returns SuperLU's `info`: 0, up to `rows` for a singular matrix, or more for no memory. */
+/* Factorises or solves, as the options say. Returns SuperLU's `info`: 0, up to `rows` for a singular matrix,
+ * or more for no memory. */
 static int drive(struct lu *lu, int columns) {
     double growth, condition, forward_error, backward_error;
     mem_usage_t usage;
     int info = 0;
     lu->b_view.ncol = lu->x_view.ncol = columns;
-    dgssvx(&lu->options, &lu->a, lu->column_order, lu->row_order, lu->tree, &lu->equilibrated, lu->row_scale, lu->column_scale, &lu->l, &lu->u, NULL, 0,
-           &lu->b_view, &lu->x_view, &growth, &condition, &forward_error, &backward_error, &lu->memory, &usage, &lu->statistics, &info);
+    dgssvx(&lu->options, &lu->a, lu->column_order, lu->row_order, lu->tree, &lu->equilibrated, lu->row_scale,
+           lu->column_scale, &lu->l, &lu->u, NULL, 0, &lu->b_view, &lu->x_view, &growth, &condition,
+           &forward_error, &backward_error, &lu->memory, &usage, &lu->statistics, &info);
     return info;
 }
 
@@ -78,7 +82,8 @@ static int factorise(struct lu *lu, double shift) {
     memcpy(lu->scaled, lu->value, sizeof(double) * (size_t)lu->entries);
     for (int i = 0; i < lu->rows && shift > 0; i++) {
         double largest = 0, *diagonal = &lu->scaled[lu->row_start[i]];
-        for (int e = lu->row_start[i]; e < lu->row_start[i + 1]; e++) largest = larger(largest, fabs(lu->value[e]));
+        for (int e = lu->row_start[i]; e < lu->row_start[i + 1]; e++)
+            largest = larger(largest, fabs(lu->value[e]));
         *diagonal += copysign(shift * largest, *diagonal);
     }
     return drive(lu, 0);
@@ -91,7 +96,8 @@ int direct_serve(int link) {
     set_default_options(&lu.options);
     lu.options.PrintStat = NO;
     StatInit(&lu.statistics);
-    dCreate_CompRow_Matrix(&lu.a, lu.rows, lu.rows, lu.entries, lu.scaled, lu.column, lu.row_start, SLU_NR, SLU_D, SLU_GE);
+    dCreate_CompRow_Matrix(&lu.a, lu.rows, lu.rows, lu.entries, lu.scaled, lu.column, lu.row_start, SLU_NR,
+                           SLU_D, SLU_GE);
     dCreate_Dense_Matrix(&lu.b_view, lu.rows, 1, lu.b, lu.rows, SLU_DN, SLU_D, SLU_GE);
     dCreate_Dense_Matrix(&lu.x_view, lu.rows, 1, lu.x, lu.rows, SLU_DN, SLU_D, SLU_GE);
     int info = factorise(&lu, 0);
@@ -104,6 +110,7 @@ int direct_serve(int link) {
     lu.options.Fact = FACTORED;
     size_t bytes = sizeof(double) * (size_t)lu.rows;
     if (!file_write_all(link, &failed, sizeof failed) || failed) _exit(1);
-    while (file_read_all(link, lu.b, bytes) && drive(&lu, 1) == 0 && file_write_all(link, lu.x, bytes)) {}
+    while (file_read_all(link, lu.b, bytes) && drive(&lu, 1) == 0 && file_write_all(link, lu.x, bytes)) {
+    }
     _exit(0);
 }

@@ -1,6 +1,7 @@
-/* Restarted flexible GMRES (Saad), which minimises the row-scaled residual. Its small matrices are on the host, so it is not a
- * list of phases. Columns share each step's preconditioner and product; one that starts afresh waits for the next cycle.
- * Basis vectors have the norm `size`, which keeps them in the range that the preconditioner expects. */
+/* Restarted flexible GMRES (Saad), which minimises the row-scaled residual. Its small matrices are on the
+ * host, so it is not a list of phases. Columns share each step's preconditioner and product; one that starts
+ * afresh waits for the next cycle. Basis vectors have the norm `size`, which keeps them in the range that the
+ * preconditioner expects. */
 #include "src/linalg/iteration.h"
 
 #include <string.h>
@@ -27,7 +28,8 @@ enum status gmres_open(struct iteration *it) {
     TRY(ALLOC(&it->host, it->gmres, 1));
     struct gmres *gmres = memset(it->gmres, 0, sizeof *gmres);
     gmres->stride = it->loop.columns * it->op->a.rows;
-    gmres->restart = (int)fmax(RESTART_MIN, fmin(GMRES_RESTART, BASIS_BYTES_MAX / (2.0 * sizeof(real) * (double)gmres->stride)));
+    gmres->restart = (int)fmax(
+        RESTART_MIN, fmin(GMRES_RESTART, BASIS_BYTES_MAX / (2.0 * sizeof(real) * (double)gmres->stride)));
     TRY(ALLOC(&it->device, gmres->v, (gmres->restart + 1) * gmres->stride));
     return ALLOC(&it->device, gmres->z, gmres->restart * gmres->stride);
 }
@@ -46,20 +48,23 @@ static enum status cycle_begin(struct iteration *it, int column) {
     return OK;
 }
 
-/* Classical Gram-Schmidt on the newest vector, done again if it cancelled most of it. Fills in h[0] to h[count]. */
+/* Classical Gram-Schmidt on the newest vector, done again if it cancelled most of it. Fills in h[0] to
+ * h[count]. */
 static enum status orthogonalise(struct iteration *it, int column, int count, double *h) {
     const struct gmres *gmres = it->gmres;
     int64_t rows = it->op->a.rows;
     double size = it->size[column];
     real *basis = gmres->v + column * rows;
-    struct basis_combine_args removal = {basis, gmres->stride, count, basis + count * gmres->stride, it->op->row_weight};
+    struct basis_combine_args removal = {basis, gmres->stride, count, basis + count * gmres->stride,
+                                         it->op->row_weight};
     memset(h, 0, sizeof *h * (size_t)count);
     for (int round = 0; round < 2; round++) {
         struct tally sums;
         double removed = 0;
         for (int j = 0; j < count; j++) {
             if (j % TALLY_SUMS == 0)
-                TRY(RUN_FOLD(it->run, basis_project, rows, &sums, basis + j * gmres->stride, gmres->stride, MIN(TALLY_SUMS, count - j), removal.to, removal.weight));
+                TRY(RUN_FOLD(it->run, basis_project, rows, &sums, basis + j * gmres->stride, gmres->stride,
+                             MIN(TALLY_SUMS, count - j), removal.to, removal.weight));
             removal.factor[j] = -sums.sum[j % TALLY_SUMS] / size / size;
             h[j] -= removal.factor[j];
             removed += removal.factor[j] * removal.factor[j];
@@ -93,7 +98,8 @@ static bool rotate(struct arnoldi *arnoldi, int k) {
 static enum status cycle_end(struct iteration *it, int column, int steps) {
     struct arnoldi *arnoldi = &it->gmres->column[column];
     int64_t rows = it->op->a.rows;
-    struct basis_combine_args sum = {it->gmres->z + column * rows, it->gmres->stride, steps, it->loop.vectors.x + column * rows, it->op->row_weight};
+    struct basis_combine_args sum = {it->gmres->z + column * rows, it->gmres->stride, steps,
+                                     it->loop.vectors.x + column * rows, it->op->row_weight};
     for (int k = steps - 1; k >= 0; k--) {
         double y = arnoldi->g[k] / arnoldi->h[k][k];
         for (int j = 0; j < k; j++) arnoldi->g[j] -= y * arnoldi->h[k][j];

@@ -18,7 +18,8 @@ struct schedule {
     int64_t level_count;
 };
 
-/* A row comes after each earlier row that it touches or is touched by, so one schedule serves both triangles. */
+/* A row comes after each earlier row that it touches or is touched by, so one schedule serves both triangles.
+ */
 static void levels_find(const struct csr *a, struct schedule *schedule) {
     int32_t *level = memset(schedule->level, 0, sizeof *level * (size_t)a->rows);
     schedule->level_count = 0;
@@ -28,12 +29,14 @@ static void levels_find(const struct csr *a, struct schedule *schedule) {
         for (int64_t e = a->row_start[i]; e < a->row_start[i + 1]; e++)
             if (schedule->rank[a->column[e]] < t) level[i] = MAX(level[i], level[a->column[e]] + 1);
         for (int64_t e = a->row_start[i]; e < a->row_start[i + 1]; e++)
-            if (schedule->rank[a->column[e]] > t) level[a->column[e]] = MAX(level[a->column[e]], level[i] + 1);
+            if (schedule->rank[a->column[e]] > t)
+                level[a->column[e]] = MAX(level[a->column[e]], level[i] + 1);
         schedule->level_count = MAX(schedule->level_count, level[i] + 1);
     }
 }
 
-/* Greedy colouring, into `level`. Rows that need more than 64 colours share the last, and levels_find sorts them out. */
+/* Greedy colouring, into `level`. Rows that need more than 64 colours share the last, and levels_find sorts
+ * them out. */
 static void colours_find(const struct csr *a, struct schedule *schedule, uint64_t *taken) {
     enum { COLOURS = 64 };
     memset(taken, 0, sizeof *taken * (size_t)a->rows);
@@ -42,23 +45,27 @@ static void colours_find(const struct csr *a, struct schedule *schedule, uint64_
         for (int64_t e = a->row_start[i]; e < a->row_start[i + 1]; e++)
             if (schedule->rank[a->column[e]] < t) taken[i] |= UINT64_C(1) << schedule->level[a->column[e]];
         schedule->level[i] = __builtin_ctzll(~taken[i] | UINT64_C(1) << (COLOURS - 1));
-        for (int64_t e = a->row_start[i]; e < a->row_start[i + 1]; e++) taken[a->column[e]] |= UINT64_C(1) << schedule->level[i];
+        for (int64_t e = a->row_start[i]; e < a->row_start[i + 1]; e++)
+            taken[a->column[e]] |= UINT64_C(1) << schedule->level[i];
     }
     schedule->level_count = COLOURS;
 }
 
 /* A stable sort of the sequence by level. */
-static enum status sequence_sort(struct arena *arena, int64_t rows, struct schedule *schedule, int64_t **level_start) {
+static enum status sequence_sort(struct arena *arena, int64_t rows, struct schedule *schedule,
+                                 int64_t **level_start) {
     TRY(ALLOC(arena, *level_start, schedule->level_count + 2));
     int64_t *start = memset(*level_start, 0, sizeof *start * (size_t)(schedule->level_count + 2));
     for (int64_t i = 0; i < rows; i++) start[schedule->level[i] + 2]++;
     for (int64_t level = 0; level < schedule->level_count; level++) start[level + 2] += start[level + 1];
-    for (int64_t t = 0; t < rows; t++) schedule->rank[schedule->sequence[t]] = (int32_t)start[schedule->level[schedule->sequence[t]] + 1]++;
+    for (int64_t t = 0; t < rows; t++)
+        schedule->rank[schedule->sequence[t]] = (int32_t)start[schedule->level[schedule->sequence[t]] + 1]++;
     for (int32_t i = 0; i < rows; i++) schedule->sequence[schedule->rank[i]] = i;
     return OK;
 }
 
-static enum status schedule_make(struct run *run, struct arena *scratch, const struct linear_operator *op, const struct csr *a, struct schedule *schedule) {
+static enum status schedule_make(struct run *run, struct arena *scratch, const struct linear_operator *op,
+                                 const struct csr *a, struct schedule *schedule) {
     TRY(ALLOC(scratch, schedule->level, a->rows));
     TRY(ALLOC(scratch, schedule->sequence, a->rows));
     TRY(ALLOC(scratch, schedule->rank, a->rows));
@@ -87,7 +94,8 @@ static int by_rank(const void *left, const void *right, void *rank) {
     return ((int32_t *)rank)[*(const int32_t *)left] - ((int32_t *)rank)[*(const int32_t *)right];
 }
 
-static void row_eliminate(const struct csr *a, const struct schedule *schedule, int32_t t, struct factors *f) {
+static void row_eliminate(const struct csr *a, const struct schedule *schedule, int32_t t,
+                          struct factors *f) {
     int32_t i = schedule->sequence[t];
     int64_t first = f->lower.entries;
     real largest = 0;
@@ -101,18 +109,23 @@ static void row_eliminate(const struct csr *a, const struct schedule *schedule, 
     }
     f->lower.row_start[t + 1] = f->lower.entries;
     f->upper.row_start[t + 1] = f->upper.entries;
-    qsort_r(f->lower.column + first, (size_t)(f->lower.entries - first), sizeof(int32_t), by_rank, schedule->rank);
+    qsort_r(f->lower.column + first, (size_t)(f->lower.entries - first), sizeof(int32_t), by_rank,
+            schedule->rank);
     for (int64_t e = first; e < f->lower.entries; e++) {
         int32_t pivot_row = schedule->rank[f->lower.column[e]];
         real factor = f->lower.value[e] = f->row[f->lower.column[e]] * f->inverse_pivot[pivot_row];
         for (int64_t u = f->upper.row_start[pivot_row]; u < f->upper.row_start[pivot_row + 1]; u++)
             if (f->owner[f->upper.column[u]] == t) f->row[f->upper.column[u]] -= factor * f->upper.value[u];
     }
-    for (int64_t e = f->upper.row_start[t]; e < f->upper.entries; e++) f->upper.value[e] = f->row[f->upper.column[e]];
-    f->inverse_pivot[t] = 1 / (fabs(f->row[i]) > PIVOT_SHARE_MIN * largest ? f->row[i] : copysign(largest, a->value[a->row_start[i]]));
+    for (int64_t e = f->upper.row_start[t]; e < f->upper.entries; e++)
+        f->upper.value[e] = f->row[f->upper.column[e]];
+    f->inverse_pivot[t] =
+        1 / (fabs(f->row[i]) > PIVOT_SHARE_MIN * largest ? f->row[i]
+                                                         : copysign(largest, a->value[a->row_start[i]]));
 }
 
-static enum status factorise(struct run *run, struct arena *scratch, const struct csr *a, const struct schedule *schedule, struct factors *f) {
+static enum status factorise(struct run *run, struct arena *scratch, const struct csr *a,
+                             const struct schedule *schedule, struct factors *f) {
     TRY(csr_alloc(scratch, a->rows, a->entries, &f->lower));
     TRY(csr_alloc(scratch, a->rows, a->entries, &f->upper));
     TRY(ALLOC(scratch, f->inverse_pivot, a->rows));
@@ -127,14 +140,17 @@ static enum status factorise(struct run *run, struct arena *scratch, const struc
     return OK;
 }
 
-enum status ilu_build(struct run *run, struct arena *host, struct arena *device, const struct linear_operator *op, struct ilu *ilu) {
+enum status ilu_build(struct run *run, struct arena *host, struct arena *device,
+                      const struct linear_operator *op, struct ilu *ilu) {
     SCRATCH(scratch, host);
     struct csr a;
     struct schedule schedule;
     struct factors f;
     TRY(csr_unpack_to_host(run, &scratch, &op->a, &a));
     TRY(schedule_make(run, &scratch, op, &a, &schedule));
-    *ilu = (struct ilu){.level_count = schedule.level_count, .lanes = lanes_for(a.rows / schedule.level_count, a.entries / schedule.level_count / 2, op->longest_row)};
+    *ilu = (struct ilu){.level_count = schedule.level_count,
+                        .lanes = lanes_for(a.rows / schedule.level_count,
+                                           a.entries / schedule.level_count / 2, op->longest_row)};
     TRY(sequence_sort(host, a.rows, &schedule, &ilu->level_start));
     TRY(factorise(run, &scratch, &a, &schedule, &f));
     TRY(csr_upload(run, device, &f.lower, &ilu->lower));
@@ -149,7 +165,9 @@ enum status ilu_build(struct run *run, struct arena *host, struct arena *device,
 void ilu_apply(struct run *run, const struct ilu *ilu, int columns, const real *in, real *out) {
     const int64_t *start = ilu->level_start;
     for (int64_t level = 0; level < ilu->level_count; level++)
-        RUN_MAP(run, triangle_solve, start[level + 1] - start[level], ilu->lanes, columns, ilu->lower, start[level], ilu->row, in, NULL, out);
+        RUN_MAP(run, triangle_solve, start[level + 1] - start[level], ilu->lanes, columns, ilu->lower,
+                start[level], ilu->row, in, NULL, out);
     for (int64_t level = ilu->level_count - 1; level >= 0; level--)
-        RUN_MAP(run, triangle_solve, start[level + 1] - start[level], ilu->lanes, columns, ilu->upper, start[level], ilu->row, out, ilu->inverse_pivot, out);
+        RUN_MAP(run, triangle_solve, start[level + 1] - start[level], ilu->lanes, columns, ilu->upper,
+                start[level], ilu->row, out, ilu->inverse_pivot, out);
 }

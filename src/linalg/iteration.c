@@ -4,13 +4,18 @@ static enum status loop_open(struct iteration *it) {
     const struct attempt *attempt = it->attempt;
     struct loop *loop = &it->loop;
     bool is_diagonal = attempt->preconditioner <= PRECONDITIONER_JACOBI;
-    loop->list = attempt->method == METHOD_MINRES ? LIST_minres : attempt->method == METHOD_BICGSTAB ? LIST_bicgstab : is_diagonal ? LIST_cg : LIST_pcg;
+    loop->list = attempt->method == METHOD_MINRES     ? LIST_minres
+                 : attempt->method == METHOD_BICGSTAB ? LIST_bicgstab
+                 : is_diagonal                        ? LIST_cg
+                                                      : LIST_pcg;
     loop->preconditioner_is_heavy = !is_diagonal;
     /* A constant diagonal only scales the system, and CG takes the same steps without it. */
-    if (loop->list == LIST_cg && attempt->preconditioner == PRECONDITIONER_JACOBI && it->op->traits.diagonal_spread > 1 + 1e-14)
+    if (loop->list == LIST_cg && attempt->preconditioner == PRECONDITIONER_JACOBI &&
+        it->op->traits.diagonal_spread > 1 + 1e-14)
         loop->vectors.inverse_diagonal = it->op->inverse_diagonal;
     real **further[] = {&loop->vectors.y, &loop->vectors.z, &loop->vectors.u, &loop->vectors.w};
-    for (int k = 0; k < list_vectors(loop->list) - cg_VECTORS; k++) TRY(ALLOC(&it->device, *further[k], loop->columns * it->op->a.rows));
+    for (int k = 0; k < list_vectors(loop->list) - cg_VECTORS; k++)
+        TRY(ALLOC(&it->device, *further[k], loop->columns * it->op->a.rows));
     return OK;
 }
 
@@ -63,13 +68,18 @@ enum status iteration_begin(struct iteration *it, int column, double r_squared) 
     struct krylov_state *state = &it->loop.state[column];
     struct krylov_vectors v = krylov_shifted(it->loop.vectors, column * it->op->a.rows);
     struct tally rz = {.sum = {r_squared}};
-    TRY(RUN_FOLD(it->run, krylov_clear, it->op->a.rows, v.inverse_diagonal || isnan(r_squared) ? &rz : NULL, v, list_vectors(it->loop.list)));
+    TRY(RUN_FOLD(it->run, krylov_clear, it->op->a.rows, v.inverse_diagonal || isnan(r_squared) ? &rz : NULL,
+                 v, list_vectors(it->loop.list)));
     state->sign = it->op->sign;
     state->weigh |= it->attempt->method != METHOD_CG;
-    if (rz.sum[0] == 0) state->stop = STOP_CONVERGED;
-    else if (it->loop.list == LIST_minres) return minres_begin(it, v, state);
-    else if (it->loop.list == LIST_bicgstab) return bicgstab_begin(it, v, state);
-    else if (it->loop.list == LIST_cg) state->rho = rz.sum[0];
+    if (rz.sum[0] == 0)
+        state->stop = STOP_CONVERGED;
+    else if (it->loop.list == LIST_minres)
+        return minres_begin(it, v, state);
+    else if (it->loop.list == LIST_bicgstab)
+        return bicgstab_begin(it, v, state);
+    else if (it->loop.list == LIST_cg)
+        state->rho = rz.sum[0];
     return OK;
 }
 
@@ -87,5 +97,6 @@ static enum status direct_advance(struct iteration *it) {
 
 enum status iteration_advance(struct iteration *it) {
     if (it->attempt->method == METHOD_DIRECT) return direct_advance(it);
-    return it->attempt->method == METHOD_GMRES ? gmres_advance(it) : it->run->backend->advance(it->run->stream, &it->loop);
+    return it->attempt->method == METHOD_GMRES ? gmres_advance(it)
+                                               : it->run->backend->advance(it->run->stream, &it->loop);
 }

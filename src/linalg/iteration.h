@@ -1,5 +1,6 @@
-/* One method with one preconditioner, on up to COLUMNS_MAX right-hand sides in step. For each column it takes a residual in
- * loop.vectors.r, and builds a correction in loop.vectors.x until that column's state has a stop. */
+/* One method with one preconditioner, on up to COLUMNS_MAX right-hand sides in step. For each column it takes
+ * a residual in loop.vectors.r, and builds a correction in loop.vectors.x until that column's state has a
+ * stop. */
 #pragma once
 
 #include "src/linalg/amg.h"
@@ -31,12 +32,13 @@ struct iteration {
     struct direct direct;
 };
 
-/* For an iteration that has its run, op, attempt and sizes, and whose loop has its columns, history, and vectors x, r, p and q.
- * Call iteration_close whatever the result. */
+/* For an iteration that has its run, op, attempt and sizes, and whose loop has its columns, history, and
+ * vectors x, r, p and q. Call iteration_close whatever the result. */
 MUST_USE enum status iteration_open(struct iteration *it, const struct keeper *keeper);
 void iteration_close(struct iteration *it);
 
-/* Starts a column afresh. Its state must hold the goal, the counts and nothing else. `r_squared` is ‖r‖², or NaN if that is not known. */
+/* Starts a column afresh. Its state must hold the goal, the counts and nothing else. `r_squared` is ‖r‖², or
+ * NaN if that is not known. */
 MUST_USE enum status iteration_begin(struct iteration *it, int column, double r_squared);
 MUST_USE enum status iteration_advance(struct iteration *it);
 

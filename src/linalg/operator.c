@@ -28,7 +28,8 @@ static enum status pattern_survey(struct run *run, struct packing *packing, stru
     return OK;
 }
 
-static enum status symmetry_survey(struct run *run, const struct survey_rows_args *rows, struct traits *traits, bool *is_exact) {
+static enum status symmetry_survey(struct run *run, const struct survey_rows_args *rows,
+                                   struct traits *traits, bool *is_exact) {
     const struct matrix *a = &rows->a;
     struct survey_symmetry_args args = {*a, rows->row_max, rows->pinned, SYMMETRY_TOLERANCE, .only_row = -1};
     for (int d = 0; d < a->diagonals.count; d++) args.mirror[d] = (int8_t)diagonals_mirror(&a->diagonals, d);
@@ -43,14 +44,16 @@ static enum status symmetry_survey(struct run *run, const struct survey_rows_arg
     return OK;
 }
 
-static enum status rows_survey(struct run *run, struct arena *scratch, struct survey_rows_args *rows, struct traits *traits, struct tally *found) {
+static enum status rows_survey(struct run *run, struct arena *scratch, struct survey_rows_args *rows,
+                               struct traits *traits, struct tally *found) {
     int64_t count = rows->a.rows;
     TRY(ALLOC(scratch, rows->row_max, count));
     TRY(ALLOC(scratch, rows->diagonal, count));
     TRY(ALLOC(scratch, rows->pinned, count));
     TRY(run->backend->kernels->survey_rows(run->stream, rows, count, found));
     if (tally_found(found, SURVEY_EMPTY) >= 0)
-        return fail(run->err, ERR_INVALID, "row %lld (counting from 0) is empty, so the matrix is singular", (long long)tally_found(found, SURVEY_EMPTY));
+        return fail(run->err, ERR_INVALID, "row %lld (counting from 0) is empty, so the matrix is singular",
+                    (long long)tally_found(found, SURVEY_EMPTY));
     traits->zero_diagonal_row = tally_found(found, SURVEY_ZERO);
     traits->positive_row = tally_found(found, SURVEY_POSITIVE);
     traits->negative_row = tally_found(found, SURVEY_NEGATIVE);
@@ -61,7 +64,9 @@ static enum status rows_survey(struct run *run, struct arena *scratch, struct su
 
 /* Diagonals are looked over once they are packed, which is quicker, and other matrices before. */
 enum status operator_build(struct run *run, struct arena *arena, struct csr a, struct linear_operator *op) {
-    *op = (struct linear_operator){.a = {.layout = LAYOUT_CSR, .rows = a.rows, .entries = a.entries, .csr = a}, .traits.unknowns_per_node = 1};
+    *op =
+        (struct linear_operator){.a = {.layout = LAYOUT_CSR, .rows = a.rows, .entries = a.entries, .csr = a},
+                                 .traits.unknowns_per_node = 1};
     struct packing packing = {.a = a};
     bool is_worth_packing = a.entries >= PACKED_ENTRIES_MIN;
     if (is_worth_packing) TRY(pattern_survey(run, &packing, op));
@@ -81,15 +86,17 @@ enum status operator_build(struct run *run, struct arena *arena, struct csr a, s
     if (is_scaled && is_exactly_symmetric) diagonals_share(arena, &op->a.diagonals);
     if (!is_scaled) packing_scale(&packing, found.max[SURVEY_LARGEST]);
     if (!is_scaled && is_worth_packing) TRY(pack_slices(run, arena, &packing, &op->a, &op->order));
-    if (op->a.layout == LAYOUT_CSR) RUN_MAP(run, values_scale, a.entries, a.value, packing.scale);
-    else op->a.csr = (struct csr){0};
+    if (op->a.layout == LAYOUT_CSR)
+        RUN_MAP(run, values_scale, a.entries, a.value, packing.scale);
+    else
+        op->a.csr = (struct csr){0};
     op->exponent = packing.exponent;
 
     TRY(ALLOC(arena, op->row_weight, a.rows));
     TRY(ALLOC(arena, op->inverse_diagonal, a.rows));
     if (found.sum[SURVEY_PINNED] > 0) TRY(ALLOC(arena, op->pinned, a.rows));
-    TRY(RUN_FOLD(run, survey_invert, a.rows, &found, op->order, is_scaled ? 1 : packing.scale, rows.row_max, rows.diagonal, rows.pinned, op->row_weight,
-                 op->inverse_diagonal, op->pinned));
+    TRY(RUN_FOLD(run, survey_invert, a.rows, &found, op->order, is_scaled ? 1 : packing.scale, rows.row_max,
+                 rows.diagonal, rows.pinned, op->row_weight, op->inverse_diagonal, op->pinned));
     op->traits.diagonal_spread = found.max[0] * found.max[1];
     return OK;
 }

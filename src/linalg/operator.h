@@ -13,7 +13,7 @@ struct traits {
     int64_t positive_row, negative_row; /* by the sign of the diagonal, pinned rows aside */
     struct {
         int64_t row, column;
-    } asymmetry; /* the first entry that differs from its mirror image by more than rounding */
+    } asymmetry;            /* the first entry that differs from its mirror image by more than rounding */
     double excess;          /* the share of rows whose sums are far from zero, unlike diffusion's */
     double diagonal_spread; /* the largest magnitude on the diagonal over the smallest */
     bool is_floating;       /* symmetric, with rows that all sum to zero: constants are its null vectors */
@@ -28,13 +28,12 @@ struct linear_operator {
     const int32_t *order; /* row i is the user's row order[i]; NULL if not renumbered */
     real *row_weight;     /* 1 / the row's largest magnitude */
     real *inverse_diagonal;
-        uint8_t *pinned; /* rows with nothing but a diagonal; NULL if there are none */
+    uint8_t *pinned; /* rows with nothing but a diagonal; NULL if there are none */
     struct traits traits;
 };
 
 /* A bound on the device memory that a CSR matrix and operator_build take together. */
 double operator_bytes(double rows, double entries);
-
 
 /* Consumes `a`, which `arena` must own, and leaves the operator there. An empty row is ERR_INVALID. */
 MUST_USE enum status operator_build(struct run *run, struct arena *arena, struct csr a,

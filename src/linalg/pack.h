@@ -19,13 +19,17 @@ static inline void packing_scale(struct packing *packing, double largest) {
     packing->scale = ldexp(1, -packing->exponent);
 }
 
-/* Each sets packed->layout only if its layout suits the matrix, and then frees packing->a from `arena`. pack_diagonals sets the
- * scale, and pack_slices needs it set. *order stays NULL unless the rows are renumbered. */
-MUST_USE enum status pack_diagonals(struct run *run, struct arena *arena, struct packing *packing, struct matrix *packed);
-MUST_USE enum status pack_slices(struct run *run, struct arena *arena, const struct packing *packing, struct matrix *packed, const int32_t **order);
+/* Each sets packed->layout only if its layout suits the matrix, and then frees packing->a from `arena`.
+ * pack_diagonals sets the scale, and pack_slices needs it set. *order stays NULL unless the rows are
+ * renumbered. */
+MUST_USE enum status pack_diagonals(struct run *run, struct arena *arena, struct packing *packing,
+                                    struct matrix *packed);
+MUST_USE enum status pack_slices(struct run *run, struct arena *arena, const struct packing *packing,
+                                 struct matrix *packed, const int32_t **order);
 
 /* The diagonal as far on the other side of the main one, or -1. */
 int diagonals_mirror(const struct diagonals *diagonals, int d);
 
-/* For a matrix that is symmetric to the last bit: frees the lower diagonals' values, and lets the upper ones serve. */
+/* For a matrix that is symmetric to the last bit: frees the lower diagonals' values, and lets the upper ones
+ * serve. */
 void diagonals_share(struct arena *arena, struct diagonals *diagonals);

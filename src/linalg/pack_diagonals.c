@@ -54,7 +54,8 @@ void diagonals_share(struct arena *arena, struct diagonals *diagonals) {
     }
 }
 
-static enum status store_values(struct run *run, struct arena *arena, const struct packing *packing, uint64_t varying, struct diagonals *known) {
+static enum status store_values(struct run *run, struct arena *arena, const struct packing *packing,
+                                uint64_t varying, struct diagonals *known) {
     const struct csr *a = &packing->a;
     struct diagonals_fill_args fill = {*a, known->count, known->present, {NULL}, packing->scale};
     for (int d = 0; d < DIAGONALS_MAX; d++) {
@@ -69,7 +70,8 @@ static enum status store_values(struct run *run, struct arena *arena, const stru
     return OK;
 }
 
-enum status pack_diagonals(struct run *run, struct arena *arena, struct packing *packing, struct matrix *packed) {
+enum status pack_diagonals(struct run *run, struct arena *arena, struct packing *packing,
+                           struct matrix *packed) {
     const struct csr *a = &packing->a;
     if (packing->longest_length > DIAGONALS_MAX || packing->is_scattered) return OK;
     struct diagonals_match_args match = {.a = *a};

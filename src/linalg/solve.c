@@ -6,7 +6,8 @@
 enum { GROUP_VECTORS = 6, STAGED_ARRAYS = 3 };
 
 double solve_bytes(double rows, double columns) {
-    return sizeof(real) * rows * (GROUP_VECTORS * fmin(columns, COLUMNS_MAX) + STAGED_ARRAYS * columns) + (256 << 10);
+    return sizeof(real) * rows * (GROUP_VECTORS * fmin(columns, COLUMNS_MAX) + STAGED_ARRAYS * columns) +
+           (256 << 10);
 }
 
 /* ---- The history, which holds the worst column's residual. */
@@ -15,7 +16,8 @@ static enum status history_note(struct solve *solve, int64_t iteration, double r
     if (iteration >= solve->history_room) {
         double *roomier;
         TRY(ALLOC(solve->run->host, roomier, 2 * iteration + 64));
-        if (solve->history) memcpy(roomier, solve->history, sizeof *roomier * (size_t)(solve->iterations + 1));
+        if (solve->history)
+            memcpy(roomier, solve->history, sizeof *roomier * (size_t)(solve->iterations + 1));
         arena_free(solve->run->host, solve->history);
         solve->history = roomier;
         solve->history_room = 2 * iteration + 64;
@@ -29,7 +31,8 @@ static enum status history_note(struct solve *solve, int64_t iteration, double r
 /* ---- Groups of columns. */
 
 static struct user_column user_column_of(real *staged, const struct host_columns *source, int64_t column) {
-    return (struct user_column){staged ? staged + (source->columns > 1 ? column : 0) : NULL, source->columns, source->fill};
+    return (struct user_column){staged ? staged + (source->columns > 1 ? column : 0) : NULL, source->columns,
+                                source->fill};
 }
 
 static struct user_column x_column(const struct solve *solve, int64_t column) {
@@ -40,8 +43,11 @@ static enum status column_restart(struct solve *solve, int index) {
     const struct solve_request *request = &solve->request;
     int64_t which = solve->first_column + index;
     struct column *column = &solve->columns[index];
-    TRY(column_start(column, user_column_of(solve->staged_b, &request->b, which), user_column_of(solve->staged_x0, &request->x0, which)));
-    return column->iterations == solve->first_iteration ? history_note(solve, column->iterations, column->residual) : OK;
+    TRY(column_start(column, user_column_of(solve->staged_b, &request->b, which),
+                     user_column_of(solve->staged_x0, &request->x0, which)));
+    return column->iterations == solve->first_iteration
+               ? history_note(solve, column->iterations, column->residual)
+               : OK;
 }
 
 static enum status group_begin(struct solve *solve) {
@@ -50,9 +56,17 @@ static enum status group_begin(struct solve *solve) {
     for (int index = 0; index < MIN(COLUMNS_MAX, solve->request.b.columns - solve->first_column); index++) {
         struct tally largest = {.max = {solve->request.b.largest_magnitude}};
         if (solve->staged_b && solve->request.b.columns > 1)
-            TRY(RUN_FOLD(solve->run, column_largest, rows, &largest, user_column_of(solve->staged_b, &solve->request.b, solve->first_column + index)));
-        solve->columns[solve->column_count++] = (struct column){solve->run, solve->op, &solve->request.tolerances, solve->b + index * rows, solve->x + index * rows,
-                                                                solve->vectors.r + index * rows, largest.max[0] > 0 ? ilogb(largest.max[0]) : 0, .iterations = solve->first_iteration};
+            TRY(RUN_FOLD(solve->run, column_largest, rows, &largest,
+                         user_column_of(solve->staged_b, &solve->request.b, solve->first_column + index)));
+        solve->columns[solve->column_count++] =
+            (struct column){solve->run,
+                            solve->op,
+                            &solve->request.tolerances,
+                            solve->b + index * rows,
+                            solve->x + index * rows,
+                            solve->vectors.r + index * rows,
+                            largest.max[0] > 0 ? ilogb(largest.max[0]) : 0,
+                            .iterations = solve->first_iteration};
         TRY(column_restart(solve, index));
     }
     return OK;
@@ -60,7 +74,8 @@ static enum status group_begin(struct solve *solve) {
 
 static enum status group_export(struct solve *solve) {
     for (int index = 0; index < solve->column_count; index++)
-        TRY(column_export(&solve->columns[index], &solve->it, index, x_column(solve, solve->first_column + index)));
+        TRY(column_export(&solve->columns[index], &solve->it, index,
+                          x_column(solve, solve->first_column + index)));
     return OK;
 }
 
@@ -87,12 +102,13 @@ static enum status group_end(struct solve *solve) {
 static enum status passes_begin(struct solve *solve) {
     for (int index = 0; index < solve->column_count; index++) {
         struct column *column = &solve->columns[index];
-        if (column->is_solved) solve->it.loop.state[index].stop = STOP_CONVERGED;
-        else if (!column->in_pass) TRY(column_pass_begin(column, &solve->it, index, solve->attempt_limit[index]));
+        if (column->is_solved)
+            solve->it.loop.state[index].stop = STOP_CONVERGED;
+        else if (!column->in_pass)
+            TRY(column_pass_begin(column, &solve->it, index, solve->attempt_limit[index]));
     }
     return OK;
 }
-
 
 static enum status attempt_open(struct solve *solve) {
     struct attempt *attempt = solve->attempt;
@@ -130,8 +146,11 @@ static enum status column_follow(struct solve *solve, int index, bool *is_final)
     TRY(column_judge(column, solve->attempt->method, state->stop, is_final));
     if (column->is_solved || column->iterations < solve->attempt_limit[index]) return OK;
     *is_final = column->iterations >= solve->request.max_iterations;
-    return fail(solve->run->err, ERR_NOT_CONVERGED, "after %lld iterations the residual is %.3g and the row-scaled residual %.3g, against a tolerance of %g%s",
-                (long long)column->iterations, column->residual, column->scaled_residual, solve->request.tolerances.relative, *is_final ? "; raise max_iterations" : "");
+    return fail(solve->run->err, ERR_NOT_CONVERGED,
+                "after %lld iterations the residual is %.3g and the row-scaled residual %.3g, against a "
+                "tolerance of %g%s",
+                (long long)column->iterations, column->residual, column->scaled_residual,
+                solve->request.tolerances.relative, *is_final ? "; raise max_iterations" : "");
 }
 
 static bool any_in_pass(const struct solve *solve) {
@@ -152,7 +171,8 @@ static enum status attempt_advance(struct solve *solve, bool *is_final) {
 }
 
 static bool is_worth_another_attempt(enum status status) {
-    return status == ERR_NOT_CONVERGED || status == ERR_DIVERGED || status == ERR_NOT_DEFINITE || status == ERR_INCONSISTENT || status == ERR_MEMORY || status == ERR_TOO_LARGE;
+    return status == ERR_NOT_CONVERGED || status == ERR_DIVERGED || status == ERR_NOT_DEFINITE ||
+           status == ERR_INCONSISTENT || status == ERR_MEMORY || status == ERR_TOO_LARGE;
 }
 
 static enum status attempt_fail(struct solve *solve, enum status status, bool is_final) {
@@ -182,7 +202,8 @@ static enum status stage(struct solve *solve, const struct host_columns *source,
     return OK;
 }
 
-enum status solve_begin(struct solve *solve, struct run *run, const struct linear_operator *op, const struct solve_request *request) {
+enum status solve_begin(struct solve *solve, struct run *run, const struct linear_operator *op,
+                        const struct solve_request *request) {
     *solve = (struct solve){.run = run, .op = op, .request = *request, .iterations = -1};
     TRY(strategy_choose(op, request->method, request->preconditioner, &solve->strategy, run->err));
     solve->attempt = solve->strategy.attempts;
@@ -194,13 +215,15 @@ enum status solve_begin(struct solve *solve, struct run *run, const struct linea
 
     run_enter(run, STAGE_SETUP);
     int64_t rows = op->a.rows, columns = request->b.columns, width = MIN(columns, COLUMNS_MAX);
-    real **vectors[GROUP_VECTORS] = {&solve->b, &solve->x, &solve->vectors.x, &solve->vectors.r, &solve->vectors.p, &solve->vectors.q};
+    real **vectors[GROUP_VECTORS] = {&solve->b,         &solve->x,         &solve->vectors.x,
+                                     &solve->vectors.r, &solve->vectors.p, &solve->vectors.q};
     for (int k = 0; k < GROUP_VECTORS; k++) TRY(ALLOC(run->device, *vectors[k], width * rows));
     TRY(ALLOC(run->device, solve->staged_x, columns * rows));
     TRY(ALLOC(run->host, solve->step_history, width));
     if (columns > width) TRY(RUN_FOLD(run, solution_sum, columns * rows, NULL, .to = {solve->staged_x, 1}));
     solve->first_iteration = request->history.data ? array_count(&request->history) - 1 : 0;
-    for (int64_t k = 0; k < solve->first_iteration; k++) TRY(history_note(solve, k, array_get(&request->history, k)));
+    for (int64_t k = 0; k < solve->first_iteration; k++)
+        TRY(history_note(solve, k, array_get(&request->history, k)));
     run_enter(run, STAGE_SOLVE);
     return group_begin(solve);
 }
@@ -214,7 +237,8 @@ static bool group_is_solved(const struct solve *solve) {
 enum status solve_advance(struct solve *solve) {
     bool is_final = false;
     enum status status = group_is_solved(solve) ? OK : attempt_advance(solve, &is_final);
-    if (status != OK) return is_worth_another_attempt(status) ? attempt_fail(solve, status, is_final) : status;
+    if (status != OK)
+        return is_worth_another_attempt(status) ? attempt_fail(solve, status, is_final) : status;
     if (!group_is_solved(solve)) return OK;
     if (solve->first_column + solve->column_count == solve->request.b.columns) return solve_abandon(solve);
     TRY(group_end(solve));
@@ -237,8 +261,10 @@ enum status solve_export(struct solve *solve, double *x) {
 
 double solve_fraction(const struct solve *solve) {
     double done = (double)solve->first_column;
-    for (const struct column *column = solve->columns; column < solve->columns + solve->column_count; column++)
-        done += fmax(column_fraction(column), (double)column->iterations / (double)solve->request.max_iterations);
+    for (const struct column *column = solve->columns; column < solve->columns + solve->column_count;
+         column++)
+        done +=
+            fmax(column_fraction(column), (double)column->iterations / (double)solve->request.max_iterations);
     return done / (double)solve->request.b.columns;
 }
 

@@ -1,10 +1,12 @@
-/* Solves A X = B a few milliseconds at a time, so that the caller can report, save and cancel in between. Columns go in groups
- * of COLUMNS_MAX. When an attempt fails, the next of the strategy starts the group's unsolved columns again from x0. */
+/* Solves A X = B a few milliseconds at a time, so that the caller can report, save and cancel in between.
+ * Columns go in groups of COLUMNS_MAX. When an attempt fails, the next of the strategy starts the group's
+ * unsolved columns again from x0. */
 #pragma once
 
 #include "src/linalg/column.h"
 
-/* Finite numbers on the host: rows × columns, row-major, or one column for all. With no `values`, every element is `fill`. */
+/* Finite numbers on the host: rows × columns, row-major, or one column for all. With no `values`, every
+ * element is `fill`. */
 struct host_columns {
     const loose_float64 *values;
     int64_t columns;
@@ -48,7 +50,8 @@ struct solve {
 double solve_bytes(double rows, double columns);
 
 /* Memory comes from the run's arenas. Call solve_close whatever happens. */
-MUST_USE enum status solve_begin(struct solve *solve, struct run *run, const struct linear_operator *op, const struct solve_request *request);
+MUST_USE enum status solve_begin(struct solve *solve, struct run *run, const struct linear_operator *op,
+                                 const struct solve_request *request);
 
 /* Call until `finished`. A solve that ends without an answer returns why. */
 MUST_USE enum status solve_advance(struct solve *solve);

@@ -28,8 +28,9 @@ struct strategy {
 };
 
 /* Refuses a method that cannot work on this matrix. */
-MUST_USE enum status strategy_choose(const struct linear_operator *op, enum method method, enum preconditioner preconditioner,
-                                     struct strategy *strategy, struct error *err);
+MUST_USE enum status strategy_choose(const struct linear_operator *op, enum method method,
+                                     enum preconditioner preconditioner, struct strategy *strategy,
+                                     struct error *err);
 
 /* What to try after `failed`, or NULL. */
 struct attempt *strategy_next(struct strategy *strategy, const struct attempt *failed);

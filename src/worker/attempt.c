@@ -99,8 +99,8 @@ static void attempt_answer(struct slot *slot, struct arena *host, struct frame *
     struct worker *worker = slot->worker;
     struct run *run = &slot->task.run;
     struct error *err = host->pool->err;
-    struct pool device_pool = {worker->device, worker->backend->take, worker->backend->give, slot->stream,
-                               .err = err, .grow = budget_reserve, .owner = slot};
+    struct pool device_pool = {worker->device, worker->backend->take,  worker->backend->give, slot->stream,
+                               .err = err,     .grow = budget_reserve, .owner = slot};
     struct arena device = {.pool = &device_pool};
     task_begin(slot, err, host, &device);
 

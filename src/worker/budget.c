@@ -17,9 +17,12 @@ enum status budget_reserve(struct pool *pool, double bytes) {
     LOCKED(&worker->mutex);
     double needs = (double)(slot->reserved + cache_bytes_held(slot)) + bytes;
     if (needs > (double)worker->memory)
-        return fail(pool->err, ERR_MEMORY, "the job needs %.0f bytes (%.3g GiB) of memory%s, and %s has %lld (%.3g GiB) for jobs", needs, needs / 0x1p30,
-                    pool->used ? " or more" : "", worker->device, (long long)worker->memory, (double)worker->memory / 0x1p30);
-    if (bytes > (double)free_bytes(worker) || needs > (double)json_member_integer(slot->order.body, "memory_allowance")) {
+        return fail(pool->err, ERR_MEMORY,
+                    "the job needs %.0f bytes (%.3g GiB) of memory%s, and %s has %lld (%.3g GiB) for jobs",
+                    needs, needs / 0x1p30, pool->used ? " or more" : "", worker->device,
+                    (long long)worker->memory, (double)worker->memory / 0x1p30);
+    if (bytes > (double)free_bytes(worker) ||
+        needs > (double)json_member_integer(slot->order.body, "memory_allowance")) {
         /* A job that outgrows its plan will likely grow further, and each new start repeats its work. */
         slot->needs = (int64_t)fmin(pool->used ? 2 * needs : needs, (double)worker->memory);
         return fail(pool->err, ERR_DEFERRED, "the job waits for memory");
@@ -35,7 +38,8 @@ enum status budget_reserve(struct pool *pool, double bytes) {
 enum status budget_open(struct pool *pool, double planned) {
     struct slot *slot = pool->owner;
     pthread_mutex_lock(&slot->worker->mutex);
-    int64_t learnt = MIN(json_member_integer(slot->order.body, "needs_bytes"), slot->worker->memory) - cache_bytes_held(slot);
+    int64_t learnt = MIN(json_member_integer(slot->order.body, "needs_bytes"), slot->worker->memory) -
+                     cache_bytes_held(slot);
     pthread_mutex_unlock(&slot->worker->mutex);
     return budget_reserve(pool, fmax(planned, (double)learnt));
 }

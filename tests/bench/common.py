@@ -54,7 +54,9 @@ def stencil27(side):
 def power_law(n):
     """A graph Laplacian with a few nodes of very high degree, and one grounded node."""
     rng = np.random.default_rng(1)
-    a = systems.laplacian(np.repeat(np.arange(n), 4), (n * rng.random(4 * n) ** 3).astype(int), np.ones(4 * n), n)
+    a = systems.laplacian(
+        np.repeat(np.arange(n), 4), (n * rng.random(4 * n) ** 3).astype(int), np.ones(4 * n), n
+    )
     return a + sp.csr_matrix(([1.0], ([0], [0])), shape=a.shape), rng.standard_normal(n)
 
 

@@ -29,8 +29,14 @@ def ours(daemon, fields, a, b):
     matrices = [*({"pattern": fields["matrix"], "data": data} for data in renamed), fields["matrix"]]
     firsts = [daemon.run(**fields | {"matrix": matrix}, keep_s=60) for matrix in matrices]
     assert not any(job["result"]["cached"] for job in firsts)
-    assert systems.residual(a, systems.answer(daemon, firsts[-1]), b) <= 1e-8 or firsts[-1]["result"]["limited_by"]
-    later = [daemon.run(**fields | {"rhs": daemon.upload(systems.npy(factor * b))}, keep_s=0) for factor in (3, 5, 7)]
+    assert (
+        systems.residual(a, systems.answer(daemon, firsts[-1]), b) <= 1e-8
+        or firsts[-1]["result"]["limited_by"]
+    )
+    later = [
+        daemon.run(**fields | {"rhs": daemon.upload(systems.npy(factor * b))}, keep_s=0)
+        for factor in (3, 5, 7)
+    ]
     return min(map(milliseconds, firsts)), min(map(milliseconds, later)), firsts[-1]
 
 
@@ -46,9 +52,15 @@ def pyamg_ms(a, b):
 
 
 def cusparse_ms(daemon, fields, a, b):
-    """The peer's time an iteration, times the iterations that Jacobi needs. BiCGStab counts as two of CG's."""
+    """The peer's iteration, times the count that Jacobi needs. BiCGStab's counts as two of CG's."""
     symmetric = abs(a - a.T).max() <= 1e-12 * abs(a).max()
-    job = daemon.run(**fields, method="cg" if symmetric else "bicgstab", preconditioner="jacobi", max_iterations=20_000, keep_s=0)
+    job = daemon.run(
+        **fields,
+        method="cg" if symmetric else "bicgstab",
+        preconditioner="jacobi",
+        max_iterations=20_000,
+        keep_s=0,
+    )
     if job["status"] != "succeeded":
         return np.inf
     return graph_cg(a, b, 10, 40)[0] * 1e-3 * job["result"]["iterations"] * (1 if symmetric else 2)
@@ -58,15 +70,39 @@ def main():
     options = arguments(__doc__, TARGETS | OTHER_SYSTEMS)
     prepare(options.names, options.inputs)
     on_gpu = options.device != "cpu"
-    header("System", "Method", "Iterations", "First solve", "Target", "New right-hand side", "Target", "cuSPARSE, Jacobi" if on_gpu else "PyAMG")
+    header(
+        "System",
+        "Method",
+        "Iterations",
+        "First solve",
+        "Target",
+        "New right-hand side",
+        "Target",
+        "cuSPARSE, Jacobi" if on_gpu else "PyAMG",
+    )
     with running(options.device) as daemon:
         for name in options.names:
             a, b = load(name, options.inputs)
             fields = upload(daemon, name, options.inputs)
             first, later, job = ours(daemon, fields, a, b)
-            peer = "" if on_gpu and name in TARGETS else cusparse_ms(daemon, fields, a, b) if on_gpu else pyamg_ms(a, b)
+            peer = (
+                ""
+                if on_gpu and name in TARGETS
+                else cusparse_ms(daemon, fields, a, b)
+                if on_gpu
+                else pyamg_ms(a, b)
+            )
             result, targets = job["result"], TARGETS.get(name, ("", "")) if on_gpu else ("", "")
-            row(name, f"{result['method']}, {result['preconditioner']}", result["iterations"], first, targets[0], later, targets[1], peer)
+            row(
+                name,
+                f"{result['method']}, {result['preconditioner']}",
+                result["iterations"],
+                first,
+                targets[0],
+                later,
+                targets[1],
+                peer,
+            )
 
 
 if __name__ == "__main__":

@@ -125,8 +125,9 @@ static const struct recipe {
     enum preconditioner preconditioner;
     int columns, rows_max;
 } recipes[] = {
-    {METHOD_CG, PRECONDITIONER_JACOBI, 1, INT32_MAX}, {METHOD_CG, PRECONDITIONER_AMG, 1, 200000},    {METHOD_CG, PRECONDITIONER_JACOBI, 2, 200000},
-    {METHOD_MINRES, PRECONDITIONER_AMG, 2, 10000},    {METHOD_BICGSTAB, PRECONDITIONER_ILU, 2, 1000}, {METHOD_BICGSTAB, PRECONDITIONER_JACOBI, 1, 10000},
+    {METHOD_CG, PRECONDITIONER_JACOBI, 1, INT32_MAX}, {METHOD_CG, PRECONDITIONER_AMG, 1, 200000},
+    {METHOD_CG, PRECONDITIONER_JACOBI, 2, 200000},    {METHOD_MINRES, PRECONDITIONER_AMG, 2, 10000},
+    {METHOD_BICGSTAB, PRECONDITIONER_ILU, 2, 1000},   {METHOD_BICGSTAB, PRECONDITIONER_JACOBI, 1, 10000},
     {METHOD_GMRES, PRECONDITIONER_ILU, 2, 30000},
 };
 
@@ -146,16 +147,24 @@ static enum status shelf_publish(void *shelf, struct cached *cached) {
 }
 
 static void shelf_clear(struct shelf *shelf) {
-    for (int k = 0; k < COUNT_OF(shelf->entries); k++) arena_release(&shelf->entries[k].device), arena_release(&shelf->entries[k].host);
+    for (int k = 0; k < COUNT_OF(shelf->entries); k++)
+        arena_release(&shelf->entries[k].device), arena_release(&shelf->entries[k].host);
 }
 
 /* Column c of the right-hand side is (c + 1) b. Plain CG must stay within what a job reserves for it. */
-static enum status system_solve(struct arena *host, const struct system *system, const struct recipe *recipe, const struct built *built, double *x) {
-    struct pool pool = {"device", take_or_refuse, device.backend->give, device.stream, .limit = INT64_MAX, .err = &device.err};
+static enum status system_solve(struct arena *host, const struct system *system, const struct recipe *recipe,
+                                const struct built *built, double *x) {
+    struct pool pool = {"device",      take_or_refuse,     device.backend->give,
+                        device.stream, .limit = INT64_MAX, .err = &device.err};
     if (recipe->method == METHOD_CG && recipe->preconditioner == PRECONDITIONER_JACOBI)
-        pool.limit = (int64_t)(operator_bytes(system->rows, (double)built->a.entries) + solve_bytes(system->rows, recipe->columns));
+        pool.limit = (int64_t)(operator_bytes(system->rows, (double)built->a.entries) +
+                               solve_bytes(system->rows, recipe->columns));
     SCOPED(arena_release) struct arena arena = {.pool = &pool};
-    struct run run = {.err = &device.err, .host = host, .device = &arena, .backend = device.backend, .stream = device.stream};
+    struct run run = {.err = &device.err,
+                      .host = host,
+                      .device = &arena,
+                      .backend = device.backend,
+                      .stream = device.stream};
     device.backend->stream_begin(device.stream, &device.err);
     struct csr a;
     TRY(csr_upload(&run, &arena, &built->a, &a));
@@ -164,28 +173,38 @@ static enum status system_solve(struct arena *host, const struct system *system,
     assert_int_equal(op.a.layout, system->layout);
     assert_int_equal(op.order != NULL, system->renumbered);
 
-    for (int64_t k = 0; k < (int64_t)system->rows * recipe->columns; k++) x[k] = (double)(k % recipe->columns + 1) * built->b[k / recipe->columns];
+    for (int64_t k = 0; k < (int64_t)system->rows * recipe->columns; k++)
+        x[k] = (double)(k % recipe->columns + 1) * built->b[k / recipe->columns];
     SCOPED(shelf_clear) struct shelf shelf;
-    for (int k = 0; k < COUNT_OF(shelf.entries); k++) shelf.entries[k] = (struct cached){.host.pool = host->pool, .device.pool = &pool};
-    struct solve_request request = {recipe->method, recipe->preconditioner, {.relative = 1e-12}, 200, {x, recipe->columns, 0, 1}, .keeper = {&shelf, shelf_open, shelf_publish}};
+    for (int k = 0; k < COUNT_OF(shelf.entries); k++)
+        shelf.entries[k] = (struct cached){.host.pool = host->pool, .device.pool = &pool};
+    struct solve_request request = {recipe->method,
+                                    recipe->preconditioner,
+                                    {.relative = 1e-12},
+                                    200,
+                                    {x, recipe->columns, 0, 1},
+                                    .keeper = {&shelf, shelf_open, shelf_publish}};
     SCOPED(solve_close) struct solve solve;
     TRY(solve_begin(&solve, &run, &op, &request));
     while (!solve.finished) TRY(solve_advance(&solve));
     return solve_export(&solve, x);
 }
 
-static void solves_to_the_known_bits(struct arena *host, const struct system *system, const struct recipe *recipe, const struct built *built) {
+static void solves_to_the_known_bits(struct arena *host, const struct system *system,
+                                     const struct recipe *recipe, const struct built *built) {
     int64_t count = (int64_t)system->rows * recipe->columns;
     double *x = zeroed(host, count, 8), *again = zeroed(host, count, 8);
     device.takes_left = -1;
     assert_int_equal(system_solve(host, system, recipe, built, x), OK);
     /* The eigenvalues are at least 1, so the error is below 1e-12 ‖b‖, and ‖b‖ is below 1e4. */
-    for (int64_t k = 0; k < count; k++) assert_true(fabs(x[k] - (double)(k % recipe->columns + 1) * built->x[k / recipe->columns]) <= 1e-8);
+    for (int64_t k = 0; k < count; k++)
+        assert_true(fabs(x[k] - (double)(k % recipe->columns + 1) * built->x[k / recipe->columns]) <= 1e-8);
     assert_int_equal(system_solve(host, system, recipe, built, again), OK);
     assert_true(memcmp((const char *)x, (const char *)again, sizeof *x * (size_t)count) == 0);
 }
 
-static void survives_each_failed_allocation(struct arena *host, const struct system *system, const struct recipe *recipe, const struct built *built) {
+static void survives_each_failed_allocation(struct arena *host, const struct system *system,
+                                            const struct recipe *recipe, const struct built *built) {
     double *x = zeroed(host, (int64_t)system->rows * recipe->columns, 8);
     for (int64_t allowed = 0;; allowed++) {
         device.takes_left = allowed;
@@ -196,7 +215,8 @@ static void survives_each_failed_allocation(struct arena *host, const struct sys
     }
 }
 
-static void each_case(int rows_max, void (*check)(struct arena *, const struct system *, const struct recipe *, const struct built *)) {
+static void each_case(int rows_max, void (*check)(struct arena *, const struct system *,
+                                                  const struct recipe *, const struct built *)) {
     for (const struct system *system = systems; system < systems + COUNT_OF(systems); system++) {
         if (system->rows > rows_max) continue;
         struct pool pool = pool_of_host(INT64_MAX, &device.err);

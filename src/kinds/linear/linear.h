@@ -14,5 +14,6 @@ struct linear_params {
 
 /* The daemon applies these to the shapes that a request states, and the worker to those of its files. */
 MUST_USE enum status linear_check_matrix(const struct array *matrix, struct error *err);
-MUST_USE enum status linear_check_columns(const struct array *array, const char *field, int64_t rows, int64_t *columns, struct error *err);
+MUST_USE enum status linear_check_columns(const struct array *array, const char *field, int64_t rows,
+                                          int64_t *columns, struct error *err);
 MUST_USE enum status linear_check_guess(int64_t guess_columns, int64_t rhs_columns, struct error *err);

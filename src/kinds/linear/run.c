@@ -18,16 +18,20 @@ struct linear_state {
 
 /* ---- Planning. */
 
-static enum status columns_take(struct run *run, const struct array *array, const char *field, int64_t rows, struct host_columns *taken) {
+static enum status columns_take(struct run *run, const struct array *array, const char *field, int64_t rows,
+                                struct host_columns *taken) {
     TRY(linear_check_columns(array, field, rows, &taken->columns, run->err));
     const loose_float64 *values = NULL;
-    TRY(error_blame(run->err, field, dense_finite(run, run->host, array, array->rank ? "element " : "the value", array_count(array), &values, &taken->largest_magnitude)));
+    TRY(error_blame(run->err, field,
+                    dense_finite(run, run->host, array, array->rank ? "element " : "the value",
+                                 array_count(array), &values, &taken->largest_magnitude)));
     taken->values = array->rank ? values : NULL;
     taken->fill = values[0];
     return OK;
 }
 
-static enum status matrix_plan(struct task *task, json_t *spec, struct linear_state *state, double *device_bytes) {
+static enum status matrix_plan(struct task *task, json_t *spec, struct linear_state *state,
+                               double *device_bytes) {
     TRY(task->cache_open(task, json_pack("[s O]", "operator", spec), &state->op));
     const struct linear_operator *op = state->op->value;
     const struct matrix_input *matrix = &state->matrix;
@@ -35,15 +39,18 @@ static enum status matrix_plan(struct task *task, json_t *spec, struct linear_st
     state->rows = op ? op->a.rows : matrix->rows;
     *device_bytes = op ? 0 : operator_bytes((double)matrix->rows, (double)matrix->entries);
     if (op) return OK;
-    TRY(linear_check_matrix(&(struct array){.rank = 2, .shape = {matrix->rows, matrix->columns}}, task->run.err));
+    TRY(linear_check_matrix(&(struct array){.rank = 2, .shape = {matrix->rows, matrix->columns}},
+                            task->run.err));
     /* Said now, so that a short file cannot make us build long arrays. */
     if (matrix->entries < matrix->rows && matrix->rows > 1 << 20)
-        return fail_field(task->run.err, "matrix", "has %lld rows and only %lld entries, so a row is empty and the matrix is singular",
+        return fail_field(task->run.err, "matrix",
+                          "has %lld rows and only %lld entries, so a row is empty and the matrix is singular",
                           (long long)matrix->rows, (long long)matrix->entries);
     return OK;
 }
 
-static enum status linear_plan(struct task *task, const void *untyped_params, void *untyped_state, double *device_bytes) {
+static enum status linear_plan(struct task *task, const void *untyped_params, void *untyped_state,
+                               double *device_bytes) {
     const struct linear_params *params = untyped_params;
     struct linear_state *state = untyped_state;
     struct solve_request *request = &state->request;
@@ -52,7 +59,8 @@ static enum status linear_plan(struct task *task, const void *untyped_params, vo
     TRY(input_dense(task, params->rhs, "rhs", state->rows, &b));
     TRY(columns_take(&task->run, &b, "rhs", state->rows, &request->b));
     TRY(input_checkpoint(task, "residual_history", &request->history));
-    TRY(request->history.data ? input_checkpoint(task, "x", &x0) : input_dense(task, params->x0, "x0", state->rows, &x0));
+    TRY(request->history.data ? input_checkpoint(task, "x", &x0)
+                              : input_dense(task, params->x0, "x0", state->rows, &x0));
     TRY(columns_take(&task->run, &x0, "x0", state->rows, &request->x0));
     TRY(linear_check_guess(request->x0.columns, request->b.columns, task->run.err));
     *device_bytes += solve_bytes((double)state->rows, (double)request->b.columns);
@@ -63,7 +71,8 @@ static enum status linear_plan(struct task *task, const void *untyped_params, vo
 
 static enum status operator_make(struct task *task, struct linear_state *state) {
     struct run *run = &task->run;
-    if (state->rows > ROWS_MAX) return fail_field(run->err, "matrix", "has more rows than the limit of %d", ROWS_MAX);
+    if (state->rows > ROWS_MAX)
+        return fail_field(run->err, "matrix", "has more rows than the limit of %d", ROWS_MAX);
     struct csr csr;
     TRY(input_matrix_load(task, &state->matrix, &state->op->device, &csr));
     TRY(run->backend->wait(run->stream));
@@ -77,7 +86,8 @@ static enum status operator_make(struct task *task, struct linear_state *state) 
 static enum status keeper_open(void *context, enum keepsake what, struct cached **cached) {
     const struct linear_state *state = context;
     json_t *matrix = state->params->matrix, *pattern = json_object_get(matrix, "pattern");
-    json_t *key = json_pack("[s i b O]", "preconditioner", (int)what, what == KEEP_HIERARCHY && state->request.keeper.may_reuse_coarsening,
+    json_t *key = json_pack("[s i b O]", "preconditioner", (int)what,
+                            what == KEEP_HIERARCHY && state->request.keeper.may_reuse_coarsening,
                             what == KEEP_COARSENING && pattern ? pattern : matrix);
     return state->task->cache_open(state->task, key, cached);
 }
@@ -93,8 +103,11 @@ static enum status outputs_set(struct task *task, struct linear_state *state) {
     int64_t columns = state->request.b.columns;
     if (!state->x) TRY(ALLOC(task->run.host, state->x, state->rows * columns));
     TRY(solve_export(&state->solve, state->x));
-    task_output(task, "x", (struct array){.rank = columns > 1 ? 2 : 1, .shape = {state->rows, columns}, .data = state->x});
-    task_output(task, "residual_history", array_vector(DTYPE_FLOAT64, state->solve.history, state->solve.iterations + 1));
+    task_output(
+        task, "x",
+        (struct array){.rank = columns > 1 ? 2 : 1, .shape = {state->rows, columns}, .data = state->x});
+    task_output(task, "residual_history",
+                array_vector(DTYPE_FLOAT64, state->solve.history, state->solve.iterations + 1));
     return OK;
 }
 
@@ -104,7 +117,8 @@ static enum status iterate(struct task *task, struct linear_state *state) {
         TRY(solve_advance(solve));
         if (solve->finished) return OK;
         TRY(run_poll(&task->run));
-        task->report(task, json_pack("{sf sI so}", "fraction", solve_fraction(solve), "iterations", (json_int_t)solve->iterations, "residual",
+        task->report(task, json_pack("{sf sI so}", "fraction", solve_fraction(solve), "iterations",
+                                     (json_int_t)solve->iterations, "residual",
                                      json_from_double(solve->history[solve->iterations])));
         if (!task->checkpoint_is_due(task)) continue;
         run_enter(&task->run, STAGE_STORE);
@@ -119,21 +133,28 @@ static json_t *attempts_view(const struct solve *solve, enum status status) {
     for (const struct attempt *attempt = solve->strategy.attempts; attempt <= solve->attempt; attempt++) {
         if (!attempt->was_tried) continue;
         enum status outcome = attempt == solve->attempt ? status : attempt->outcome.status;
-        json_t *view = json_pack("{ss ss ss sI so ss ss*}", "method", method_names[attempt->method], "preconditioner", preconditioner_names[attempt->preconditioner],
-                                 "reason", attempt->reason, "iterations", (json_int_t)attempt->iterations, "residual", json_from_double(attempt->residual),
-                                 "outcome", outcome == OK ? "converged" : status_code(outcome), "detail", attempt->outcome.status ? attempt->outcome.detail : NULL);
-        if (attempt->levels) json_object_update_new(view, json_pack("{si sf}", "levels", attempt->levels, "operator_complexity", attempt->complexity));
+        json_t *view =
+            json_pack("{ss ss ss sI so ss ss*}", "method", method_names[attempt->method], "preconditioner",
+                      preconditioner_names[attempt->preconditioner], "reason", attempt->reason, "iterations",
+                      (json_int_t)attempt->iterations, "residual", json_from_double(attempt->residual),
+                      "outcome", outcome == OK ? "converged" : status_code(outcome), "detail",
+                      attempt->outcome.status ? attempt->outcome.detail : NULL);
+        if (attempt->levels)
+            json_object_update_new(view, json_pack("{si sf}", "levels", attempt->levels,
+                                                   "operator_complexity", attempt->complexity));
         json_array_append_new(list, view);
     }
     return list;
 }
 
 static json_t *result_view(const struct solve *solve, enum status status, bool cached) {
-    return json_pack("{sb sI so so ss? ss ss sb sb so}", "converged", status == OK, "iterations", (json_int_t)solve->iterations, "residual",
-                     json_from_double(solve->residual), "scaled_residual", json_from_double(solve->scaled_residual), "limited_by",
-                     solve->limited_by_rounding ? "float64" : NULL, "method", method_names[solve->attempt->method], "preconditioner",
-                     preconditioner_names[solve->attempt->preconditioner], "cached", cached, "reused_preconditioner", solve->reused_coarsening, "attempts",
-                     attempts_view(solve, status));
+    return json_pack(
+        "{sb sI so so ss? ss ss sb sb so}", "converged", status == OK, "iterations",
+        (json_int_t)solve->iterations, "residual", json_from_double(solve->residual), "scaled_residual",
+        json_from_double(solve->scaled_residual), "limited_by", solve->limited_by_rounding ? "float64" : NULL,
+        "method", method_names[solve->attempt->method], "preconditioner",
+        preconditioner_names[solve->attempt->preconditioner], "cached", cached, "reused_preconditioner",
+        solve->reused_coarsening, "attempts", attempts_view(solve, status));
 }
 
 static enum status solve_and_report(struct task *task, struct linear_state *state, bool cached) {
@@ -156,9 +177,12 @@ static enum status linear_run(struct task *task, const void *untyped_params, voi
     state->params = params;
     request->method = (enum method)params->method;
     request->preconditioner = (enum preconditioner)params->preconditioner;
-    request->tolerances = (struct tolerances){params->tolerance, params->absolute_tolerance, !json_is_number(json_object_get(task->request, "tolerance"))};
+    request->tolerances = (struct tolerances){params->tolerance, params->absolute_tolerance,
+                                              !json_is_number(json_object_get(task->request, "tolerance"))};
     request->max_iterations = params->max_iterations;
-    request->keeper = (struct keeper){state, keeper_open, keeper_publish, params->reuse_preconditioner && json_object_get(params->matrix, "pattern")};
+    request->keeper =
+        (struct keeper){state, keeper_open, keeper_publish,
+                        params->reuse_preconditioner && json_object_get(params->matrix, "pattern")};
 
     bool cached = state->op->value;
     if (!cached) TRY(operator_make(task, state));

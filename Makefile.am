@@ -36,15 +36,16 @@ libcompute_a_SOURCES = \
   src/linalg/direct.h src/linalg/direct_child.c src/linalg/gmres.c src/linalg/ilu.c src/linalg/ilu.h \
   src/linalg/iteration.c src/linalg/iteration.h src/linalg/operator.c src/linalg/operator.h \
   src/linalg/pack.h src/linalg/pack_diagonals.c src/linalg/pack_slices.c src/linalg/precondition.c \
-  src/linalg/solve.c src/linalg/solve.h src/linalg/strategy.c src/linalg/strategy.h kernels/algebra.h \
-  kernels/backend.h kernels/bicgstab.h kernels/body.h kernels/cg.h kernels/coarsen.h kernels/cpu.c \
+  src/linalg/solve.c src/linalg/solve.h src/linalg/strategy.c src/linalg/strategy.h kernels/aggregate.h \
+  kernels/algebra.h kernels/backend.h kernels/bicgstab.h kernels/body.h kernels/cg.h kernels/cpu.c \
   kernels/cpu.h kernels/cpu_loop.c kernels/cpu_product.c kernels/generate.h kernels/gmres.h \
-  kernels/matrix.h kernels/method.h kernels/minres.h kernels/pack.h kernels/precondition.h \
-  kernels/residual.h kernels/survey.h
+  kernels/level.h kernels/matrix.h kernels/method.h kernels/minres.h kernels/pack.h kernels/precondition.h \
+  kernels/prolongator.h kernels/residual.h kernels/survey.h
 if HAVE_CUDA
 libcompute_a_SOURCES += \
   kernels/cuda_device.cu kernels/cuda_kernels.cu kernels/cuda_library.cu kernels/cuda_loop.cu \
-  kernels/cuda.cuh kernels/cuda_graph.cuh kernels/cuda_phase.cuh kernels/cuda_resident.cuh
+  kernels/cuda.cuh kernels/cuda_graph.cuh kernels/cuda_phase.cuh kernels/cuda_resident.cuh \
+  kernels/cuda_squad.cuh
 endif
 
 gpusolved_SOURCES = \

@@ -5,14 +5,15 @@
  * status, all of which wait for the stream, except a fold that is given no tally. */
 #pragma once
 
+#include "kernels/aggregate.h"
 #include "kernels/algebra.h"
 #include "kernels/bicgstab.h"
 #include "kernels/cg.h"
-#include "kernels/coarsen.h"
 #include "kernels/generate.h"
 #include "kernels/gmres.h"
 #include "kernels/minres.h"
 #include "kernels/pack.h"
+#include "kernels/prolongator.h"
 #include "kernels/residual.h"
 #include "kernels/survey.h"
 #include "src/base/arena.h"
@@ -21,7 +22,8 @@
 #define KERNELS(MAP, FOLD) \
     SURVEY_KERNELS(MAP, FOLD) PACK_KERNELS(MAP, FOLD) GENERATE_KERNELS(MAP, FOLD) \
     RESIDUAL_KERNELS(MAP, FOLD) METHOD_KERNELS(MAP, FOLD) GMRES_KERNELS(MAP, FOLD) \
-    ALGEBRA_KERNELS(MAP, FOLD) COARSEN_KERNELS(MAP, FOLD)
+    ALGEBRA_KERNELS(MAP, FOLD) LEVEL_KERNELS(MAP, FOLD) AGGREGATE_KERNELS(MAP, FOLD) \
+    PROLONGATOR_KERNELS(MAP, FOLD)
 #define ROWS_KERNELS(X) PRECONDITION_ROWS(X) ALGEBRA_ROWS(X)
 /* Each list of phases, and how many of the Krylov vectors it uses. */
 #define PHASE_LISTS(X) X(cg, 4) X(pcg, 4) X(minres, 8) X(bicgstab, 7)
@@ -29,8 +31,6 @@
 
 #define LIST_ENUMERATOR(name, vectors) LIST_##name,
 enum phase_list { PHASE_LISTS(LIST_ENUMERATOR) };
-#define LIST_VECTOR_COUNT(name, vectors) name##_VECTORS = vectors,
-enum { PHASE_LISTS(LIST_VECTOR_COUNT) };
 
 #define LIST_VECTOR_CASE(name, vectors) list == LIST_##name ? vectors:
 static inline int list_vectors(enum phase_list list) {

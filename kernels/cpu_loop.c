@@ -57,7 +57,7 @@ static inline double sum_of(const double *terms, int64_t count) {
         (first);                                                                                             \
         double terms[TERMS_MAX][CPU_PIECE_ROWS];                                                             \
         _Pragma("GCC ivdep") for (int64_t i = begin; i < end; i++) {                                         \
-            struct terms at = phase##_at(&v, &s, i, krylov_load(&v, &s, i, method##_VECTORS));               \
+            struct terms at = phase##_at(&v, &s, i, krylov_load(&v, &s, i));                                 \
             for (int t = 0; t < (sums); t++) terms[t][i - begin] = at.term[t];                               \
         }                                                                                                    \
         struct terms totals = {{0}};                                                                         \

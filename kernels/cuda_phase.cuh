@@ -5,10 +5,9 @@
 
 using vector_member = real *krylov_vectors::*;
 
-template <int VECTORS, int SUMS, auto AT, auto THEN = nullptr, vector_member IN = nullptr,
-          vector_member OUT = nullptr>
+template <int SUMS, auto AT, auto THEN = nullptr, vector_member IN = nullptr, vector_member OUT = nullptr>
 struct phase {
-    static constexpr int vectors = VECTORS, sums = SUMS;
+    static constexpr int sums = SUMS;
     static constexpr bool product = IN != nullptr;
     static constexpr vector_member in = IN, out = OUT;
     static __device__ __forceinline__ terms at(const krylov_vectors *v, const krylov_state *s, int64_t i,
@@ -20,10 +19,10 @@ struct phase {
     }
 };
 
-#define UPDATE_TYPE(method, name) phase<method##_VECTORS, 0, name##_at>
-#define SUM_TYPE(method, name, sums) phase<method##_VECTORS, sums, name##_at, name##_then>
+#define UPDATE_TYPE(method, name) phase<0, name##_at>
+#define SUM_TYPE(method, name, sums) phase<sums, name##_at, name##_then>
 #define PRODUCT_TYPE(method, name, sums, in, out)                                                            \
-    phase<method##_VECTORS, sums, name##_at, name##_then, &krylov_vectors::in, &krylov_vectors::out>
+    phase<sums, name##_at, name##_then, &krylov_vectors::in, &krylov_vectors::out>
 
 /* One thread's part of a phase: the indices first, first + stride, ... below end, DEPTH of them at a time.
  * With `multiplies`, it does the phase's product too. */
@@ -36,8 +35,7 @@ __device__ __forceinline__ void phase_sweep(const matrix &a, const krylov_vector
         if constexpr (multiplies) (v.*Phase::out)[first] = row_product(&a, LAYOUT, v.*Phase::in, first);
         krylov_point loaded[depth];
 #pragma unroll
-        for (int k = 0; k < depth; k++)
-            loaded[k] = krylov_load(&v, &s, int64_t{first} + k * stride, Phase::vectors);
+        for (int k = 0; k < depth; k++) loaded[k] = krylov_load(&v, &s, int64_t{first} + k * stride);
 #pragma unroll
         for (int k = 0; k < depth; k++) {
             terms at = Phase::at(&v, &s, int64_t{first} + k * stride, loaded[k]);

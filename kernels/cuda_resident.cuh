@@ -3,12 +3,9 @@
  * order and takes the scalar step on its own copy of the state, so that all agree without a broadcast. */
 #pragma once
 
-#include "kernels/cuda_phase.cuh"
+#include "kernels/cuda_squad.cuh"
 
-#include <cooperative_groups.h>
-#include <cuda/ptx>
-
-constexpr int RESIDENT_THREADS = 1024, CLUSTER_BLOCKS_MAX = 16;
+constexpr int RESIDENT_THREADS = 1024;
 /* Shared memory comes out of the first-level cache, which a product needs for its loads in flight. */
 constexpr int CACHE_BYTES_KEPT = 32 << 10;
 
@@ -20,92 +17,8 @@ template <class Visit> __device__ __forceinline__ void each_private(krylov_vecto
     CG_PRIVATE(PRIVATE_VISIT)
 }
 
-/* A team is the blocks of one kernel. `sync` makes their writes visible to each other. `exchange` is called
- * by all threads, and turns each block's sum, held by its first warp, into the team's. */
-struct block_team {
-    static constexpr bool is_grid = false;
-    __device__ explicit block_team(meeting *) {
-    }
-    __device__ void sync() {
-        __syncthreads();
-    }
-    template <int SUMS> __device__ void exchange(terms &) {
-    }
-};
-
-/* Sums go straight into the peers' shared memory and are counted there by a barrier object, which unlike
- * a cluster barrier neither waits for global writes nor empties the first-level cache. */
-struct cluster_team {
-    static constexpr bool is_grid = false;
-    struct inbox {
-        uint64_t filled;
-        double terms[TERMS_MAX][CLUSTER_BLOCKS_MAX];
-    };
-    inbox *inboxes; /* two, because a peer can be one exchange ahead */
-    unsigned exchanges = 0;
-
-#if __CUDA_ARCH__ >= 900
-    __device__ explicit cluster_team(meeting *) {
-        __shared__ inbox shared[2];
-        inboxes = shared;
-        if (threadIdx.x < 2) cuda::ptx::mbarrier_init(&shared[threadIdx.x].filled, 1);
-        cuda::ptx::fence_mbarrier_init(cuda::ptx::sem_release, cuda::ptx::scope_cluster);
-    }
-    __device__ void sync() {
-        cooperative_groups::this_cluster().sync();
-    }
-    template <int SUMS> __device__ void exchange(terms &sum) {
-        namespace ptx = cuda::ptx;
-        inbox *mine = &inboxes[exchanges % 2];
-        unsigned parity = exchanges++ / 2 % 2, lane = threadIdx.x;
-        if (lane >= WARP) return;
-        if (lane == 0)
-            ptx::mbarrier_arrive_expect_tx(ptx::sem_release, ptx::scope_cta, ptx::space_shared, &mine->filled,
-                                           SUMS * sizeof(double) * gridDim.x);
-        if (lane < gridDim.x) {
-            inbox *peers = cooperative_groups::this_cluster().map_shared_rank(mine, lane);
-            for (int t = 0; t < SUMS; t++)
-                ptx::st_async(&peers->terms[t][blockIdx.x], sum.term[t], &peers->filled);
-        }
-        while (!ptx::mbarrier_try_wait_parity(&mine->filled, parity)) {
-        }
-        for (int t = 0; t < SUMS; t++) sum.term[t] = lane < gridDim.x ? mine->terms[t][lane] : 0;
-        warp_sum<SUMS>(sum);
-    }
-#else /* never launched: resident_plan asks which code the device got */
-    __device__ explicit cluster_team(meeting *) {
-        __trap();
-    }
-    __device__ void sync() {
-    }
-    template <int SUMS> __device__ void exchange(terms &) {
-    }
-#endif
-};
-
-struct grid_team {
-    static constexpr bool is_grid = true;
-    meeting *place;
-    unsigned exchanges = 0;
-
-    __device__ explicit grid_team(meeting *place) : place(place) {
-    }
-    __device__ void sync() {
-        cooperative_groups::this_grid().sync();
-    }
-    template <int SUMS> __device__ void exchange(terms &sum) {
-        double(*left)[BLOCKS_MAX] = place->terms[exchanges++ % 2];
-        if (threadIdx.x == 0)
-            for (int t = 0; t < SUMS; t++) left[t][blockIdx.x] = sum.term[t];
-        sync();
-        if (threadIdx.x >= WARP) return;
-        sum = blocks_gather<SUMS>(left, gridDim.x, WARP);
-        warp_sum<SUMS>(sum);
-    }
-};
-
 /* The first `held` private vectors are in shared memory whole, and the next one for a block's first
- * `partly_held` rows. Teams smaller than a grid hold them all. */
+ * `partly_held` rows. Squads smaller than a grid hold them all. */
 struct holding {
     int block_rows, held, partly_held;
 };
@@ -120,11 +33,11 @@ struct resident_args {
     struct report *report;
 };
 
-template <enum layout LAYOUT, class Team> struct resident_block {
+template <enum layout LAYOUT, class Squad> struct resident_block {
     const resident_args &k;
     krylov_state &state;
     real *chip;
-    Team team;
+    Squad squad;
 
     __device__ __forceinline__ int begin() const {
         return blockIdx.x * k.holding.block_rows;
@@ -133,8 +46,8 @@ template <enum layout LAYOUT, class Team> struct resident_block {
         return min(begin() + rows, static_cast<int>(k.a.rows));
     }
     __device__ __forceinline__ int stride() const {
-        return Team::is_grid ? RESIDENT_THREADS
-                             : blockDim.x; /* a constant saves a register for every address */
+        return Squad::is_grid ? RESIDENT_THREADS
+                              : blockDim.x; /* a constant saves a register for every address */
     }
 
     /* Copies the held rows into shared memory, or back. */
@@ -159,16 +72,16 @@ template <enum layout LAYOUT, class Team> struct resident_block {
             slot++;
         });
         const krylov_state before = state;
-        phase_sweep<Phase, LAYOUT, Phase::product, Team::is_grid ? 4 : 1>(
+        phase_sweep<Phase, LAYOUT, Phase::product, Squad::is_grid ? 4 : 1>(
             k.a, v, before, begin() + from + threadIdx.x, end_after(to), stride(), sum);
     }
 
     /* Returns whether the iteration goes on. A thread touches the same indices in every phase, so only a
      * product has to wait for the others' writes; its sum then keeps them from overwriting its operand. */
     template <class Phase> __device__ __forceinline__ bool run() {
-        if constexpr (Phase::product) team.sync();
+        if constexpr (Phase::product) squad.sync();
         terms sum = {};
-        if constexpr (Team::is_grid) {
+        if constexpr (Squad::is_grid) {
             sweep<Phase>(k.holding.held + 1, 0, k.holding.partly_held, sum);
             sweep<Phase>(k.holding.held, k.holding.partly_held, k.holding.block_rows, sum);
         } else {
@@ -176,7 +89,7 @@ template <enum layout LAYOUT, class Team> struct resident_block {
         }
         if constexpr (Phase::sums > 0) {
             block_sum<Phase::sums>(sum);
-            team.template exchange<Phase::sums>(sum);
+            squad.template exchange<Phase::sums>(sum);
             if (threadIdx.x == 0) Phase::then(&state, sum);
             __syncthreads();
             return !state.stop;
@@ -192,15 +105,15 @@ template <enum layout LAYOUT, class Team> struct resident_block {
     }
 };
 
-template <enum layout LAYOUT, class Team>
+template <enum layout LAYOUT, class Squad>
 __global__ __launch_bounds__(RESIDENT_THREADS,
                              1) void resident_kernel(const __grid_constant__ resident_args k) {
     extern __shared__ real chip[];
     __shared__ krylov_state state;
-    resident_block<LAYOUT, Team> block = {k, state, chip, Team(k.meeting)};
+    resident_block<LAYOUT, Squad> block = {k, state, chip, Squad(k.meeting)};
     if (threadIdx.x == 0) state = k.state;
     block.move(true);
-    block.team.sync();
+    block.squad.sync();
 
     bool leader = blockIdx.x == 0 && threadIdx.x == 0, going = true;
     int step = 0;
@@ -210,7 +123,7 @@ __global__ __launch_bounds__(RESIDENT_THREADS,
     }
 
     block.move(false);
-    block.team.sync(); /* a block's shared memory must outlast its peers' writes to it */
+    block.squad.sync(); /* a block's shared memory must outlast its peers' writes to it */
     if (blockIdx.x > 0) return;
     for (int done = threadIdx.x; done < step; done += blockDim.x)
         k.report->history[done] = k.meeting->report.history[done];
@@ -225,9 +138,9 @@ struct resident_plan {
     int steps;
 };
 
-template <class Team> const void *resident_kernel_for(enum layout layout) {
-    if (layout == LAYOUT_DIAGONALS) return reinterpret_cast<void *>(resident_kernel<LAYOUT_DIAGONALS, Team>);
-    return reinterpret_cast<void *>(resident_kernel<LAYOUT_SLICES, Team>);
+template <class Squad> const void *resident_kernel_for(enum layout layout) {
+    if (layout == LAYOUT_DIAGONALS) return reinterpret_cast<void *>(resident_kernel<LAYOUT_DIAGONALS, Squad>);
+    return reinterpret_cast<void *>(resident_kernel<LAYOUT_SLICES, Squad>);
 }
 
 inline cudaLaunchConfig_t resident_config(struct stream *stream, resident_plan *plan) {
@@ -265,7 +178,7 @@ inline bool resident_divide(struct stream *stream, const matrix &a, const void *
 }
 
 inline bool resident_plan_cluster(struct stream *stream, const matrix &a, resident_plan *plan) {
-    const void *kernel = resident_kernel_for<cluster_team>(a.layout);
+    const void *kernel = resident_kernel_for<cluster_squad>(a.layout);
     plan->attribute.id = cudaLaunchAttributeClusterDimension;
     if (!stream->device.clusterLaunch || !resident_divide(stream, a, kernel, CLUSTER_BLOCKS_MAX, plan))
         return false;
@@ -277,7 +190,8 @@ inline bool resident_plan_cluster(struct stream *stream, const matrix &a, reside
     return static_cast<int>(plan->blocks) <= largest;
 }
 
-/* The smallest team that is not held back by its own memory traffic, since a larger one is slower to meet. */
+/* The smallest squad that is not held back by its own memory traffic, since a larger one is slower to meet.
+ */
 inline resident_plan resident_plan_for(struct stream *stream, const matrix &a, int columns) {
     constexpr int64_t BLOCK_WORK_MAX = 16000, CLUSTER_WORK_MAX = 400000;
     int64_t work = a.entries + 4 * a.rows;
@@ -288,8 +202,8 @@ inline resident_plan resident_plan_for(struct stream *stream, const matrix &a, i
 
     if (work <= BLOCK_WORK_MAX) {
         const void *kernel = a.layout == LAYOUT_CSR
-                                 ? reinterpret_cast<void *>(resident_kernel<LAYOUT_CSR, block_team>)
-                                 : resident_kernel_for<block_team>(a.layout);
+                                 ? reinterpret_cast<void *>(resident_kernel<LAYOUT_CSR, block_squad>)
+                                 : resident_kernel_for<block_squad>(a.layout);
         if (resident_divide(stream, a, kernel, 1, &plan)) return plan;
     }
     if (a.layout == LAYOUT_CSR) return {};
@@ -301,7 +215,7 @@ inline resident_plan resident_plan_for(struct stream *stream, const matrix &a, i
     int blocks = stream->device.multiProcessorCount - stream->device.multiProcessorCount / 32;
     plan.attribute.id = cudaLaunchAttributeCooperative;
     plan.attribute.val.cooperative = 1;
-    const void *kernel = resident_kernel_for<grid_team>(a.layout);
+    const void *kernel = resident_kernel_for<grid_squad>(a.layout);
     if (stream->device.cooperativeLaunch && resident_divide(stream, a, kernel, blocks, &plan)) return plan;
     return {};
 }

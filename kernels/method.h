@@ -21,8 +21,8 @@ BODY struct terms terms_of(double first, double second, double third) {
     return terms;
 }
 
-/* x is the correction and r the residual; a method uses as many of the rest as it needs. Several right-hand
- * sides lie one after the other in each. */
+/* x is the correction and r the residual; a method uses as many of the rest as it needs, and the others alias
+ * q. Several right-hand sides lie one after the other in each. */
 #define KRYLOV_VECTORS(X)                                                                                    \
     X(x)                                                                                                     \
     X(r)                                                                                                     \
@@ -39,7 +39,7 @@ struct krylov_vectors {
     const real *weight;
 };
 
-#define VECTOR_SHIFT(name) v.name = v.name ? v.name + offset : v.name;
+#define VECTOR_SHIFT(name) v.name += offset;
 SHARED struct krylov_vectors krylov_shifted(struct krylov_vectors v, int64_t offset) {
     KRYLOV_VECTORS(VECTOR_SHIFT)
     return v;
@@ -79,18 +79,10 @@ struct krylov_point {
     real inverse_diagonal, weight;
 };
 
-/* `count` is how many vectors the method has. */
-BODY struct krylov_point krylov_load(const struct krylov_vectors *v, const struct krylov_state *s, int64_t i,
-                                     int count) {
-    struct krylov_point at = {v->x[i],
-                              v->r[i],
-                              v->p[i],
-                              v->q[i],
-                              count > 4 ? v->y[i] : 0,
-                              count > 5 ? v->z[i] : 0,
-                              count > 6 ? v->u[i] : 0,
-                              count > 7 ? v->w[i] : 0,
-                              v->inverse_diagonal ? v->inverse_diagonal[i] : 1,
+#define POINT_LOAD(name) v->name[i],
+BODY struct krylov_point krylov_load(const struct krylov_vectors *v, const struct krylov_state *s,
+                                     int64_t i) {
+    struct krylov_point at = {KRYLOV_VECTORS(POINT_LOAD) v->inverse_diagonal ? v->inverse_diagonal[i] : 1,
                               s->weigh ? v->weight[i] : 0};
     return at;
 }

@@ -114,8 +114,10 @@ static enum status aggregates_get(struct building *building, int depth, const in
     struct coarsening *coarsening = building->coarsening;
     *count = 0;
     if (building->reuses ? depth >= coarsening->count : rows <= COARSEST_ROWS) return OK;
-    if (!building->reuses)
-        TRY(ALLOC(building->coarsening_arena, coarsening->level[coarsening->count++].aggregate, rows));
+    if (!building->reuses) {
+        TRY(ALLOC(building->coarsening_arena, coarsening->level[depth].aggregate, rows));
+        coarsening->count = depth + 1;
+    }
     int32_t *kept = coarsening->level[depth].aggregate, *own = kept;
     const int32_t *order = depth == 0 ? building->op->order : NULL;
     if (order) TRY(ALLOC(&building->arena, own, rows));

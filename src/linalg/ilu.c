@@ -22,7 +22,7 @@ struct schedule {
  */
 static void levels_find(const struct csr *a, struct schedule *schedule) {
     int32_t *level = memset(schedule->level, 0, sizeof *level * (size_t)a->rows);
-    schedule->level_count = 0;
+    schedule->level_count = 1;
     for (int32_t t = 0; t < a->rows; t++) schedule->rank[schedule->sequence[t]] = t;
     for (int32_t t = 0; t < a->rows; t++) {
         int32_t i = schedule->sequence[t];

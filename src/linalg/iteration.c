@@ -14,7 +14,7 @@ static enum status loop_open(struct iteration *it) {
         it->op->traits.diagonal_spread > 1 + 1e-14)
         loop->vectors.inverse_diagonal = it->op->inverse_diagonal;
     real **further[] = {&loop->vectors.y, &loop->vectors.z, &loop->vectors.u, &loop->vectors.w};
-    for (int k = 0; k < list_vectors(loop->list) - cg_VECTORS; k++)
+    for (int k = 0; k < list_vectors(loop->list) - list_vectors(LIST_cg); k++)
         TRY(ALLOC(&it->device, *further[k], loop->columns * it->op->a.rows));
     return OK;
 }
@@ -24,7 +24,9 @@ enum status iteration_open(struct iteration *it, const struct keeper *keeper) {
     it->host.pool = it->run->host->pool;
     it->loop.a = &it->op->a;
     it->loop.arena = &it->device;
-    it->loop.vectors.weight = it->op->row_weight;
+    struct krylov_vectors *v = &it->loop.vectors;
+    v->y = v->z = v->u = v->w = v->q;
+    v->weight = it->op->row_weight;
     it->loop.precondition = precondition_apply;
     it->loop.context = it;
     if (it->attempt->method == METHOD_DIRECT) return direct_open(it->run, &it->host, it->op, &it->direct);

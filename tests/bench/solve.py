@@ -66,9 +66,7 @@ def cusparse_ms(daemon, fields, a, b):
     return graph_cg(a, b, 10, 40)[0] * 1e-3 * job["result"]["iterations"] * (1 if symmetric else 2)
 
 
-def main():
-    options = arguments(__doc__, TARGETS | OTHER_SYSTEMS)
-    prepare(options.names, options.inputs)
+def systems_table(daemon, options, names):
     on_gpu = options.device != "cpu"
     header(
         "System",
@@ -80,29 +78,71 @@ def main():
         "Target",
         "cuSPARSE, Jacobi" if on_gpu else "PyAMG",
     )
+    for name in names:
+        a, b = load(name, options.inputs)
+        fields = upload(daemon, name, options.inputs)
+        first, later, job = ours(daemon, fields, a, b)
+        peer = (
+            ""
+            if on_gpu and name in TARGETS
+            else cusparse_ms(daemon, fields, a, b)
+            if on_gpu
+            else pyamg_ms(a, b)
+        )
+        result, targets = job["result"], TARGETS.get(name, ("", "")) if on_gpu else ("", "")
+        row(
+            name,
+            f"{result['method']}, {result['preconditioner']}",
+            result["iterations"],
+            first,
+            targets[0],
+            later,
+            targets[1],
+            peer,
+        )
+
+
+def growth(daemon, options):
+    header("Poisson, iterations", "10⁵ rows", "10⁶", "10⁷")
+    for axes in (2, 3):
+        matrices = (
+            {"generate": "poisson", "shape": [round(10 ** (power / axes))] * axes} for power in (5, 6, 7)
+        )
+        row(f"{axes}D", *(daemon.run(matrix=matrix, keep_s=0)["result"]["iterations"] for matrix in matrices))
+
+
+def repeats(daemon, options):
+    header("ms", "One right-hand side", "Eight, each", "New values", "New values, coarsening kept")
+    names = ("poisson2d-1000", "diffusion3d-160", "fem2d-2M")
+    prepare(names, options.inputs)
+    for name in names:
+        a, b = load(name, options.inputs)
+        fields = upload(daemon, name, options.inputs)
+        eight = {"rhs": daemon.upload(systems.npy(np.outer(b, np.arange(1, 9))))}
+        one, each = (
+            min(milliseconds(daemon.run(**fields | rhs, keep_s=0)) for _ in range(2)) for rhs in ({}, eight)
+        )
+        values = (
+            {"pattern": fields["matrix"], "data": daemon.upload(systems.npy(factor * a.data))}
+            for factor in (3, 5)
+        )
+        jobs = (
+            daemon.run(matrix=matrix, reuse_preconditioner=reuse, keep_s=0)
+            for matrix, reuse in zip(values, (False, True), strict=True)
+        )
+        row(name, one, each / 8, *map(milliseconds, jobs))
+
+
+def main():
+    extras = {part.__name__: part for part in (growth, repeats)}
+    options = arguments(__doc__, TARGETS | OTHER_SYSTEMS | extras)
+    names = [name for name in options.names if name not in extras]
+    prepare(names, options.inputs)
     with running(options.device) as daemon:
+        systems_table(daemon, options, names)
         for name in options.names:
-            a, b = load(name, options.inputs)
-            fields = upload(daemon, name, options.inputs)
-            first, later, job = ours(daemon, fields, a, b)
-            peer = (
-                ""
-                if on_gpu and name in TARGETS
-                else cusparse_ms(daemon, fields, a, b)
-                if on_gpu
-                else pyamg_ms(a, b)
-            )
-            result, targets = job["result"], TARGETS.get(name, ("", "")) if on_gpu else ("", "")
-            row(
-                name,
-                f"{result['method']}, {result['preconditioner']}",
-                result["iterations"],
-                first,
-                targets[0],
-                later,
-                targets[1],
-                peer,
-            )
+            if name in extras:
+                extras[name](daemon, options)
 
 
 if __name__ == "__main__":

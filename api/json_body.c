@@ -62,6 +62,12 @@ enum status json_body_parse(struct intake *intake, const struct new_file *body, 
     json_error_t problem;
     tree_bytes_left = TREE_BYTES_MAX;
     *json = json_loadb(text.at, (size_t)span_size(text), JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &problem);
+    /* JavaScript writes 1e20 as a whole number, which is beyond jansson's. */
+    if (!*json && tree_bytes_left >= 0 && json_error_code(&problem) == json_error_numeric_overflow) {
+        tree_bytes_left = TREE_BYTES_MAX;
+        *json = json_loadb(text.at, (size_t)span_size(text),
+                           JSON_REJECT_DUPLICATES | JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, &problem);
+    }
     bool exhausted = tree_bytes_left < 0;
     tree_bytes_left = INT64_MAX;
     if (*json) return OK;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "db/queue.h"
+#include "src/base/clock.h"
 #include "src/base/json.h"
 
 /* Each takes the selection as its first three values. */
@@ -90,14 +91,20 @@ static enum status cancel(struct sql *sql, void *context) {
     bool finished;
     TRY(find(sql, selection, &finished));
     json_auto_t *rows = NULL;
-    TRY(sql_rows(sql, &rows, "SELECT seq FROM jobs WHERE +status = 'queued' AND " SELECTED, "ttt",
-                 SELECTION(selection)));
+    TRY(sql_rows(sql, &rows,
+                 "SELECT seq FROM jobs WHERE +status = 'queued' AND EXISTS (SELECT 1 FROM job_sources WHERE "
+                 "source = seq) AND " SELECTED,
+                 "ttt", SELECTION(selection)));
     json_auto_t *error =
         json_pack("{ss ss}", "code", status_code(ERR_CANCELLED), "detail", "the job was cancelled");
     if (!error) return fail_memory(sql->err);
     for (size_t k = 0; k < json_array_size(rows); k++)
         TRY(queue_end_job(sql, json_member_integer(json_array_get(rows, k), "seq"), "cancelled", error));
-    return OK;
+    /* Those that nothing waits for go in one statement, since a batch may have very many. */
+    return sql_run(sql,
+                   "UPDATE jobs SET status = 'cancelled', error = ?4, finished_at = ?5 WHERE +status = "
+                   "'queued' AND " SELECTED,
+                   "tttji", SELECTION(selection), error, clock_wall_us());
 }
 
 enum status jobs_cancel(struct db *db, struct selection *selection, struct error *err) {

@@ -11,7 +11,7 @@
 enum status queue_scan(struct db *db, row_visitor *visit, void *context, struct error *err) {
     READING(sql, db, err);
     return sql_each(sql, visit, context,
-                    "SELECT seq, id, batch, needs_bytes, runs_alone FROM jobs WHERE status = 'queued' AND "
+                    "SELECT seq, id, batch, needs_bytes, deaths FROM jobs WHERE status = 'queued' AND "
                     "blockers = 0 ORDER BY priority DESC, seq",
                     "");
 }
@@ -55,12 +55,6 @@ enum status queue_load(struct db *db, int64_t seq, struct frame *order, struct e
                         seq, order, "checkpoint");
 }
 
-static enum status status_set(struct sql *sql, int64_t seq, const char *status, const json_t *error) {
-    return sql_run(
-        sql, "UPDATE jobs SET status = ?, error = ?, finished_at = ? WHERE seq = ? AND status = 'queued'",
-        "tjii", status, error, clock_wall_us(), seq);
-}
-
 json_t *queue_dependency_error(const char *source, const char *status) {
     return json_pack("{ss so}", "code", status_code(ERR_DEPENDENCY), "detail",
                      json_sprintf("the job needs an output of job %s, whose status is %s", source, status));
@@ -68,22 +62,23 @@ json_t *queue_dependency_error(const char *source, const char *status) {
 
 /* Fails all that waits for this job, directly or through others, naming this one as the cause. */
 static enum status dependents_fail(struct sql *sql, int64_t seq, const char *status) {
-    json_auto_t *rows = NULL;
-    TRY(sql_rows(sql, &rows,
-                 "WITH RECURSIVE waiting (job) AS (SELECT job FROM job_sources WHERE source = ?1"
-                 " UNION SELECT s.job FROM job_sources s JOIN waiting ON s.source = waiting.job)"
-                 " SELECT job, (SELECT id FROM jobs WHERE seq = ?1) AS cause FROM waiting",
-                 "i", seq));
-    for (size_t k = 0; k < json_array_size(rows); k++) {
-        const json_t *row = json_array_get(rows, k);
-        json_auto_t *error = queue_dependency_error(json_member_text(row, "cause"), status);
-        TRY(status_set(sql, json_member_integer(row, "job"), "failed", error));
-    }
-    return OK;
+    json_auto_t *cause = NULL;
+    TRY(sql_row(sql, &cause,
+                "SELECT id FROM jobs WHERE seq = ?1 AND EXISTS (SELECT 1 FROM job_sources WHERE source = ?1)",
+                "i", seq));
+    if (!cause) return OK;
+    json_auto_t *error = queue_dependency_error(json_member_text(cause, "id"), status);
+    return sql_run(sql,
+                   "WITH RECURSIVE waiting (job) AS (SELECT job FROM job_sources WHERE source = ?"
+                   " UNION SELECT s.job FROM job_sources s JOIN waiting ON s.source = waiting.job)"
+                   " UPDATE jobs SET status = 'failed', error = ?, finished_at = ? WHERE seq IN waiting",
+                   "iji", seq, error, clock_wall_us());
 }
 
 enum status queue_end_job(struct sql *sql, int64_t seq, const char *status, const json_t *error) {
-    TRY(status_set(sql, seq, status, error));
+    TRY(sql_run(sql,
+                "UPDATE jobs SET status = ?, error = ?, finished_at = ? WHERE seq = ? AND status = 'queued'",
+                "tjii", status, error, clock_wall_us(), seq));
     if (sql_changes(sql) == 0) return OK;
     if (error) return dependents_fail(sql, seq, status);
     return sql_run(
@@ -175,7 +170,7 @@ enum status queue_note_need(struct db *db, int64_t seq, int64_t bytes, struct er
 static enum status crash_apply(struct sql *sql, void *context) {
     const struct note *note = context;
     json_auto_t *job = NULL;
-    TRY(sql_run(sql, "UPDATE jobs SET runs_alone = 1, strikes = strikes + ? WHERE seq = ?", "ii",
+    TRY(sql_run(sql, "UPDATE jobs SET deaths = deaths + 1, strikes = strikes + ? WHERE seq = ?", "ii",
                 note->amount, note->seq));
     TRY(sql_row(sql, &job, "SELECT strikes FROM jobs WHERE seq = ?", "i", note->seq));
     return json_member_integer(job, "strikes") < STRIKES_MAX
@@ -188,10 +183,9 @@ enum status queue_note_crash(struct db *db, int64_t seq, int64_t strikes, const 
     return db_write(db, crash_apply, &(struct note){seq, strikes, error}, err);
 }
 
-/* The wait of a second lets a client that is waiting for a job with a keep_s of 0 still read it. */
 #define EXPIRED                                                                                              \
-    "FROM jobs WHERE keep_us IS NOT NULL AND finished_at + keep_us <= ?1 AND finished_at <= ?1 - 1000000"    \
-    " AND NOT EXISTS (SELECT 1 FROM job_sources WHERE source = seq) LIMIT 5000"
+    "FROM jobs WHERE expires_at <= ?1 AND NOT EXISTS (SELECT 1 FROM job_sources WHERE source = seq) LIMIT "  \
+    "5000"
 
 static enum status expired_find(struct db *db, json_t **row, struct error *err) {
     READING(sql, db, err);

@@ -6,7 +6,7 @@
 #include "src/base/protocol.h"
 
 /* Lends the unfinished jobs in the order in which they should start: "seq", "id", "batch", "needs_bytes",
- * "runs_alone". */
+ * "deaths". */
 MUST_USE enum status queue_scan(struct db *db, row_visitor *visit, void *context, struct error *err);
 
 /* Fills the body and payload of a FRAME_RUN. ERR_NOT_FOUND if the job has ended or is gone. */
@@ -25,8 +25,7 @@ MUST_USE enum status queue_commit(struct db *db, const struct attempt_record *at
 
 MUST_USE enum status queue_note_need(struct db *db, int64_t seq, int64_t bytes, struct error *err);
 
-/* Marks a job that was running when its worker died, so that it runs alone from now on. At STRIKES_MAX it
- * fails with `error`. */
+/* Counts the death of a worker that was running the job. At STRIKES_MAX the job fails with `error`. */
 enum { STRIKES_MAX = 10 };
 MUST_USE enum status queue_note_crash(struct db *db, int64_t seq, int64_t strikes, const json_t *error,
                                       struct error *err);

@@ -32,9 +32,10 @@ static const char *const migrations[] = {
        fsync. */
     "CREATE TABLE jobs (seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, owner TEXT NOT NULL,"
     "  kind TEXT NOT NULL, priority INTEGER NOT NULL, status TEXT NOT NULL DEFAULT 'queued',"
-    "  needs_bytes INTEGER NOT NULL DEFAULT 0, runs_alone INTEGER NOT NULL DEFAULT 0, strikes INTEGER NOT "
+    "  needs_bytes INTEGER NOT NULL DEFAULT 0, deaths INTEGER NOT NULL DEFAULT 0, strikes INTEGER NOT "
     "NULL DEFAULT 0,"
-    "  blockers INTEGER NOT NULL DEFAULT 0, keep_us INTEGER, batch TEXT, swept JSON_TEXT, idempotency_key "
+    "  blockers INTEGER NOT NULL DEFAULT 0, keep_us INTEGER, expires_at INTEGER, batch TEXT, swept "
+    "JSON_TEXT, idempotency_key "
     "TEXT, fingerprint TEXT,"
     "  created_at INTEGER NOT NULL, started_at INTEGER, finished_at INTEGER, device TEXT,"
     "  progress JSON_TEXT, result JSON_TEXT, error JSON_TEXT, timing JSON_TEXT,"
@@ -42,7 +43,7 @@ static const char *const migrations[] = {
     "CREATE INDEX queue ON jobs (priority DESC, seq) WHERE status = 'queued' AND blockers = 0;"
     "CREATE INDEX jobs_by_batch ON jobs (batch, status) WHERE batch IS NOT NULL;"
     "CREATE INDEX jobs_by_key ON jobs (owner, idempotency_key) WHERE idempotency_key IS NOT NULL;"
-    "CREATE INDEX jobs_by_expiry ON jobs (finished_at + keep_us) WHERE keep_us IS NOT NULL;"
+    "CREATE INDEX jobs_by_expiry ON jobs (expires_at) WHERE expires_at IS NOT NULL;"
     "CREATE INDEX jobs_by_owner ON jobs (owner);"
     "CREATE INDEX jobs_by_status ON jobs (owner, status);"
 
@@ -61,6 +62,13 @@ static const char *const migrations[] = {
     "CREATE TRIGGER job_ended AFTER UPDATE OF status ON jobs BEGIN"
     "  DELETE FROM job_inputs WHERE job = new.seq AND NOT came_with_job;"
     "  DELETE FROM job_sources WHERE job = new.seq; END;"
+
+    /* A batch is kept whole until its last job ends. The least of a second lets a waiting client read a job
+       whose keep_s is 0. */
+    "CREATE TRIGGER keeping_starts AFTER UPDATE OF status ON jobs"
+    "  WHEN NOT EXISTS (SELECT 1 FROM jobs WHERE batch = new.batch AND status = 'queued') BEGIN"
+    "  UPDATE jobs SET expires_at = new.finished_at + max(keep_us, 1000000)"
+    "  WHERE (seq = new.seq OR batch = new.batch) AND keep_us IS NOT NULL; END;"
 
     /* Those of an unfinished job are its last checkpoint. */
     "CREATE TABLE job_outputs (job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE, name TEXT NOT NULL,"
@@ -91,9 +99,8 @@ enum status schema_apply(struct sql *sql) {
             sql->err, ERR_CONFLICT,
             "the data directory has format version %lld, from a newer gpusolve; this one reads up to %d",
             (long long)version, COUNT_OF(migrations));
-    TRY(sql_script(
-        sql, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"
-             "PRAGMA secure_delete = OFF; PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 67108864"));
+    TRY(sql_script(sql, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"
+                        "PRAGMA secure_delete = OFF;  PRAGMA journal_size_limit = 67108864"));
     for (; version < COUNT_OF(migrations); version++) {
         char finish[64];
         snprintf(finish, sizeof finish, "PRAGMA user_version = %lld; COMMIT", (long long)version + 1);

@@ -69,7 +69,8 @@ struct krylov_state {
     double owed; /* x lacks this multiple of p */
     double alpha, beta, omega, rho;
     struct {
-        double beta_before, cosine, sine, delta_bar, epsilon, epsilon_before, delta, gamma, phi, phi_bar;
+        double beta_before, cosine, sine, delta_bar, epsilon, epsilon_before, delta, gamma, phi, phi_bar,
+            norm;
     } minres;
 };
 

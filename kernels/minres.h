@@ -40,7 +40,10 @@ BODY void minres_rotate_then(struct krylov_state *s, struct terms totals) {
     s->minres.epsilon = s->minres.sine * s->beta;
     s->minres.delta_bar = -s->minres.cosine * s->beta;
     s->minres.gamma = hypot(gamma_bar, s->beta);
-    if (!(s->minres.gamma > 0)) {
+    /* This is ‖A r‖ / ‖r‖. Once it is this small beside ‖A‖, r is a null vector, and going on would blow x
+     * up. */
+    s->minres.norm = larger(s->minres.norm, hypot(s->alpha, s->beta));
+    if (!(hypot(gamma_bar, s->minres.delta_bar) > 1e-7 * s->minres.norm)) {
         s->stop = STOP_BREAKDOWN;
         return;
     }

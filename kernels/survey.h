@@ -116,13 +116,14 @@ struct survey_symmetry_args {
 };
 
 enum { SYMMETRY_RUN = 4 };
-enum { SYMMETRY_INEXACT = 1 };
+enum { SYMMETRY_INEXACT = 1, SYMMETRY_BEYOND_ROUNDING = 2 };
 
 /* A pinned unknown is known before the iteration starts, so its column need not mirror its row. */
 BODY void asymmetry_note(const struct survey_symmetry_args *k, int64_t i, int64_t j, real difference,
                          struct tally *t) {
     if (difference == 0) return;
     t->bits |= SYMMETRY_INEXACT;
+    if (fabs(difference) > 1e-14 * fmin(k->row_max[i], k->row_max[j])) t->bits |= SYMMETRY_BEYOND_ROUNDING;
     if (k->pinned[i] || k->pinned[j]) return;
     if (fabs(difference) <= k->tolerance * k->row_max[i] && fabs(difference) <= k->tolerance * k->row_max[j])
         return;

@@ -82,6 +82,10 @@ def test_byte_ranges(daemon, n):
     assert daemon.call("HEAD", href).headers["Content-Length"] == str(len(whole))
 
 
+def test_a_whole_number_beyond_64_bits_is_a_number(daemon):
+    assert answer(daemon, daemon.run(matrix=[[2**70]], rhs=2**71, priority=1)) == [2]
+
+
 def test_only_a_success_gives_outputs_unasked(daemon):
     job = daemon.run(matrix={"generate": "poisson", "shape": [30, 30]}, max_iterations=2)
     assert "values" not in job["outputs"]["x"]

@@ -149,3 +149,12 @@ def test_keep_s_deletes_a_job_once_nothing_needs_it(start):
     daemon.call("DELETE", f"/v1/jobs/{user['id']}")
     eventually(lambda: not list(daemon.data.glob("files/*")))
     assert daemon.json("GET", "/v1/jobs")["jobs"] == [kept]
+
+
+def test_keep_s_starts_when_the_whole_batch_has_ended(daemon):
+    batch = daemon.submit(keep_s=0, sweep=[{"matrix": [[0]]}, ENDLESS])
+    brief = daemon.run(**SMALL, keep_s=0.5)
+    eventually(lambda: daemon.call("GET", f"/v1/jobs/{brief['id']}").status_code == 404)
+    path = f"/v1/batches/{batch['id']}"
+    assert [job["status"] for job in daemon.json("POST", f"{path}/cancel")["jobs"]] == ["failed", "cancelled"]
+    eventually(lambda: daemon.call("GET", path).status_code == 404)

@@ -114,6 +114,15 @@ def test_only_the_job_that_keeps_crashing_its_worker_fails(start):
     until_iterating(daemon, innocent)
 
 
+def test_one_death_of_the_worker_does_not_make_short_jobs_wait(start):
+    daemon = start()
+    long = until_iterating(daemon, daemon.submit(**ENDLESS))
+    daemon.signal_worker()
+    eventually(lambda: daemon.call("GET", "/readyz").ok)
+    until_iterating(daemon, long)
+    assert daemon.submit(**SMALL, wait=60)["status"] == "succeeded"
+
+
 def test_start_up_removes_temporaries_and_sets_strangers_aside(start, tmp_path):
     daemon = start()
     daemon.stop()

@@ -154,6 +154,7 @@ def test_tables_as_programs_write_them(daemon, name):
         "1,5\n-2\n3\n4,25\n",
         " 1.5 -2 3\n 4.25\n",
         "1.5 -2\n3 4.25\n",
+        '"x"\n"1" 1.5\n"2" -2\n"a b" 3\n"4" 4.25\n',
         ",0\n0,1.5\n1,-2\n2,3\n3,4.25\n",
     ],
 )
@@ -164,7 +165,13 @@ def test_a_vector_as_text(daemon, text):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("1,5\n2,25\n3,5\n", "decimal comma or two columns"),
+        ("1,5\n2,25\n3,5\n", "may be a decimal comma"),
+        ("Force (N)\n1,5\n2,25\n3,75\n", "may be a decimal comma"),
+        ("load\n1,234.50\n2,045.00\n3,456.75\n", "group thousands"),
+        ("1.234,50\n2.045,00\n3.456,75\n", "group thousands"),
+        ("1\t\t3\n4\t5\t\n\t8\t9\n", "line 1: column 2 is empty"),
+        ("1\t3\t\n4\t5\t\n\t8\t9\n", "line 3: has 2 numbers from column 2"),
+        ("[1, 2, 3]", "JSON"),
         ('"1,234"\n"2,500"\n"7,000"\n', "group thousands"),
         ('1.5\n"1,234.5"\n3\n', 'line 2: column 1 is ""1,234.5""'),
         ("1;\n1.234,5;\n3;\n", "line 2: column 1"),
@@ -185,6 +192,11 @@ def test_a_vector_as_text(daemon, text):
 )
 def test_doubtful_text_is_refused_with_its_cause(daemon, text, words):
     assert words in refusal(daemon, matrix=A.tolist(), rhs=daemon.upload(text.encode()))["detail"]
+
+
+@pytest.mark.parametrize("text", ["a,b\n1,5\n2,250\n", "1.0,5\n2,250\n", "1\t5\n2\t250\n"])
+def test_two_columns_that_leave_no_doubt(daemon, text):
+    assert read_back(daemon, daemon.upload(text.encode()), 2).tolist() == [[1, 5], [2, 250]]
 
 
 REFUSED_FORMS = {

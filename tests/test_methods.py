@@ -292,3 +292,44 @@ def test_a_job_that_outgrows_its_plan_waits_or_falls_back(start):
     daemon.stop()
     cramped = start("--device-memory-mib", "43").run(**grid, method="cg")["result"]
     assert tried(cramped) == [("cg", "amg", "out_of_memory"), ("cg", "jacobi", "converged")]
+
+
+@pytest.mark.parametrize("method", ["auto", "direct"])
+def test_small_singular_systems_are_solved_or_called_inconsistent(daemon, method):
+    rng, verdicts = np.random.default_rng(17), set()
+    for _ in range(40):
+        n = int(rng.integers(3, 7))
+        a = rng.integers(-2, 3, (n, n - 1)) @ (rng.integers(-1, 2, (n - 1, n)) * (rng.random(n) < 0.8))
+        if not abs(a).sum(axis=1).all():
+            continue
+        b = a @ rng.integers(-3, 4, n) + rng.integers(2) * rng.integers(-2, 3, n)
+        job = daemon.run(matrix=a.tolist(), rhs=b.tolist(), method=method)
+        consistent = np.linalg.matrix_rank(np.c_[a, b]) == np.linalg.matrix_rank(a)
+        verdicts.add(consistent)
+        if consistent:
+            np.testing.assert_allclose(a @ answer(daemon, job), b, atol=1e-6)
+        else:
+            failure(job, "inconsistent")
+    assert len(verdicts) == 2
+
+
+def test_solvable_systems_that_look_singular(daemon):
+    solved(daemon, sp.csr_matrix([[1, -1, 0], [-1.00001, 2.00001, -1], [0, -1, 1]]))
+    solved(daemon, diffusion(np.ones((60, 60)), walls=False), x0=1e10)
+    n = 8000
+    beam, t = poisson(n) @ poisson(n), np.arange(1.0, n + 1)
+    job = send(daemon, beam, np.ones(n))
+    exact = t * (n + 1 - t) * ((n + 1) ** 2 + t * (n + 1 - t) + 1) / 24
+    np.testing.assert_allclose(answer(daemon, job), exact, rtol=1e-2)  # the condition number is 7e14
+    assert job["result"]["limited_by"] == "float64"
+
+
+def test_hopeless_attempts_end_early(daemon):
+    floating = diffusion(np.ones((60, 60)), walls=False)
+    b = np.repeat([1.0, -1], 3600) + 0.1 * np.cos(np.arange(7200) * np.pi / 2)
+    job = send(daemon, sp.block_diag([floating, floating]), b)
+    failure(job, "inconsistent")
+    assert job["result"]["iterations"] < 3000
+    central = sp.diags([-10.0, 10], [-1, 1], shape=(150, 150))
+    attempts = solved(daemon, poisson(150, 150) + sp.kronsum(central, central), np.ones(22500))["attempts"]
+    assert max(attempt["iterations"] for attempt in attempts if attempt["preconditioner"] == "amg") < 100

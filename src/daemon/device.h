@@ -14,7 +14,7 @@ struct attempt {
     int64_t seq, started_at;
     struct id job, batch, id; /* no batch is an empty id */
     json_t *progress;
-    bool runs_alone;
+    int64_t deaths; /* of workers that were running its job */
     bool ended; /* it holds no slot, but keeps its job from starting again until the outcome is committed */
     bool withdrawn, must_cancel; /* the latter until the worker has been told */
     struct frame outcome;

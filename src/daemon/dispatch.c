@@ -26,6 +26,19 @@ static bool is_attempted(const struct scheduler *scheduler, int64_t seq) {
     return false;
 }
 
+/* A job that has seen a worker die is a suspect. Suspects never run together, so the next death points at one
+ * of them. One that has seen two deaths runs alone, so that it can be blamed; before that, new jobs are not
+ * held up for it. */
+enum { DEATHS_OF_A_SUSPECT = 1, DEATHS_TO_RUN_ALONE = 2 };
+
+static int64_t most_deaths_running(const struct device *device) {
+    int64_t most = 0;
+    const struct attempt *attempt;
+    LIST_FOREACH (attempt, &device->scheduler->attempts, link)
+        if (attempt->device == device && !attempt->ended) most = MAX(most, attempt->deaths);
+    return most;
+}
+
 /* Jobs may pass one that waits for memory, but only if they are so small that all the slots full of them
  * would still leave it room. So it starts once the jobs ahead of it end, and short jobs never queue behind
  * it. */
@@ -42,16 +55,16 @@ static bool consider(void *context, json_t *job) {
             pick->allowance = MAX((memory - needs) / device->scheduler->settings->slots, memory / 1000);
         return true;
     }
-    if (json_member_integer(job, "runs_alone") && device_running(device) > 0) return false;
+    int64_t deaths = json_member_integer(job, "deaths");
+    if (deaths >= DEATHS_OF_A_SUSPECT && most_deaths_running(device) >= DEATHS_OF_A_SUSPECT) return true;
+    if (deaths >= DEATHS_TO_RUN_ALONE && device_running(device) > 0) return false;
     pick->job = json_incref(job);
     return true;
 }
 
 static bool has_room(const struct device *device) {
-    const struct attempt *attempt;
-    LIST_FOREACH (attempt, &device->scheduler->attempts, link)
-        if (attempt->device == device && attempt->runs_alone && !attempt->ended) return false;
-    return device_running(device) < device->scheduler->settings->slots;
+    return most_deaths_running(device) < DEATHS_TO_RUN_ALONE &&
+           device_running(device) < device->scheduler->settings->slots;
 }
 
 /* Gives up the mutex for as long as the database and the link take. With a `seq`, loads that job into the
@@ -102,7 +115,7 @@ static enum status start_next(struct device *device, bool *acted, struct error *
                                 .seq = json_member_integer(job, "seq"),
                                 .started_at = clock_wall_us(),
                                 .id = id_new(),
-                                .runs_alone = json_member_integer(job, "runs_alone")};
+                                .deaths = json_member_integer(job, "deaths")};
     snprintf(attempt->job.text, sizeof attempt->job.text, "%s", json_member_text(job, "id"));
     if (json_object_get(job, "batch"))
         snprintf(attempt->batch.text, sizeof attempt->batch.text, "%s", json_member_text(job, "batch"));

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -52,6 +53,9 @@ int main(int argc, char **argv) {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     descriptors_allow_more();
+    /* For the workers. By default OpenMP spins for milliseconds at each barrier, which is ruinous on a busy
+     * machine. */
+    setenv("GOMP_SPINCOUNT", "3000", 0);
     struct error err;
     SCOPED(settings_release) struct settings settings;
     struct server server = {.socket = -1};

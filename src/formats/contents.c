@@ -49,7 +49,8 @@ enum status contents_read(struct run *run, struct arena *arena, struct span file
             return fail(run->err, ERR_INVALID,
                         "the file is binary, in no format that is known; for a raw array, give its \"dtype\" "
                         "and \"shape\"");
-    if (SPAN_STARTS(file, "[[") || SPAN_STARTS(file, "{"))
+    if (SPAN_STARTS(file, "{") ||
+        (SPAN_STARTS(file, "[") && span_size(file) > 1 && strchr("[-0123456789 \r\n", file.at[1])))
         return fail(run->err, ERR_INVALID,
                     "the file is JSON, which belongs in the request itself; in a form, send it with curl -F "
                     "'FIELD=<FILE'");

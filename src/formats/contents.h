@@ -21,9 +21,9 @@ struct contents {
     struct array dense;
     struct sparse sparse;
     /* What a text file leaves open, for whoever knows which shape is wanted. */
-    int64_t header_line;        /* the last that was skipped as a header, and may be a bad row; or 0 */
-    bool may_be_wrapped;        /* its rows may be one list, broken into lines as Fortran does */
-    bool may_be_decimal_commas; /* its two columns of whole numbers may be one column */
+    int64_t header_line;    /* the last that was skipped as a header, and may be a bad row; or 0 */
+    bool may_be_wrapped;    /* its rows may be one list, broken into lines as Fortran does */
+    bool may_be_one_column; /* its commas may be decimal marks, or group thousands */
 };
 
 /* Tells the format from the bytes, after unzipping them if they are gzipped. */

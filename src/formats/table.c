@@ -137,8 +137,22 @@ static struct census census_of(struct span line) {
     return census;
 }
 
-/* pandas and R write the rows' labels as a first column, under an empty heading. */
+/* R's write.table quotes the rows' labels, and gives them no heading. */
+static char quoted_labels_separator(struct span header, struct lines after) {
+    struct span row;
+    if (!SPAN_STARTS(header, "\"") || !lines_next_record(&after, &row) || *row.at != '"') return 0;
+    const char *close = memchr(row.at + 1, '"', (size_t)span_size(row) - 1);
+    if (!close || row.end - close < 3 || !strchr(" ,;\t", close[1]) || close[2] == '"') return 0;
+    int64_t quotes = 0, cells = 0;
+    for (const char *at = header.at; at < header.end; at++) quotes += *at == '"';
+    for (const char *at = close; at < row.end; at++) cells += *at == close[1];
+    return (char)(quotes == 2 * cells ? close[1] : 0);
+}
+
+/* pandas and R's write.csv put the rows' labels in a first column, under an empty heading. */
 static char labels_separator(struct span header, struct lines after) {
+    char separator = quoted_labels_separator(header, after);
+    if (separator) return separator;
     if (SPAN_STARTS(header, "\"\"")) header.at += 2;
     struct census census = census_of(header);
     struct span row;
@@ -148,8 +162,8 @@ static char labels_separator(struct span header, struct lines after) {
     return (char)(lines_next_record(&after, &row) && *row.at != *header.at ? *header.at : 0);
 }
 
-/* Leaves `lines` before the first row of numbers. Gives the number of words in the line before it. */
-static enum status header_skip(struct lines *lines, struct table *table, int64_t *headings,
+/* Leaves `lines` before the first row of numbers. Gives the line before it, or an empty one. */
+static enum status header_skip(struct lines *lines, struct table *table, struct span *header,
                                struct error *err) {
     for (int skipped = 0; skipped < HEADER_LINES_MAX && !table->has_labels; skipped++) {
         struct lines after = *lines;
@@ -159,7 +173,7 @@ static enum status header_skip(struct lines *lines, struct table *table, int64_t
         table->separator = labels_separator(line, after);
         table->has_labels = table->separator;
         if (!table->has_labels && 2 * census.numbers > census.words) return OK;
-        *headings = census.words;
+        *header = line;
         *lines = after;
     }
     if (table->has_labels) return OK;
@@ -175,6 +189,7 @@ struct commas {
     bool any_quoted, any_bare;
     bool any_separating;     /* cannot be a decimal mark, by what stands beside it */
     bool any_decimal;        /* cannot group thousands */
+    bool any_ungrouped;      /* is like neither that of 1,234.5 nor that of 1.234,5 */
     bool any_point, any_gap; /* a gap is white space between two numbers, with no comma beside it */
 };
 
@@ -187,6 +202,9 @@ static void comma_note(struct commas *commas, struct span line, const char *at, 
         commas->any_separating = true;
     bool groups = after - at == 4 && at - before <= 3 && *before != '0' &&
                   (after == line.end || (*after | 0x20) != 'e');
+    bool after_point = before > line.at && before[-1] == '.',
+         before_point = after < line.end && *after == '.';
+    if (after_point ? at - before != 3 || before_point : !groups) commas->any_ungrouped = true;
     if (!groups && (quoted || !commas->any_quoted)) commas->any_decimal = true;
 }
 
@@ -209,7 +227,24 @@ static struct commas commas_survey(struct lines lines) {
     return commas;
 }
 
-static enum status dialect_settle(struct lines lines, struct span first, int64_t headings,
+static bool names_two_columns(struct span header) {
+    const char *comma = memchr(header.at, ',', (size_t)span_size(header));
+    return comma && !has((struct span){comma + 1, header.end}, ',');
+}
+
+/* Whether every gap in the row has a tab. Two tabs then mean an empty cell, as they do in a spreadsheet. */
+static bool splits_on_tabs(struct span row) {
+    bool any = false;
+    for (const char *at = spaces_skip(row.at, row.end, 0), *gap; at < row.end; at = gap + (gap == at)) {
+        gap = spaces_skip(at, row.end, 0);
+        if (gap == row.end || is_comment_mark(*gap)) break;
+        if (gap > at && !has((struct span){at, gap}, '\t')) return false;
+        any |= gap > at;
+    }
+    return any || (span_size(row) > 0 && row.end[-1] == '\t');
+}
+
+static enum status dialect_settle(struct lines lines, struct span first, struct span header,
                                   struct table *table, struct contents *contents, struct error *err) {
     struct commas commas = commas_survey(lines);
     if (!table->separator && has(first, ';')) table->separator = ';';
@@ -220,9 +255,11 @@ static enum status dialect_settle(struct lines lines, struct span first, int64_t
         bool decimal = could_be_decimal &&
                        (commas.any_gap || (one_or_none && (commas.rows_with_none > 0 && commas.rows > 2)));
         table->separator = decimal ? 0 : ',';
-        contents->may_be_decimal_commas =
-            !decimal && could_be_decimal && commas.rows_with_one == commas.rows && headings != 2;
+        bool could_be_numbers = could_be_decimal || (!commas.any_separating && !commas.any_ungrouped);
+        contents->may_be_one_column =
+            !decimal && could_be_numbers && commas.rows_with_one == commas.rows && !names_two_columns(header);
     }
+    if (!table->separator && splits_on_tabs(first)) table->separator = '\t';
     bool in_numbers = table->separator == ',' ? commas.any_quoted : commas.any_bare || commas.any_quoted;
     /* The first rows may all be whole numbers. */
     if (!in_numbers && table->separator == ';') in_numbers = has(lines.rest, ',') && !has(lines.rest, '.');
@@ -238,13 +275,13 @@ static enum status dialect_settle(struct lines lines, struct span first, int64_t
 enum status table_read(struct run *run, struct arena *arena, struct span text, struct contents *contents) {
     struct lines lines = lines_of(text);
     struct table table = {0};
-    int64_t headings = 0;
-    TRY(header_skip(&lines, &table, &headings, run->err));
+    struct span header = {text.at, text.at};
+    TRY(header_skip(&lines, &table, &header, run->err));
     contents->header_line = lines.number;
     struct lines after_first = lines;
     struct span first;
     lines_next_record(&after_first, &first);
-    TRY(dialect_settle(lines, first, headings, &table, contents, run->err));
+    TRY(dialect_settle(lines, first, header, &table, contents, run->err));
     if (row_read(&table, first, NULL, 0, &table.indent, &table.columns, run->err) != OK)
         return fail(run->err, ERR_INVALID, "line %lld: %s", (long long)after_first.number, run->err->detail);
 

@@ -122,11 +122,11 @@ enum status input_dense(struct task *task, const json_t *spec, const char *path,
                            sparse_to_dense(&task->run, task->run.host, &contents.sparse, array));
     }
     *array = contents.dense;
-    if (contents.may_be_decimal_commas && array->shape[0] > 1)
-        return fail_field(task->run.err, path,
-                          "each line is two whole numbers around a comma, which may be one number with a "
-                          "decimal comma or two columns; "
-                          "write decimal points, or add a header line that names both columns");
+    if (contents.may_be_one_column && array->shape[0] > 1)
+        return fail_field(
+            task->run.err, path,
+            "the comma in each line may be a decimal comma, group thousands, or separate two columns; write "
+            "plain numbers with decimal points, or add a header line that names both columns");
     if (contents.header_line && array->shape[0] == length - 1)
         return header_doubt(task->run.err, path, &contents);
     if (contents.may_be_wrapped && (length < 0 || array_count(array) == length))

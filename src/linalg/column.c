@@ -75,21 +75,21 @@ enum status column_start(struct column *column, struct user_column b, struct use
     const struct linear_operator *op = column->op;
     column->passes = column->stalls = 0;
     column->in_pass = false;
-    column->best = INFINITY;
+    column->best = column->lowest = INFINITY;
     TRY(RUN_FOLD(column->run, column_import, op->a.rows, &column->b_norms, scaled_by(b, -column->exponent),
                  scaled_by(x0, op->exponent - column->exponent), op->order, op->row_weight,
                  op->inverse_diagonal, op->pinned, column->b, column->x, column->r));
     if (!isfinite(column->b_norms.sum[NORM_SCALED]))
         return fail_field(column->run->err, "matrix",
                           "its rows differ in scale by more than 1e150; rescale them");
-    bool has_guess = x0.values || x0.fill != 0;
-    if (has_guess || op->pinned || op->traits.is_floating)
+    column->has_guess = x0.values || x0.fill != 0;
+    if (column->has_guess || op->pinned || op->traits.is_floating)
         TRY(residual_measure(column));
     else
         norms_note(column, &column->b_norms);
     /* A guess this far off holds no digit of the answer, and its square may overflow. With b = 0, any guess
      * is. */
-    if (has_guess && !(worst_of(column) < 1 / DBL_EPSILON))
+    if (column->has_guess && !(worst_of(column) < 1 / DBL_EPSILON))
         return column_start(column, b, (struct user_column){0});
     return consistency_check(column);
 }
@@ -147,36 +147,43 @@ enum status column_pass_end(struct column *column, const struct iteration *it, i
 }
 
 /* The true residual no longer falls. That is an answer if rounding x alone explains it. */
-static enum status stall_judge(struct column *column, enum method method, bool *is_final) {
+static enum status stall_judge(struct column *column, const struct iteration *it, bool *is_final) {
+    enum method method = it->attempt->method;
     struct error *err = column->run->err;
     struct tally found;
     TRY(RUN_FOLD(column->run, backward_error, column->op->a.rows, &found, column->op->a, column->b, column->x,
                  column->r, column->op->row_weight));
     double worst = worst_of(column), backward_error = found.max[BACKWARD_ERROR];
-    bool has_energy =
-        method != METHOD_CG || fabs(found.sum[ENERGY]) > ENERGY_SHARE_MIN * found.sum[ENERGY_BOUND];
-    bool has_settled = has_energy && worst < SETTLED_RESIDUAL_MAX && column->change < SETTLED_CHANGE_MAX;
-    bool is_at_rounding = has_settled && backward_error <= BACKWARD_ERROR_MAX;
+    /* CG can run along a null vector, and a guess can bring one. */
+    bool has_energy = (method != METHOD_CG && !column->has_guess) ||
+                      fabs(found.sum[ENERGY]) > ENERGY_SHARE_MIN * found.sum[ENERGY_BOUND];
+    bool grows = !has_energy || !(column->change < SETTLED_CHANGE_MAX);
+    /* Refinement with LU shows that x is right by itself. An iteration may only have got stuck. */
+    bool has_settled = !grows && (method == METHOD_DIRECT || worst < SETTLED_RESIDUAL_MAX);
+    bool is_at_rounding = has_settled && !it->direct.is_singular && backward_error <= BACKWARD_ERROR_MAX;
     column->is_solved = column->limited_by_rounding =
         is_at_rounding && column->tolerances->may_stop_at_rounding;
     if (column->is_solved || column->stalls < STALLS_MAX) return OK;
-    *is_final = is_at_rounding;
+    *is_final |= is_at_rounding;
     if (is_at_rounding)
         return fail(err, ERR_NOT_CONVERGED,
                     "the residual stays at %.2g, above the tolerance of %g, with a backward error of %.1g: "
                     "float64 can do no better on this system; raise tolerance, or leave it out",
                     worst, column->tolerances->relative, backward_error);
-    if (!has_settled && found.max[LARGEST_R] < HUGE_X_RESIDUAL_SHARE * found.max[LARGEST_TERMS])
+    if (it->direct.is_singular ||
+        (grows && found.max[LARGEST_R] < HUGE_X_RESIDUAL_SHARE * found.max[LARGEST_TERMS]))
         return fail(err, ERR_INCONSISTENT,
-                    "the system has no solution: the residual stays at %.2g while x grows, so the matrix is "
-                    "singular to float64 precision and rhs is not in its range",
+                    "the system has no solution: the matrix is singular to float64 precision, and the "
+                    "residual stays at %.2g, so rhs is not in its range",
                     worst);
     return fail(err, ERR_NOT_CONVERGED,
                 "%s has stalled at a residual of %.2g; the matrix may be singular, or need another method",
                 method_names[method], worst);
 }
 
-enum status column_judge(struct column *column, enum method method, enum stop stop, bool *is_final) {
+enum status column_judge(struct column *column, const struct iteration *it, int index, bool *is_final) {
+    enum method method = it->attempt->method;
+    enum stop stop = it->loop.state[index].stop;
     struct error *err = column->run->err;
     if (column->is_solved) return OK;
     if (stop == STOP_INDEFINITE)
@@ -193,7 +200,7 @@ enum status column_judge(struct column *column, enum method method, enum stop st
                     "the residual of %s blew up by iteration %lld; the matrix may be singular, or need "
                     "another method",
                     method_names[method], (long long)column->iterations);
-    return column->stalls > 0 && stop != STOP_LIMIT ? stall_judge(column, method, is_final) : OK;
+    return column->stalls > 0 && stop != STOP_LIMIT ? stall_judge(column, it, is_final) : OK;
 }
 
 enum status column_export(const struct column *column, const struct iteration *it, int index,
@@ -210,5 +217,5 @@ enum status column_export(const struct column *column, const struct iteration *i
 
 double column_fraction(const struct column *column) {
     double goal = fmax(column->tolerances->relative, absolute_share(column));
-    return column->is_solved ? 1 : fmin(1, fmax(0, log(column->residual) / log(goal)));
+    return column->is_solved ? 1 : fmin(1, fmax(0, log(fmin(column->lowest, column->residual)) / log(goal)));
 }

@@ -24,8 +24,9 @@ struct column {
     int64_t iterations;
 
     struct tally b_norms;
-    bool in_pass;
+    bool has_guess, in_pass;
     int passes, stalls;
+    double lowest;       /* residual by the recurrence, in this attempt */
     double best, change; /* the last pass's correction, relative to x */
 };
 
@@ -38,7 +39,8 @@ MUST_USE enum status column_pass_end(struct column *column, const struct iterati
 
 /* After a pass: OK if the column is solved or another pass may help. *is_final says that no other method
  * could do better. */
-MUST_USE enum status column_judge(struct column *column, enum method method, enum stop stop, bool *is_final);
+MUST_USE enum status column_judge(struct column *column, const struct iteration *it, int index,
+                                  bool *is_final);
 
 /* Writes the newest x, solved or not, in the user's scale and order. */
 MUST_USE enum status column_export(const struct column *column, const struct iteration *it, int index,

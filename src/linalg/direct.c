@@ -39,9 +39,7 @@ enum status direct_open(struct run *run, struct arena *host, const struct linear
         !file_write_all(direct->link, a.value, sizeof *a.value * (size_t)a.entries))
         return no_memory(run, direct);
     arena_release(&scratch);
-    int32_t failed;
-    TRY(answer_read(run, direct, &failed, sizeof failed));
-    return failed ? no_memory(run, direct) : OK;
+    return answer_read(run, direct, &direct->is_singular, sizeof direct->is_singular);
 }
 
 enum status direct_solve(struct run *run, struct direct *direct, const real *b, real *x) {

@@ -10,8 +10,8 @@
 #define DIRECT_ARGUMENT "--direct"
 int direct_serve(int link);
 
-/* What the child is sent first, followed by the CSR arrays. It answers with one int32_t: 0, or 1 for no
- * memory. Then each vector that it is sent comes back solved. */
+/* What the child is sent first, followed by the CSR arrays. It answers with one byte, which says whether the
+ * matrix is singular, or exits if it has no memory. Then each vector that it is sent comes back solved. */
 struct direct_order {
     int64_t rows, entries, memory_bytes;
 };
@@ -20,11 +20,12 @@ struct direct {
     pid_t child; /* 0 if there is none */
     int link;
     int64_t rows, memory_bytes;
+    bool is_singular;
     real *vector;
 };
 
-/* An exactly singular matrix is factorised with a small shift, which still solves a consistent system when
- * the answer is refined. Call direct_close whatever the result. */
+/* For an exactly singular matrix, solves give least-squares solutions. Call direct_close whatever the result.
+ */
 MUST_USE enum status direct_open(struct run *run, struct arena *host, const struct linear_operator *op,
                                  struct direct *direct);
 

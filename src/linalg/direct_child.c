@@ -1,4 +1,5 @@
-/* The child's side of direct.h. It ends by being killed, so it frees nothing. */
+/* The child's side of direct.h. It ends by being killed, so it frees little, and exits when anything fails.
+ */
 #include "src/linalg/direct.h"
 
 #include <signal.h>
@@ -9,13 +10,14 @@
 
 #include "src/base/file.h"
 
-/* Of each row's largest entry. Refinement removes it from every part of x whose eigenvalue is larger. */
-#define SINGULAR_SHIFT 1e-10
+/* Of rows whose largest entry is 1. Refinement removes it from every part of x whose singular value is
+ * larger. */
+#define REGULARISATION 1e-10
 
 struct lu {
-    int rows, entries;
-    int *row_start, *column, *column_order, *row_order, *tree;
-    double *value, *scaled, *row_scale, *column_scale, *b, *x;
+    int rows;
+    int *column_order, *row_order, *tree;
+    double *row_scale, *column_scale, *b, *x;
     char equilibrated;
     superlu_options_t options;
     SuperMatrix a, l, u, b_view, x_view;
@@ -24,8 +26,14 @@ struct lu {
 };
 
 static void *array_new(int64_t count, size_t item_bytes) {
-    void *array = calloc((size_t)count + 1, item_bytes);
+    void *array = count <= INT32_MAX ? calloc((size_t)count + 1, item_bytes) : NULL;
     if (!array) _exit(1);
+    return array;
+}
+
+static void *array_receive(int link, int64_t count, size_t item_bytes) {
+    void *array = array_new(count, item_bytes);
+    if (!file_read_all(link, array, (size_t)count * item_bytes)) _exit(1);
     return array;
 }
 
@@ -42,28 +50,6 @@ static void memory_limit(int64_t bytes) {
     setrlimit(RLIMIT_DATA, &(struct rlimit){limit, limit});
 }
 
-static bool matrix_receive(int link, struct lu *lu) {
-    struct direct_order order;
-    if (!file_read_all(link, &order, sizeof order)) return false;
-    memory_limit(order.memory_bytes);
-    lu->rows = (int)order.rows;
-    lu->entries = (int)order.entries;
-    int **per_row_ints[] = {&lu->row_start, &lu->column_order, &lu->row_order, &lu->tree};
-    double **per_row_reals[] = {&lu->row_scale, &lu->column_scale, &lu->b, &lu->x};
-    for (int k = 0; k < COUNT_OF(per_row_ints); k++) *per_row_ints[k] = array_new(order.rows, sizeof(int));
-    for (int k = 0; k < COUNT_OF(per_row_reals); k++)
-        *per_row_reals[k] = array_new(order.rows, sizeof(double));
-    lu->column = array_new(order.entries, sizeof(int));
-    lu->value = array_new(order.entries, sizeof(double));
-    lu->scaled = array_new(order.entries, sizeof(double));
-    int64_t *wide = array_new(order.rows, sizeof *wide);
-    if (!file_read_all(link, wide, sizeof *wide * (size_t)(order.rows + 1))) return false;
-    for (int i = 0; i <= lu->rows; i++) lu->row_start[i] = (int)wide[i];
-    free(wide);
-    return file_read_all(link, lu->column, sizeof(int) * (size_t)order.entries) &&
-           file_read_all(link, lu->value, sizeof(double) * (size_t)order.entries);
-}
-
 /* Factorises or solves, as the options say. Returns SuperLU's `info`: 0, up to `rows` for a singular matrix,
  * or more for no memory. */
 static int drive(struct lu *lu, int columns) {
@@ -77,40 +63,79 @@ static int drive(struct lu *lu, int columns) {
     return info;
 }
 
-/* SuperLU scales its matrix in place, so each try starts from a copy. */
-static int factorise(struct lu *lu, double shift) {
-    memcpy(lu->scaled, lu->value, sizeof(double) * (size_t)lu->entries);
-    for (int i = 0; i < lu->rows && shift > 0; i++) {
-        double largest = 0, *diagonal = &lu->scaled[lu->row_start[i]];
-        for (int e = lu->row_start[i]; e < lu->row_start[i + 1]; e++)
-            largest = larger(largest, fabs(lu->value[e]));
-        *diagonal += copysign(shift * largest, *diagonal);
+/* Returns false for a singular matrix. SuperLU scales its matrix in place, so it gets a copy. */
+static bool factorise(struct lu *lu, const struct csr *a) {
+    *lu = (struct lu){.rows = (int)a->rows};
+    int *row_start, **per_row_ints[] = {&row_start, &lu->column_order, &lu->row_order, &lu->tree};
+    double **per_row_reals[] = {&lu->row_scale, &lu->column_scale, &lu->b, &lu->x};
+    for (int k = 0; k < COUNT_OF(per_row_ints); k++) *per_row_ints[k] = array_new(a->rows, sizeof(int));
+    for (int k = 0; k < COUNT_OF(per_row_reals); k++) *per_row_reals[k] = array_new(a->rows, sizeof(double));
+    for (int i = 0; i <= lu->rows; i++) row_start[i] = (int)a->row_start[i];
+    double *value =
+        memcpy(array_new(a->entries, sizeof *value), a->value, sizeof *value * (size_t)a->entries);
+
+    set_default_options(&lu->options);
+    lu->options.PrintStat = NO;
+    StatInit(&lu->statistics);
+    dCreate_CompRow_Matrix(&lu->a, lu->rows, lu->rows, (int)a->entries, value, a->column, row_start, SLU_NR,
+                           SLU_D, SLU_GE);
+    dCreate_Dense_Matrix(&lu->b_view, lu->rows, 1, lu->b, lu->rows, SLU_DN, SLU_D, SLU_GE);
+    dCreate_Dense_Matrix(&lu->x_view, lu->rows, 1, lu->x, lu->rows, SLU_DN, SLU_D, SLU_GE);
+    int info = drive(lu, 0);
+    if (info < 0 || info > lu->rows) _exit(1);
+    if (info > 0) Destroy_SuperNode_Matrix(&lu->l), Destroy_CompCol_Matrix(&lu->u);
+    lu->options.Fact = FACTORED;
+    return info == 0;
+}
+
+/* With W scaling each row to a largest entry of 1, [[εI, W A], [(W A)ᵀ, -εI]] is never singular. For a
+ * right-hand side of (W b, 0), the second half of its solution is the regularised least-squares x. */
+static struct csr augmented(const struct csr *a, double *weight) {
+    int64_t n = a->rows, entries = 2 * (a->entries + n);
+    struct csr k = {2 * n, entries, array_new(2 * n + 1, sizeof(int64_t)),
+                    array_new(entries, sizeof(int32_t)), array_new(entries, sizeof(real))};
+    int64_t *next = k.row_start + 1; /* each row's cursor, which ends as the next one's start */
+    for (int64_t i = 0; i < n; i++) next[i + 1] = a->row_start[i + 1] - a->row_start[i];
+    for (int64_t e = 0; e < a->entries; e++) next[n + a->column[e] + 1]++;
+    for (int64_t i = 0; i < 2 * n; i++) next[i + 1] += next[i] + 1;
+    for (int32_t i = 0; i < 2 * n; i++)
+        k.column[next[i]] = i, k.value[next[i]++] = i < n ? REGULARISATION : -REGULARISATION;
+    for (int32_t i = 0; i < n; i++) {
+        double largest = 0;
+        for (int64_t e = a->row_start[i]; e < a->row_start[i + 1]; e++)
+            largest = larger(largest, fabs(a->value[e]));
+        weight[i] = 1 / largest;
+        for (int64_t e = a->row_start[i]; e < a->row_start[i + 1]; e++) {
+            int32_t j = (int32_t)n + a->column[e];
+            k.column[next[i]] = j, k.column[next[j]] = i;
+            k.value[next[i]++] = k.value[next[j]++] = weight[i] * a->value[e];
+        }
     }
-    return drive(lu, 0);
+    return k;
 }
 
 int direct_serve(int link) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    struct direct_order order;
+    if (!file_read_all(link, &order, sizeof order)) _exit(1);
+    memory_limit(order.memory_bytes);
+    struct csr a = {.rows = order.rows, .entries = order.entries};
+    a.row_start = array_receive(link, a.rows + 1, sizeof *a.row_start);
+    a.column = array_receive(link, a.entries, sizeof *a.column);
+    a.value = array_receive(link, a.entries, sizeof *a.value);
+
     static struct lu lu;
-    if (!matrix_receive(link, &lu)) _exit(1);
-    set_default_options(&lu.options);
-    lu.options.PrintStat = NO;
-    StatInit(&lu.statistics);
-    dCreate_CompRow_Matrix(&lu.a, lu.rows, lu.rows, lu.entries, lu.scaled, lu.column, lu.row_start, SLU_NR,
-                           SLU_D, SLU_GE);
-    dCreate_Dense_Matrix(&lu.b_view, lu.rows, 1, lu.b, lu.rows, SLU_DN, SLU_D, SLU_GE);
-    dCreate_Dense_Matrix(&lu.x_view, lu.rows, 1, lu.x, lu.rows, SLU_DN, SLU_D, SLU_GE);
-    int info = factorise(&lu, 0);
-    if (info > 0 && info <= lu.rows) {
-        Destroy_SuperNode_Matrix(&lu.l);
-        Destroy_CompCol_Matrix(&lu.u);
-        info = factorise(&lu, SINGULAR_SHIFT);
-    }
-    int32_t failed = info != 0;
-    lu.options.Fact = FACTORED;
-    size_t bytes = sizeof(double) * (size_t)lu.rows;
-    if (!file_write_all(link, &failed, sizeof failed) || failed) _exit(1);
-    while (file_read_all(link, lu.b, bytes) && drive(&lu, 1) == 0 && file_write_all(link, lu.x, bytes)) {
+    bool is_singular = !factorise(&lu, &a);
+    double *weight = is_singular ? array_new(a.rows, sizeof *weight) : NULL;
+    struct csr stand_in = is_singular ? augmented(&a, weight) : a;
+    if ((is_singular && !factorise(&lu, &stand_in)) ||
+        !file_write_all(link, &is_singular, sizeof is_singular))
+        _exit(1);
+
+    size_t bytes = sizeof(double) * (size_t)a.rows;
+    while (file_read_all(link, lu.b, bytes)) {
+        for (int64_t i = 0; is_singular && i < a.rows; i++) lu.b[i] *= weight[i], lu.b[a.rows + i] = 0;
+        if (drive(&lu, 1) != 0 || !file_write_all(link, lu.x + lu.rows - a.rows, bytes)) break;
     }
     _exit(0);
 }

@@ -29,14 +29,14 @@ static enum status pattern_survey(struct run *run, struct packing *packing, stru
 }
 
 static enum status symmetry_survey(struct run *run, const struct survey_rows_args *rows,
-                                   struct traits *traits, bool *is_exact) {
+                                   struct traits *traits, uint64_t *flaws) {
     const struct matrix *a = &rows->a;
     struct survey_symmetry_args args = {*a, rows->row_max, rows->pinned, SYMMETRY_TOLERANCE, .only_row = -1};
     for (int d = 0; d < a->diagonals.count; d++) args.mirror[d] = (int8_t)diagonals_mirror(&a->diagonals, d);
     int64_t count = a->layout == LAYOUT_CSR ? howmany(a->entries, SYMMETRY_RUN) : a->rows;
     struct tally found;
     TRY(run->backend->kernels->survey_symmetry(run->stream, &args, count, &found));
-    *is_exact = !(found.bits & SYMMETRY_INEXACT);
+    *flaws = found.bits;
     args.only_row = traits->asymmetry.row = tally_found(&found, 0);
     if (args.only_row < 0) return OK;
     TRY(run->backend->kernels->survey_symmetry(run->stream, &args, count, &found));
@@ -75,15 +75,15 @@ enum status operator_build(struct run *run, struct arena *arena, struct csr a, s
     SCRATCH(scratch, arena);
     struct survey_rows_args rows = {.a = op->a};
     struct tally found;
-    bool is_exactly_symmetric;
+    uint64_t flaws;
     TRY(rows_survey(run, &scratch, &rows, &op->traits, &found));
-    TRY(symmetry_survey(run, &rows, &op->traits, &is_exactly_symmetric));
+    TRY(symmetry_survey(run, &rows, &op->traits, &flaws));
     op->sign = op->traits.negative_row >= 0 && op->traits.positive_row < 0 ? -1 : 1;
-    op->traits.is_floating = found.sum[SURVEY_ANCHORED] == 0 && op->traits.asymmetry.row < 0;
+    op->traits.is_floating = found.sum[SURVEY_ANCHORED] == 0 && !(flaws & SYMMETRY_BEYOND_ROUNDING);
     TRY(run_poll(run));
 
     bool is_scaled = op->a.layout == LAYOUT_DIAGONALS;
-    if (is_scaled && is_exactly_symmetric) diagonals_share(arena, &op->a.diagonals);
+    if (is_scaled && !flaws) diagonals_share(arena, &op->a.diagonals);
     if (!is_scaled) packing_scale(&packing, found.max[SURVEY_LARGEST]);
     if (!is_scaled && is_worth_packing) TRY(pack_slices(run, arena, &packing, &op->a, &op->order));
     if (op->a.layout == LAYOUT_CSR)

@@ -39,12 +39,13 @@ static struct user_column x_column(const struct solve *solve, int64_t column) {
     return user_column_of(solve->staged_x, &solve->request.b, column);
 }
 
-static enum status column_restart(struct solve *solve, int index) {
+static enum status column_restart(struct solve *solve, int index, bool from_guess) {
     const struct solve_request *request = &solve->request;
     int64_t which = solve->first_column + index;
     struct column *column = &solve->columns[index];
     TRY(column_start(column, user_column_of(solve->staged_b, &request->b, which),
-                     user_column_of(solve->staged_x0, &request->x0, which)));
+                     from_guess ? user_column_of(solve->staged_x0, &request->x0, which)
+                                : (struct user_column){0}));
     return column->iterations == solve->first_iteration
                ? history_note(solve, column->iterations, column->residual)
                : OK;
@@ -67,7 +68,7 @@ static enum status group_begin(struct solve *solve) {
                             solve->vectors.r + index * rows,
                             largest.max[0] > 0 ? ilogb(largest.max[0]) : 0,
                             .iterations = solve->first_iteration};
-        TRY(column_restart(solve, index));
+        TRY(column_restart(solve, index, true));
     }
     return OK;
 }
@@ -105,7 +106,7 @@ static enum status passes_begin(struct solve *solve) {
         if (column->is_solved)
             solve->it.loop.state[index].stop = STOP_CONVERGED;
         else if (!column->in_pass)
-            TRY(column_pass_begin(column, &solve->it, index, solve->attempt_limit[index]));
+            TRY(column_pass_begin(column, &solve->it, index, solve->request.max_iterations));
     }
     return OK;
 }
@@ -115,8 +116,9 @@ static enum status attempt_open(struct solve *solve) {
     struct iteration *it = &solve->it;
     for (int index = 0; index < solve->column_count; index++) {
         const struct column *column = &solve->columns[index];
-        int64_t limit = attempt->budget ? column->iterations + attempt->budget : INT64_MAX;
-        solve->attempt_limit[index] = MIN(limit, solve->request.max_iterations);
+        solve->attempt_start[index] = column->iterations;
+        /* A guess gains LU nothing, and a large one would cost it digits. */
+        if (attempt->method == METHOD_DIRECT && !column->is_solved) TRY(column_restart(solve, index, false));
         it->size[index] = larger(1, sqrt(column->b_norms.sum[NORM_SCALED]));
     }
     it->loop.columns = solve->column_count;
@@ -133,24 +135,41 @@ static enum status attempt_open(struct solve *solve) {
     return status == OK ? passes_begin(solve) : status;
 }
 
+/* An attempt with a budget ends early if it has got nowhere, and may take twice as long if it is nearly
+ * there. */
+static bool is_hopeless(const struct solve *solve, int index) {
+    const struct column *column = &solve->columns[index];
+    int64_t budget = solve->attempt->budget, spent = column->iterations - solve->attempt_start[index];
+    if (budget == 0 || spent < budget / 8 + 10) return false;
+    return column->lowest > 0.5 || spent >= 2 * budget || (spent >= budget && column_fraction(column) < 0.7);
+}
+
+/* Iterations are judged one by one, so that the outcome does not depend on how many an advance took. */
 static enum status column_follow(struct solve *solve, int index, bool *is_final) {
     struct column *column = &solve->columns[index];
     const struct krylov_state *state = &solve->it.loop.state[index];
-    for (int step = 0; column->iterations < state->iterations; step++) {
+    bool gives_up = false;
+    for (int step = 0; column->iterations < state->iterations && !gives_up; step++) {
         column->residual = column_relative(column, solve->step_history[index][step]);
+        column->lowest = fmin(column->lowest, column->residual);
         TRY(history_note(solve, ++column->iterations, column->residual));
+        gives_up = is_hopeless(solve, index) && !(state->stop && column->iterations == state->iterations);
     }
+    if (gives_up)
+        return fail(solve->run->err, ERR_NOT_CONVERGED,
+                    "too slow: after %lld iterations the residual is %.3g",
+                    (long long)(column->iterations - solve->attempt_start[index]), column->residual);
     if (!state->stop) return OK;
     TRY(column_pass_end(column, &solve->it, index));
     TRY(history_note(solve, column->iterations, column->residual));
-    TRY(column_judge(column, solve->attempt->method, state->stop, is_final));
-    if (column->is_solved || column->iterations < solve->attempt_limit[index]) return OK;
     *is_final = column->iterations >= solve->request.max_iterations;
+    TRY(column_judge(column, &solve->it, index, is_final));
+    if (column->is_solved || !*is_final) return OK;
     return fail(solve->run->err, ERR_NOT_CONVERGED,
                 "after %lld iterations the residual is %.3g and the row-scaled residual %.3g, against a "
-                "tolerance of %g%s",
+                "tolerance of %g; raise max_iterations",
                 (long long)column->iterations, column->residual, column->scaled_residual,
-                solve->request.tolerances.relative, *is_final ? "; raise max_iterations" : "");
+                solve->request.tolerances.relative);
 }
 
 static bool any_in_pass(const struct solve *solve) {
@@ -165,7 +184,7 @@ static enum status attempt_advance(struct solve *solve, bool *is_final) {
     TRY(iteration_advance(&solve->it));
     enum status status = OK;
     for (int index = 0; index < solve->column_count && status == OK; index++)
-        if (solve->columns[index].in_pass) status = column_follow(solve, index, is_final);
+        if (solve->columns[index].in_pass) *is_final = false, status = column_follow(solve, index, is_final);
     solve->attempt->iterations += solve->iterations - before;
     return status == OK ? passes_begin(solve) : status;
 }
@@ -185,7 +204,7 @@ static enum status attempt_fail(struct solve *solve, enum status status, bool is
     }
     for (int index = 0; index < solve->column_count; index++) {
         worst_keep(&failed->residual, solve->columns[index].residual);
-        if (!solve->columns[index].is_solved) TRY(column_restart(solve, index));
+        if (!solve->columns[index].is_solved) TRY(column_restart(solve, index, true));
     }
     iteration_close(&solve->it);
     solve->attempt = next;

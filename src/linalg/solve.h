@@ -36,7 +36,7 @@ struct solve {
     const struct linear_operator *op;
     struct solve_request request;
     real *staged_b, *staged_x0, *staged_x; /* as the user has them, on the device */
-    int64_t history_room, first_iteration, attempt_limit[COLUMNS_MAX];
+    int64_t history_room, first_iteration, attempt_start[COLUMNS_MAX];
     double (*step_history)[LOOP_STEPS_MAX];
     struct krylov_vectors vectors;
     real *b, *x;

@@ -8,7 +8,7 @@ struct attempt {
     enum method method;
     enum preconditioner preconditioner;
     const char *reason;
-    int64_t budget;      /* iterations, after which the next one takes over; 0 for no limit */
+    int64_t budget;      /* iterations, around which the next one takes over; 0 for no limit */
     enum status only_if; /* OK, or how an earlier one must have failed for this one to be worth trying */
 
     /* How it went. */

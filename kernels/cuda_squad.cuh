@@ -5,6 +5,7 @@
 
 #include <cooperative_groups.h>
 #include <cuda/ptx>
+#include <cuda_awbarrier_primitives.h>
 
 constexpr int CLUSTER_BLOCKS_MAX = 16;
 
@@ -36,8 +37,14 @@ struct cluster_squad {
     __device__ explicit cluster_squad(meeting *) {
         __shared__ inbox shared[2];
         inboxes = shared;
-        if (threadIdx.x < 2) cuda::ptx::mbarrier_init(&shared[threadIdx.x].filled, 1);
+        if (threadIdx.x == 0)
+            for (inbox &each : shared) cuda::ptx::mbarrier_init(&each.filled, 1);
         cuda::ptx::fence_mbarrier_init(cuda::ptx::sem_release, cuda::ptx::scope_cluster);
+    }
+    /* PTX wants a barrier invalidated before its memory serves another purpose. */
+    __device__ ~cluster_squad() {
+        if (threadIdx.x == 0)
+            for (int k = 0; k < 2; k++) __mbarrier_inval(&inboxes[k].filled);
     }
     __device__ void sync() {
         cooperative_groups::this_cluster().sync();

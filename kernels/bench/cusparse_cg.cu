@@ -52,6 +52,7 @@ int main(int argc, char **argv) {
     int64_t size[2];
     CHECK(!file || fread(size, sizeof size, 1, file) != 1);
     int n = size[0], few = atoi(argv[2]), many = atoi(argv[3]);
+    CHECK(few % GRAPH_ITERATIONS || many % GRAPH_ITERATIONS);
     int *indptr = device_array<int>(n + 1, file), *indices = device_array<int>(size[1], file);
     double *data = device_array<double>(size[1], file), *b = device_array<double>(n, file);
     double *x = device_array<double>(n), *r = device_array<double>(n), *p = device_array<double>(n),

@@ -14,13 +14,14 @@ CASES = {
     "poisson2d-100": (4, 20, 320),
     "poisson2d-1000": (25, 100, 1100),
     "poisson3d-200": (250, 20, 340),
-    "diffusion3d-160": (167, 20, 340),
+    "diffusion3d-160": (167, 10, 330),  # by the twentieth, rounding decides its residual
     "fem2d-2M": (100, 20, 340),
 }
 
 
 def slope(seconds_for, few, many):
-    best = [min(seconds_for(count) for _ in range(3)) for count in (few, many)]
+    """The counts take turns, so that a passing disturbance cannot spoil all the runs of one."""
+    best = np.min([(seconds_for(few), seconds_for(many)) for _ in range(3)], axis=0)
     return (best[1] - best[0]) / (many - few) * 1e6
 
 

@@ -60,7 +60,7 @@ def power_law(n):
     return a + sp.csr_matrix(([1.0], ([0], [0])), shape=a.shape), rng.standard_normal(n)
 
 
-# The solver was not tuned on these.
+# Beyond the systems that have targets.
 OTHER_SYSTEMS = {
     "stencil27-128": lambda: with_ones(stencil27(128)),
     "anisotropic2d-1000": lambda: with_ones(sp.kronsum(systems.poisson(1000), 1e-3 * systems.poisson(1000))),

@@ -1,5 +1,5 @@
 /* One list of systems that reaches every layout and, on a GPU, every driver. GPUSOLVE_DEVICE=cuda picks the
- * back end. */
+ * back end, and GPUSOLVE_ROWS_MIN and GPUSOLVE_ROWS_MAX the systems. */
 #include "tests/unit/unit.h"
 
 #include <stdlib.h>
@@ -215,10 +215,18 @@ static void survives_each_failed_allocation(struct arena *host, const struct sys
     }
 }
 
+static long setting(const char *name, long usual) {
+    const char *given = getenv(name);
+    return given ? strtol(given, NULL, 10) : usual;
+}
+
 static void each_case(int rows_max, void (*check)(struct arena *, const struct system *,
                                                   const struct recipe *, const struct built *)) {
     for (const struct system *system = systems; system < systems + COUNT_OF(systems); system++) {
-        if (system->rows > rows_max) continue;
+        if (system->rows > rows_max || system->rows > setting("GPUSOLVE_ROWS_MAX", rows_max) ||
+            system->rows < setting("GPUSOLVE_ROWS_MIN", 0))
+            continue;
+        print_message("shape %d, %d rows\n", system->shape, system->rows);
         struct pool pool = pool_of_host(INT64_MAX, &device.err);
         SCOPED(arena_release) struct arena host = {.pool = &pool};
         struct built built = system_build(&host, system);

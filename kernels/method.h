@@ -1,11 +1,13 @@
 /* An iterative method is a list of phases over one state struct, and the back ends are drivers of that list.
  *
- * M_PHASES lists one iteration of the method M:
- *   UPDATE(phase)                    PHASE_at(v, s, i, at) does the work at one index
- *   SUM(phase, terms)                PHASE_at also returns terms, and PHASE_then(s, totals) takes the scalar
- * step PRODUCT(phase, terms, in, out)   a SUM that first sets out = A in PRECONDITION(in, out)            out
- * = M⁻¹ in, through the loop's callback `at` holds every vector's element i; the compiler drops those that a
- * phase does not use. Drivers load several indices before they store any, to keep memory busy. */
+ * M_PHASES lists one iteration of the method M, from these:
+ * - UPDATE(M, phase): PHASE_at(v, s, i, at) does the work at one index.
+ * - SUM(M, phase, terms): PHASE_at also returns terms, and PHASE_then(s, totals) takes the scalar step.
+ * - PRODUCT(M, phase, terms, in, out): a SUM that first sets out = A in.
+ * - PRECONDITION(in, out): out = M⁻¹ in, through the loop's callback.
+ *
+ * `at` holds every vector's element i; the compiler drops those that a phase does not use. Drivers load
+ * several indices before they store any, to keep memory busy. */
 #pragma once
 
 #include "kernels/matrix.h"

@@ -1,8 +1,8 @@
 /* Bodies that apply preconditioners to several columns at once, so that they share each pass over a matrix.
  *
- *   sweep:  NAME_at(k, i, column, product) gets row i of k->a times that column of k->x, or 0 if there is no
- * k->x rows:   k->lanes threads each give NAME_part(k, i, column, lane, lanes), and NAME_finish(k, i, column,
- * sum) gets the sum Both have k->columns. */
+ * A sweep's NAME_at(k, i, column, product) gets row i of k->a times that column of k->x, or 0 if there is no
+ * k->x. In a rows kernel, k->lanes threads each give NAME_part(k, i, column, lane, lanes), and
+ * NAME_finish(k, i, column, sum) gets their sum. Both have k->columns. */
 #pragma once
 
 #include "kernels/method.h"

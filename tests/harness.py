@@ -28,6 +28,11 @@ def eventually(probe: Callable[[], T], seconds: float = 60) -> T:
     return value
 
 
+def children_of(parent: int) -> list[int]:
+    found = subprocess.run(["pgrep", "-P", str(parent)], capture_output=True, check=False)
+    return [int(pid) for pid in found.stdout.split()]
+
+
 class Daemon:
     def __init__(self, home: Path, device: str, *flags: str, build: Path = BUILD) -> None:
         self.data = home / "data"
@@ -65,8 +70,7 @@ class Daemon:
         return self.log_path.read_text(encoding="latin-1")
 
     def workers(self) -> list[int]:
-        found = subprocess.run(["pgrep", "-P", str(self.process.pid)], capture_output=True, check=False)
-        return [int(pid) for pid in found.stdout.split()]
+        return children_of(self.process.pid)
 
     def signal_worker(self, number: int = signal.SIGKILL) -> None:
         """Returns once the worker is gone."""

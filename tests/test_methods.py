@@ -1,13 +1,12 @@
 """Any sparse system with no settings, and each method and preconditioner when it is asked for."""
 
 import os
-import subprocess
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from harness import eventually
+from harness import children_of, eventually
 from systems import (
     answer,
     array_of,
@@ -260,10 +259,6 @@ def test_new_values_keep_the_coarsening_when_asked(daemon):
 
 
 CUBE = {"matrix": {"generate": "poisson", "shape": [70, 70, 70]}, "method": "direct"}
-
-
-def children_of(pid):
-    return subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, check=False).stdout.split()
 
 
 def test_direct_is_cancelled_with_its_child(start):

@@ -42,13 +42,6 @@ bool file_read_all(int file, void *bytes, size_t size) {
     return true;
 }
 
-bool file_read_at(int file, void *bytes, size_t size, int64_t offset) {
-    for (size_t done = 0; done < size;)
-        if (!advance(pread(file, (char *)bytes + done, size - done, offset + (int64_t)done), &done))
-            return false;
-    return true;
-}
-
 bool directory_sync(const char *path) {
     SCOPED(file_close) int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     return directory >= 0 && fsync(directory) == 0;

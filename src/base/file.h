@@ -10,9 +10,8 @@ void file_close(int *file);
 void memory_free(void *pointer_address);
 
 bool file_write_all(int file, const void *bytes, size_t size);
-/* At the end of the file these fail with ENODATA. */
+/* At the end of the file it fails with ENODATA. */
 bool file_read_all(int file, void *bytes, size_t size);
-bool file_read_at(int file, void *bytes, size_t size, int64_t offset);
 
 bool directory_sync(const char *path);
 /* Creates missing parents too, with mode 0700. */

@@ -92,7 +92,7 @@ static enum status entry_hold(struct slot *slot, char **key, struct cache_entry 
         clock_wait_until(&worker->cache_changed, &worker->mutex, clock_now() + POLL_SECONDS);
         TRY(run_poll(run));
     }
-    if (!entry || !entry->published) {
+    if (!entry) {
         entry = calloc(1, sizeof *entry);
         if (!entry) return fail_memory(run->err);
         *entry = (struct cache_entry){

@@ -34,7 +34,7 @@ static const struct system {
 static struct {
     const struct backend *backend;
     struct stream *stream;
-    int64_t takes_left;
+    int64_t takes_left, iterations_max;
     struct error err;
 } device;
 
@@ -181,13 +181,15 @@ static enum status system_solve(struct arena *host, const struct system *system,
     struct solve_request request = {recipe->method,
                                     recipe->preconditioner,
                                     {.relative = 1e-12},
-                                    200,
+                                    device.iterations_max,
                                     {x, recipe->columns, 0, 1},
                                     .keeper = {&shelf, shelf_open, shelf_publish}};
     SCOPED(solve_close) struct solve solve;
     TRY(solve_begin(&solve, &run, &op, &request));
-    while (!solve.finished) TRY(solve_advance(&solve));
-    return solve_export(&solve, x);
+    enum status status = OK;
+    while (status == OK && !solve.finished) status = solve_advance(&solve);
+    if (status == OK || status == ERR_NOT_CONVERGED) TRY(solve_export(&solve, x));
+    return status;
 }
 
 static void solves_to_the_known_bits(struct arena *host, const struct system *system,
@@ -200,6 +202,17 @@ static void solves_to_the_known_bits(struct arena *host, const struct system *sy
     for (int64_t k = 0; k < count; k++)
         assert_true(fabs(x[k] - (double)(k % recipe->columns + 1) * built->x[k / recipe->columns]) <= 1e-8);
     assert_int_equal(system_solve(host, system, recipe, built, again), OK);
+    assert_true(memcmp((const char *)x, (const char *)again, sizeof *x * (size_t)count) == 0);
+}
+
+static void repeats_its_bits(struct arena *host, const struct system *system, const struct recipe *recipe,
+                             const struct built *built) {
+    int64_t count = (int64_t)system->rows * recipe->columns;
+    double *x = zeroed(host, count, 8), *again = zeroed(host, count, 8);
+    device.takes_left = -1;
+    enum status status = system_solve(host, system, recipe, built, x);
+    assert_true(status == OK || status == ERR_NOT_CONVERGED);
+    assert_int_equal(system_solve(host, system, recipe, built, again), status);
     assert_true(memcmp((const char *)x, (const char *)again, sizeof *x * (size_t)count) == 0);
 }
 
@@ -220,8 +233,9 @@ static long setting(const char *name, long usual) {
     return given ? strtol(given, NULL, 10) : usual;
 }
 
-static void each_case(int rows_max, void (*check)(struct arena *, const struct system *,
+static void each_case(int rows_max, int iterations_max, void (*check)(struct arena *, const struct system *,
                                                   const struct recipe *, const struct built *)) {
+    device.iterations_max = iterations_max;
     for (const struct system *system = systems; system < systems + COUNT_OF(systems); system++) {
         if (system->rows > rows_max || system->rows > setting("GPUSOLVE_ROWS_MAX", rows_max) ||
             system->rows < setting("GPUSOLVE_ROWS_MIN", 0))
@@ -238,12 +252,18 @@ static void each_case(int rows_max, void (*check)(struct arena *, const struct s
 /* The CPU has one driver for all sizes. */
 static void every_layout_gives_the_known_solution(void **state) {
     (void)state;
-    each_case(device.backend == &cpu_backend ? 1000000 : INT32_MAX, solves_to_the_known_bits);
+    each_case(device.backend == &cpu_backend ? 1000000 : INT32_MAX, 200, solves_to_the_known_bits);
+}
+
+/* Short enough for compute-sanitizer's racecheck. */
+static void a_solve_cut_short_repeats_its_bits(void **state) {
+    (void)state;
+    each_case(200000, 3, repeats_its_bits);
 }
 
 static void any_allocation_may_fail(void **state) {
     (void)state;
-    each_case(1500, survives_each_failed_allocation);
+    each_case(1500, 200, survives_each_failed_allocation);
 }
 
 static int device_open(void **state) {
@@ -266,6 +286,6 @@ static int device_close(void **state) {
 
 int solver_tests(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(every_layout_gives_the_known_solution),
-                                       cmocka_unit_test(any_allocation_may_fail)};
+                                       cmocka_unit_test(a_solve_cut_short_repeats_its_bits), cmocka_unit_test(any_allocation_may_fail)};
     return cmocka_run_group_tests_name("solver", tests, device_open, device_close);
 }

@@ -1,9 +1,9 @@
 ACLOCAL_AMFLAGS = -I m4
 ARFLAGS = cr
 
-AM_CPPFLAGS = -I$(srcdir) -D_GNU_SOURCE $(JANSSON_CFLAGS) $(DAEMON_CFLAGS)
+AM_CPPFLAGS = -I$(srcdir) -D_GNU_SOURCE $(JANSSON_CFLAGS) $(DAEMON_CFLAGS) $(GNUTLS_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread $(OPENMP_CFLAGS) -Wa,-I$(srcdir) -fstack-protector-strong -Wall -Wextra -Wshadow \
-  -Wdouble-promotion -Wmissing-prototypes -Wvla -Wno-missing-field-initializers -Wno-format-truncation
+  -Wdouble-promotion -Wmissing-prototypes -Wvla -Wno-missing-field-initializers -Wno-format-truncation -fno-math-errno
 AM_LDFLAGS = -Wl,--as-needed
 AM_NVCCFLAGS = -std=c++20 -I$(srcdir) $(JANSSON_CFLAGS) $(CUDA_GENCODE)
 if WERROR
@@ -17,13 +17,20 @@ noinst_LIBRARIES = libcommon.a libcompute.a
 # What both programs use.
 libcommon_a_SOURCES = \
   src/base/arena.c src/base/arena.h src/base/array.c src/base/array.h src/base/clock.c src/base/clock.h \
-  src/base/error.c src/base/error.h src/base/file.c src/base/file.h src/base/json.c src/base/json.h \
-  src/base/lock.h src/base/log.c src/base/log.h src/base/names.c src/base/names.h src/base/number.c \
-  src/base/number.h src/base/process.c src/base/process.h src/base/protocol.c src/base/protocol.h \
-  src/base/text.c src/base/text.h src/formats/npy.c src/formats/npy.h src/formats/npy_write.c \
-  src/kinds/array_spec.c src/kinds/array_spec.h src/kinds/fields.c src/kinds/fields.h \
-  src/kinds/generator.c src/kinds/generator.h src/kinds/kind.c src/kinds/kind.h src/kinds/linear/fields.c \
-  src/kinds/linear/linear.h
+  src/base/embed.h src/base/error.c src/base/error.h src/base/file.c src/base/file.h src/base/json.c \
+  src/base/json.h src/base/lock.h src/base/log.c src/base/log.h src/base/names.c src/base/names.h \
+  src/base/number.c src/base/number.h src/base/process.c src/base/process.h src/base/protocol.c \
+  src/base/protocol.h src/base/text.c src/base/text.h src/formats/colour.c src/formats/colour.h \
+  src/formats/npy.c src/formats/npy.h src/formats/npy_write.c src/expr/derivative.c src/expr/graph.c \
+  src/expr/graph.h src/expr/parse.c src/expr/parse.h src/expr/schedule.c kernels/grid/program.c \
+  kernels/grid/program.h src/stepping/steppers.h src/kinds/array_spec.c src/kinds/array_spec.h \
+  src/kinds/fields.c src/kinds/fields.h src/kinds/generator.c src/kinds/generator.h src/kinds/kind.c \
+  src/kinds/kind.h src/kinds/linear/fields.c src/kinds/linear/linear.h src/kinds/vegetation/fields.c \
+  src/kinds/reaction_diffusion/boundary.c src/kinds/reaction_diffusion/expand.c \
+  src/kinds/reaction_diffusion/expand.h src/kinds/reaction_diffusion/fields.c \
+  src/kinds/reaction_diffusion/model.c src/kinds/reaction_diffusion/model.h \
+  src/kinds/reaction_diffusion/reaction_diffusion.h src/kinds/reaction_diffusion/stencil.c \
+  src/kinds/reaction_diffusion/timetable.c src/kinds/reaction_diffusion/timetable.h
 
 # Readers, solvers and back ends, which the daemon never links.
 libcompute_a_SOURCES = \
@@ -36,16 +43,24 @@ libcompute_a_SOURCES = \
   src/linalg/direct.h src/linalg/direct_child.c src/linalg/gmres.c src/linalg/ilu.c src/linalg/ilu.h \
   src/linalg/iteration.c src/linalg/iteration.h src/linalg/operator.c src/linalg/operator.h \
   src/linalg/pack.h src/linalg/pack_diagonals.c src/linalg/pack_slices.c src/linalg/precondition.c \
-  src/linalg/solve.c src/linalg/solve.h src/linalg/strategy.c src/linalg/strategy.h kernels/aggregate.h \
-  kernels/algebra.h kernels/backend.h kernels/bicgstab.h kernels/body.h kernels/cg.h kernels/cpu.c \
-  kernels/cpu.h kernels/cpu_loop.c kernels/cpu_product.c kernels/generate.h kernels/gmres.h \
+  src/linalg/solve.c src/linalg/solve.h src/linalg/strategy.c src/linalg/strategy.h \
+  src/stepping/adaptive.c src/stepping/fixed.c src/stepping/march.c src/stepping/march.h \
+  src/stepping/methods.c src/stepping/methods.h src/stepping/radius.c src/kinds/input.c src/kinds/input.h \
+  src/kinds/task.c src/kinds/task.h src/kinds/linear/run.c src/kinds/reaction_diffusion/landscape.c \
+  src/kinds/reaction_diffusion/landscape.h src/kinds/reaction_diffusion/record.c \
+  src/kinds/reaction_diffusion/run.c src/kinds/reaction_diffusion/simulation.h src/kinds/vegetation/run.c \
+  kernels/aggregate.h kernels/algebra.h kernels/backend.h kernels/bicgstab.h kernels/body.h kernels/cg.h \
+  kernels/cpu.c kernels/cpu.h kernels/cpu_loop.c kernels/cpu_product.c kernels/generate.h kernels/gmres.h \
   kernels/level.h kernels/matrix.h kernels/method.h kernels/minres.h kernels/pack.h kernels/precondition.h \
-  kernels/prolongator.h kernels/residual.h kernels/survey.h
+  kernels/prolongator.h kernels/residual.h kernels/survey.h kernels/grid/cpu_grid.c kernels/grid/grid.c \
+  kernels/grid/grid.h kernels/grid/interpret.c kernels/grid/interpret.h kernels/grid/interpret_typed.h \
+  kernels/grid/source.c kernels/grid/source.h kernels/grid/stage.h kernels/grid/tiling.c \
+  kernels/grid/generated_common.cuh kernels/grid/generated_stage.cuh kernels/grid/generated_tile.cuh
 if HAVE_CUDA
 libcompute_a_SOURCES += \
   kernels/cuda_device.cu kernels/cuda_kernels.cu kernels/cuda_library.cu kernels/cuda_loop.cu \
   kernels/cuda.cuh kernels/cuda_graph.cuh kernels/cuda_phase.cuh kernels/cuda_resident.cuh \
-  kernels/cuda_squad.cuh
+  kernels/cuda_squad.cuh kernels/grid/cuda_compile.cu kernels/grid/cuda_grid.cu kernels/grid/cuda_grid.cuh
 endif
 
 gpusolved_SOURCES = \
@@ -56,24 +71,23 @@ gpusolved_SOURCES = \
   api/json_body.c api/listen.c api/openapi.c api/outputs.c api/reply.c api/routes.c api/schema.c \
   api/schema.h api/server.c api/server.h api/submit.c api/sweep.c api/sweep.h db/datasets.c db/datasets.h \
   db/db.c db/db.h db/files.c db/files.h db/jobs.c db/jobs.h db/queue.c db/queue.h db/schema.c db/schema.h \
-  db/spool.c db/spool.h db/sql.c db/sql.h db/submit.c db/submit.h src/formats/print.c src/formats/print.h
-api/openapi.$(OBJEXT): api/schemas.json
-gpusolved_LDADD = libcommon.a $(DAEMON_LIBS) $(JANSSON_LIBS) -lm
+  db/spool.c db/spool.h db/sql.c db/sql.h db/submit.c db/submit.h src/formats/picture.c \
+  src/formats/picture.h src/formats/print.c src/formats/print.h
+gpusolved_LDADD = libcommon.a $(DAEMON_LIBS) $(GNUTLS_LIBS) $(JANSSON_LIBS) -lm
 
 COMPUTE_LIBS = libcompute.a libcommon.a $(SUPERLU_LIBS) $(ZIP_LIBS) $(JANSSON_LIBS) $(CUDA_LIBS) -lm
 gpusolve_worker_SOURCES = \
-  src/worker/attempt.c src/worker/budget.c src/worker/cache.c src/worker/main.c src/worker/outputs.c \
-  src/worker/worker.h src/kinds/input.c src/kinds/input.h src/kinds/task.c src/kinds/task.h \
-  src/kinds/linear/run.c
-gpusolve_worker_LDADD = $(COMPUTE_LIBS)
+  src/worker/attempt.c src/worker/budget.c src/worker/cache.c src/worker/kernels.c src/worker/main.c \
+  src/worker/outputs.c src/worker/worker.h
+gpusolve_worker_LDADD = $(COMPUTE_LIBS) $(GNUTLS_LIBS)
 
 if HAVE_CMOCKA
 check_PROGRAMS = unit-tests
 TESTS = unit-tests
 endif
 unit_tests_SOURCES = \
-  tests/unit/main.c tests/unit/mtx.c tests/unit/number.c tests/unit/protocol.c tests/unit/solver.c \
-  tests/unit/unit.h
+  tests/unit/grid.c tests/unit/main.c tests/unit/mtx.c tests/unit/number.c tests/unit/protocol.c \
+  tests/unit/solver.c tests/unit/unit.h
 unit_tests_LDADD = $(COMPUTE_LIBS) $(CMOCKA_LIBS)
 
 # The peer that tests/bench times; `make cusparse-cg` builds it.
@@ -81,13 +95,20 @@ EXTRA_PROGRAMS = cusparse-cg
 cusparse_cg_SOURCES = kernels/bench/cusparse_cg.cu
 cusparse_cg_LDADD = $(CUDA_LIBS) -lcublas -lm
 
+# Files that are embedded as text.
+api/openapi.$(OBJEXT): api/schemas.json
+src/kinds/vegetation/fields.$(OBJEXT): src/kinds/vegetation/models.json
+kernels/grid/source.$(OBJEXT): kernels/grid/stage.h kernels/grid/generated_common.cuh \
+  kernels/grid/generated_stage.cuh kernels/grid/generated_tile.cuh
+
 SUFFIXES = .cu
 .cu.o:
 	$(AM_V_GEN)$(NVCC) $(AM_NVCCFLAGS) $(NVCCFLAGS) -MMD -MP -MF $@.d -c -o $@ $<
-NVCC_DEPFILES = kernels/*.o.d kernels/bench/*.o.d
+NVCC_DEPFILES = kernels/*.o.d kernels/*/*.o.d
 -include $(NVCC_DEPFILES)
 CLEANFILES = $(NVCC_DEPFILES) $(EXTRA_PROGRAMS)
 
 dist_doc_DATA = README.md CHANGELOG.md LICENSE
-EXTRA_DIST = .clang-format .clang-tidy pyproject.toml api/schemas.json docs examples scripts \
+EXTRA_DIST = .clang-format .clang-tidy pyproject.toml api/schemas.json src/kinds/vegetation/models.json \
+  docs examples scripts \
   tests/requirements.txt $(srcdir)/tests/*.py $(srcdir)/tests/bench/*.py

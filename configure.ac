@@ -14,7 +14,8 @@ AC_OPENMP
 AS_IF([test -z "$OPENMP_CFLAGS"], [AC_MSG_ERROR([the C compiler must support OpenMP])])
 
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.13])
-PKG_CHECK_MODULES([DAEMON], [libmicrohttpd >= 0.9.71 sqlite3 >= 3.34 gnutls])
+PKG_CHECK_MODULES([DAEMON], [libmicrohttpd >= 0.9.71 sqlite3 >= 3.34 libpng >= 1.6.23])
+PKG_CHECK_MODULES([GNUTLS], [gnutls])
 PKG_CHECK_MODULES([ZIP], [libdeflate libzip >= 1.5 zlib])
 AC_CHECK_LIB([superlu], [dgssvx], [SUPERLU_LIBS=-lsuperlu], [AC_MSG_ERROR([SuperLU 5 or newer is required])])
 AC_SUBST([SUPERLU_LIBS])

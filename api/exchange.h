@@ -10,7 +10,7 @@ enum { CAPTURES_MAX = 3, CAPTURE_TEXT_MAX = 160 };
 
 /* Every route's query parameters; each route's table names those that it takes. */
 struct query {
-    double wait;
+    double wait, vmin, vmax;
     int64_t limit, after;
     choice status, kind;
     bool partial, dry_run;

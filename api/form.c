@@ -131,24 +131,34 @@ static enum status field_of(const json_t *request, const char *name, const struc
     return fields_find(tables, "field", first, field, err);
 }
 
+/* The last part of a dotted name, if it is a member of an array field; otherwise "". */
+static const char *array_member(const struct field *field, const char *name) {
+    const char *dot = strrchr(name, '.');
+    bool is_member =
+        field && dot &&
+        (field->type == FIELD_ARRAY || (field->type == FIELD_NAMED_ARRAYS && dot != strchr(name, '.')));
+    return is_member ? dot + 1 : "";
+}
+
 static json_t *text_value(const struct field *field, const char *name, const char *text) {
-    const char *dot = strrchr(name, '.'), *member = dot ? dot + 1 : "";
-    if (field && !dot) return field_from_text(field, text);
-    if (field && array_spec_member_is_text(member)) return json_from_text(text);
-    if (field && strcmp(member, "shape") == 0 && strspn(text, "0123456789, ") == strlen(text)) {
+    const char *member = array_member(field, name);
+    bool is_shape = strcmp(*member ? member : name, "shape") == 0;
+    if (array_spec_member_is_text(member)) return json_from_text(text);
+    if (is_shape && strspn(text, "0123456789, ") == strlen(text)) {
         json_auto_t *bracketed = json_sprintf("[%s]", text);
         return field_from_text(&(struct field){.type = FIELD_ARRAY},
                                bracketed ? json_string_value(bracketed) : "");
     }
-    return field_from_text(&(struct field){.type = FIELD_ARRAY}, text);
+    return field_from_text(field && !strchr(name, '.') ? field : &(struct field){.type = FIELD_ARRAY}, text);
 }
 
 static enum status part_value(struct intake *intake, const struct field *field, struct part *part,
                               json_t **value) {
     struct error *err = &intake->x->err;
-    const char *dot = strrchr(part->name, '.');
-    bool takes_files = field && field->type == FIELD_ARRAY &&
-                       !(dot && (array_spec_member_is_text(dot + 1) || strcmp(dot, ".shape") == 0));
+    const char *member = array_member(field, part->name);
+    bool is_array = field && (field->type == FIELD_ARRAY ||
+                              (field->type == FIELD_NAMED_ARRAYS && strchr(part->name, '.')));
+    bool takes_files = is_array && !array_spec_member_is_text(member) && strcmp(member, "shape") != 0;
     struct span text;
     if (!takes_files || !part->is_file) {
         TRY(json_body_text(intake, &part->content, &text));
@@ -156,7 +166,7 @@ static enum status part_value(struct intake *intake, const struct field *field, 
             text.at++;
         while (text.at < text.end && strchr("\r\n", text.end[-1])) text.end--;
         bool is_json =
-            (!field || field->type == FIELD_ARRAY) && (SPAN_STARTS(text, "[") || SPAN_STARTS(text, "{"));
+            (!field || field->type >= FIELD_ARRAY) && (SPAN_STARTS(text, "[") || SPAN_STARTS(text, "{"));
         if (is_json && json_body_parse(intake, &part->content, value) != OK)
             return error_set(err, err->status, part->name, "%s", err->detail), err->status;
         if (is_json) return OK;

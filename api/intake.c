@@ -86,8 +86,15 @@ enum status intake_arrays(struct intake *intake, json_t *request, int64_t longes
     const struct kind *kind;
     TRY(kind_of(request, &kind, &intake->x->err));
     struct array_walk walk = {intake, longest, inputs};
-    for (const struct field *field = kind->fields; field->name; field++)
+    for (const struct field *field = kind->fields; field->name; field++) {
         if (field->type == FIELD_ARRAY)
             TRY(array_spec_walk(request, field->name, field->name, array_take, &walk));
+        json_t *named = field->type == FIELD_NAMED_ARRAYS ? json_object_get(request, field->name) : NULL,
+               *unused;
+        const char *key;
+        char path[PATH_TEXT_MAX];
+        json_object_foreach (named, key, unused)
+            TRY(array_spec_walk(named, key, path_join(field->name, key, path), array_take, &walk));
+    }
     return OK;
 }

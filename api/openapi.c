@@ -8,12 +8,9 @@
 
 #include "api/schema.h"
 #include "config.h"
+#include "src/base/embed.h"
 
-__asm__(".pushsection .rodata\n"
-        "fixed_schemas: .incbin \"api/schemas.json\"\n"
-        ".byte 0\n"
-        ".popsection");
-extern const char fixed_schemas[] __attribute__((visibility("hidden")));
+EMBED(fixed_schemas, "api/schemas.json");
 
 static json_t *reference(const char *name, const char *suffix) {
     return json_pack("{so}", "$ref", json_sprintf("#/components/schemas/%s%s", name, suffix));

@@ -3,6 +3,7 @@
 #include "api/exchange.h"
 
 #include <fcntl.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -13,13 +14,15 @@
 #include "src/base/json.h"
 #include "src/base/number.h"
 #include "src/formats/npy.h"
+#include "src/formats/picture.h"
 #include "src/formats/print.h"
 
-enum { BLOCK_BYTES = 128 << 10, RESIDENT_BYTES_MAX = 4 << 20, FORMAT_NPY = PRINT_MTX + 1 };
+enum { BLOCK_BYTES = 128 << 10, RESIDENT_BYTES_MAX = 4 << 20, GATHERED_BYTES_MAX = 128 << 20 };
+enum { FORMAT_NPY = PRINT_MTX + 1, FORMAT_PNG };
 
-static const char *const output_formats[] = {"json", "csv", "mtx", "npy", NULL};
+static const char *const output_formats[] = {"json", "csv", "mtx", "npy", "png", NULL};
 static const char *const output_media_types[] = {"application/json", "text/csv", "text/plain",
-                                                 "application/octet-stream"};
+                                                 "application/octet-stream", "image/png"};
 
 /* Outlives the handler: the library frees it once the last byte is out. */
 struct download {
@@ -69,6 +72,12 @@ static ssize_t download_read(void *context, uint64_t position, char *bytes, size
 }
 
 static enum status output_find(struct exchange *x, const char *name, json_t **row) {
+    if (x->query.partial) {
+        bool finished; /* asked first, so that only its owner can make a job save */
+        TRY(jobs_are_finished(x->server->db, &(struct selection){x->owner, x->captures[0]}, &finished,
+                              &x->err));
+        if (!finished) scheduler_refresh(x->server->scheduler, x->captures[0]);
+    }
     TRY(jobs_get_output(x->server->db, x->owner, x->captures[0], name, row, &x->err));
     const char *status = json_member_text(*row, "status"), *names = json_member_text(*row, "names");
     const char *why = json_member_text(json_object_get(*row, "error"), "detail");
@@ -83,7 +92,7 @@ static enum status output_find(struct exchange *x, const char *name, json_t **ro
 }
 
 static enum status download_open(struct exchange *x, struct download *download) {
-    download->pool = pool_of_host(0, &x->err);
+    download->pool = pool_of_host(GATHERED_BYTES_MAX, &x->err);
     download->arena.pool = &download->pool;
     TRY(output_find(x, x->captures[1], &download->row));
     const char *path = json_member_text(download->row, "path");
@@ -91,25 +100,50 @@ static enum status download_open(struct exchange *x, struct download *download) 
     download->file.at = json_member_text(download->row, "content");
     if (path) TRY(arena_map_file(&download->arena, path, &download->file.at, &bytes));
     download->file.end = download->file.at + bytes;
-    if (npy_read(download->file, &download->printer.array, &x->err) == OK) return OK;
+    if (npy_read_growing(download->file, &download->printer.array, &x->err) == OK) return OK;
     return fail(&x->err, ERR_INTERNAL, "the stored output is damaged: %s", x->err.detail);
 }
 
-/* Each number picks along the next leading axis; a negative one counts from its end. */
-static enum status slice(struct array *array, const char *index, struct error *err) {
+/* Keeps position `picked` of an axis. Along any but the first, that takes a copy. */
+static enum status axis_pick(struct arena *arena, struct array *array, int axis, int64_t picked) {
+    int64_t length = array->shape[axis], blocks = 1;
+    for (int k = 0; k < axis; k++) blocks *= array->shape[k];
+    memmove(array->shape + axis, array->shape + axis + 1,
+            sizeof *array->shape * (size_t)(--array->rank - axis));
+    int64_t block_bytes = blocks ? array_bytes(array) / blocks : 0;
+    const char *first = (const char *)array->data + picked * block_bytes;
+    array->data = first;
+    if (blocks <= 1) return OK;
+    char *copy;
+    if (ALLOC(arena, copy, blocks * block_bytes) != OK)
+        return fail(arena->pool->err, ERR_TOO_LARGE,
+                    "slices across later axes may take %d bytes; pick along the first axes too",
+                    GATHERED_BYTES_MAX);
+    for (int64_t k = 0; k < blocks; k++)
+        memcpy(copy + k * block_bytes, first + k * length * block_bytes, (size_t)block_bytes);
+    array->data = copy;
+    return OK;
+}
+
+/* Each number picks along the next axis; a negative one counts from its end, and a colon keeps the axis. */
+static enum status slice(struct arena *arena, struct array *array, const char *index, struct error *err) {
     char shape[SHAPE_TEXT_MAX];
     array_shape_text(array, shape);
+    int axis = 0;
     for (const char *at = index, *end = index + strlen(index); at <= end; at++) {
-        bool from_end = *at == '-';
-        int64_t picked;
-        at = number_parse_digits(at + from_end, end, &picked);
+        bool from_end = *at == '-', keeps = *at == ':';
+        int64_t picked = 0;
+        at = keeps ? at + 1 : number_parse_digits(at + from_end, end, &picked);
         if (!at || (*at && *at != ','))
-            return fail_field(err, "index", "must be whole numbers with commas between them, such as 3,0");
-        if (from_end) picked = array->shape[0] - picked;
-        if (array->rank == 0 || picked < 0 || picked >= array->shape[0])
+            return fail_field(err, "index",
+                              "must be whole numbers or colons with commas between them, such as 3,0 or :,5");
+        if (from_end && axis < array->rank) picked = array->shape[axis] - picked;
+        if (axis == array->rank || picked < 0 || picked >= array->shape[axis])
             return fail_field(err, "index", "%s is out of range for the shape %s", index, shape);
-        memmove(array->shape, array->shape + 1, sizeof *array->shape * (size_t)--array->rank);
-        array->data = (const char *)array->data + picked * array_bytes(array);
+        if (keeps)
+            axis++;
+        else
+            TRY(axis_pick(arena, array, axis, picked));
     }
     return OK;
 }
@@ -160,7 +194,8 @@ static enum status reply_npy(struct exchange *x, struct download **owned) {
         reply_header(x, MHD_HTTP_HEADER_CONTENT_RANGE, "bytes */%lld", (long long)total);
         return OK;
     }
-    const char *path = x->query.index ? NULL : json_member_text(download->row, "path");
+    /* The file of a running job may change while it is sent. */
+    const char *path = x->query.index || x->query.partial ? NULL : json_member_text(download->row, "path");
     struct MHD_Response *response = path ? response_from_file(path, first, end) : NULL;
     TRY(reply_with(x, is_range ? MHD_HTTP_PARTIAL_CONTENT : MHD_HTTP_OK, output_media_types[FORMAT_NPY],
                    response ? response : response_streaming(owned, (uint64_t)(end - first))));
@@ -169,6 +204,20 @@ static enum status reply_npy(struct exchange *x, struct download **owned) {
         reply_header(x, MHD_HTTP_HEADER_CONTENT_RANGE, "bytes %lld-%lld/%lld", (long long)first,
                      (long long)end - 1, (long long)total);
     return OK;
+}
+
+static double query_bound(const struct exchange *x, const char *name, double value) {
+    return json_object_get(x->query_json, name) ? value : (double)NAN;
+}
+
+static enum status reply_png(struct exchange *x, const struct array *array) {
+    void *png;
+    size_t size;
+    TRY(picture_write(*array, query_bound(x, "vmin", x->query.vmin), query_bound(x, "vmax", x->query.vmax),
+                      &png, &size, &x->err));
+    struct MHD_Response *response = MHD_create_response_from_buffer(size, png, MHD_RESPMEM_MUST_FREE);
+    if (!response) free(png);
+    return reply_with(x, MHD_HTTP_OK, output_media_types[FORMAT_PNG], response);
 }
 
 enum status handle_output(struct exchange *x) {
@@ -180,7 +229,8 @@ enum status handle_output(struct exchange *x) {
     SCOPED(download_close) struct download *download = calloc(1, sizeof *download);
     if (!download) return fail_memory(&x->err);
     TRY(download_open(x, download));
-    if (x->query.index) TRY(slice(&download->printer.array, x->query.index, &x->err));
+    if (x->query.index) TRY(slice(&download->arena, &download->printer.array, x->query.index, &x->err));
+    if (format == FORMAT_PNG) return reply_png(x, &download->printer.array);
     if (format == FORMAT_NPY) return reply_npy(x, &download);
     if (format != PRINT_JSON && download->printer.array.rank > 2)
         return fail_field(&x->err, "index", "is required: .%s holds two axes, and the output has %d",

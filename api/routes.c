@@ -28,7 +28,11 @@ static const struct field jobs_query[] = {
 static const struct field output_query[] = {
     {FIELD(query, partial), .doc = "Give the newest values of a job that has not succeeded."},
     {FIELD(query, index), .max = 200,
-     .doc = "Positions along the leading axes, such as 3,0. A negative one counts from the end."},
+     .doc = "Positions along the leading axes, such as 3,0. A negative one counts from the end, and a colon "
+            "keeps an axis."},
+    {FIELD(query, vmin), .min = -1e308, .max = 1e308,
+     .doc = "For png: the value at the dark end of the scale."},
+    {FIELD(query, vmax), .min = -1e308, .max = 1e308, .doc = "For png: the value at the bright end."},
     {0}};
 
 const struct route routes[] = {
@@ -41,7 +45,7 @@ const struct route routes[] = {
     {"GET", "/v1/jobs/{id}/events", handle_events, no_query, "text/event-stream",
      "Follow a job's status and progress."},
     {"GET", "/v1/jobs/{id}/outputs/{name}.{format}", handle_output, output_query, "*/*",
-     "Download an output as json, csv, mtx or npy. Byte ranges work on npy."},
+     "Download an output as json, csv, mtx, npy or png. Byte ranges work on npy."},
     {"GET", "/v1/batches/{id}.csv", handle_batch_csv, wait_query, "text/csv",
      "A row of swept values and results for each job."},
     {"GET", "/v1/batches/{id}", handle_show, wait_query, "Batch",

@@ -7,17 +7,21 @@ static json_t *bound(const struct field *field, double value) {
 json_t *field_schema(const struct field *field) {
     static const char *const types[] = {
         [FIELD_INTEGER] = "integer", [FIELD_REAL] = "number", [FIELD_BOOLEAN] = "boolean",
-        [FIELD_CHOICE] = "string",   [FIELD_TEXT] = "string", [FIELD_ARRAY] = NULL};
+        [FIELD_CHOICE] = "string",   [FIELD_TEXT] = "string", [FIELD_NAMED_ARRAYS] = "object",
+        [FIELD_JSON] = NULL};
     bool is_number = field->type == FIELD_INTEGER || field->type == FIELD_REAL;
     json_t *choices = field->choices ? json_array() : NULL;
     for (int k = 0; field->choices && field->choices[k]; k++)
         json_array_append_new(choices, json_string(field->choices[k]));
-    return json_pack("{ss* ss* ss so* so* so* so* so*}", "type", types[field->type], "$ref",
-                     field->type == FIELD_ARRAY ? "#/components/schemas/Array" : NULL, "description",
-                     field->doc, "enum", choices, "minimum", is_number ? bound(field, field->min) : NULL,
-                     "maximum", is_number ? bound(field, field->max) : NULL, "maxLength",
-                     field->type == FIELD_TEXT ? bound(field, field->max) : NULL, "default",
-                     field->preset ? field_from_text(field, field->preset) : NULL);
+    return json_pack(
+        "{ss* ss* so* ss so* so* so* so* so*}", "type", types[field->type], "$ref",
+        field->type == FIELD_ARRAY ? "#/components/schemas/Array" : NULL, "additionalProperties",
+        field->type == FIELD_NAMED_ARRAYS ? json_pack("{ss}", "$ref", "#/components/schemas/ArrayOrText")
+                                          : NULL,
+        "description", field->doc, "enum", choices, "minimum", is_number ? bound(field, field->min) : NULL,
+        "maximum", is_number ? bound(field, field->max) : NULL, "maxLength",
+        field->type == FIELD_TEXT ? bound(field, field->max) : NULL, "default",
+        field->preset ? field_from_text(field, field->preset) : NULL);
 }
 
 json_t *kind_properties(const struct kind *kind) {

@@ -99,9 +99,14 @@ static enum status fingerprint_take(struct submission *submission, struct error 
 
 static enum status reply_dry_run(struct exchange *x, const struct submission *submission) {
     json_auto_t *jobs = json_array();
-    for (const struct new_job *job = submission->jobs; job < submission->jobs + submission->job_count; job++)
-        json_array_append_new(jobs, json_pack("{sb ss so}", "dry_run", true, "kind", job->kind, "request",
-                                              request_view(job->request, job->defaults)));
+    for (const struct new_job *job = submission->jobs; job < submission->jobs + submission->job_count;
+         job++) {
+        SCOPED(request_release) struct request request;
+        TRY(request_read(job->request, &request, &x->err));
+        json_array_append_new(jobs, json_pack("{sb ss so sO*}", "dry_run", true, "kind", job->kind, "request",
+                                              request_view(job->request, job->defaults), "runs_as",
+                                              request.translation));
+    }
     return reply_json(x, MHD_HTTP_OK,
                       submission->is_batch ? json_pack("{sb sO}", "dry_run", true, "jobs", jobs)
                                            : json_incref(json_array_get(jobs, 0)));

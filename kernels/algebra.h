@@ -130,14 +130,14 @@ BODY void product_row(const struct product_args *k, int64_t i, struct team team,
         }
         bool has_entry = f + team.lane < f_end;
         int32_t column = has_entry ? k->b.column[f + team.lane] : 0;
-        real term = has_entry && fills ? factor * k->b.value[f + team.lane] : 0;
+        real addend = has_entry && fills ? factor * k->b.value[f + team.lane] : 0;
         uint32_t slot = 0;
         bool is_new = has_entry && table_claim(keys, k->slots, column, &slot);
         int32_t position = team_count(team, is_new, &count);
         if (fills && is_new)
-            place[slot] = position, sum[position] = term, k->c.column[start + position] = column;
+            place[slot] = position, sum[position] = addend, k->c.column[start + position] = column;
         else if (fills && has_entry)
-            sum[place[slot]] += term;
+            sum[place[slot]] += addend;
         if (count > k->longest) queue.has_row = false, f = f_end;
     }
     if (mine && !fills && team.lane == 0 && count <= k->longest) k->c.row_start[i] = count;

@@ -11,6 +11,7 @@
 #include "kernels/cg.h"
 #include "kernels/generate.h"
 #include "kernels/gmres.h"
+#include "kernels/grid/grid.h"
 #include "kernels/minres.h"
 #include "kernels/pack.h"
 #include "kernels/prolongator.h"
@@ -107,6 +108,7 @@ struct backend {
                                     const struct product_args *args);
 
     const struct kernels *kernels;
+    const struct grid_backend *grid;
 
     MUST_USE enum status (*advance)(struct stream *stream, struct loop *loop);
     void (*loop_close)(struct stream *stream, struct loop *loop);

@@ -187,6 +187,7 @@ const struct backend cpu_backend = {.open = cpu_open,
                                     .scan = cpu_scan,
                                     .sort = cpu_sort,
                                     .kernels = &cpu_kernels,
+                                    .grid = &cpu_grid,
                                     .loop_close = cpu_loop_close,
                                     .product = cpu_product_rows,
                                     .advance = cpu_advance};

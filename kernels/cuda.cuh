@@ -58,6 +58,7 @@ struct stream {
 /* Records the first failure. Returns whether the stream is still good. */
 bool cuda_check(struct stream *stream, cudaError_t result);
 enum status cuda_wait(struct stream *stream);
+void cuda_capture_end(struct stream *stream, cudaGraphExec_t *graph);
 #define CUDA_TRY(stream, call)                                                                               \
     do {                                                                                                     \
         if (!cuda_check(stream, call)) return (stream)->failure;                                             \

@@ -157,6 +157,13 @@ enum status cuda_wait(struct stream *stream) {
     return stream->failure;
 }
 
+void cuda_capture_end(struct stream *stream, cudaGraphExec_t *graph) {
+    cudaGraph_t captured = nullptr;
+    if (cuda_check(stream, cudaStreamEndCapture(stream->cuda, &captured)))
+        cuda_check(stream, cudaGraphInstantiate(graph, captured));
+    if (captured) cudaGraphDestroy(captured);
+}
+
 const struct backend cuda_backend = {.open = open_device,
                                      .trim = trim,
                                      .stream_open = stream_open,
@@ -171,5 +178,6 @@ const struct backend cuda_backend = {.open = open_device,
                                      .sort = cuda_sort,
                                      .product = cuda_product,
                                      .kernels = &cuda_kernels,
+                                     .grid = &cuda_grid,
                                      .advance = cuda_advance,
                                      .loop_close = cuda_loop_close};

@@ -118,10 +118,7 @@ struct graph_builder {
         cuda_check(stream, cudaMemcpy2DAsync(home, home_pitch, away, away_pitch,
                                              offsetof(report, history) + steps * sizeof(double),
                                              loop->columns, cudaMemcpyDeviceToHost, stream->cuda));
-        cudaGraph_t captured = nullptr;
-        if (cuda_check(stream, cudaStreamEndCapture(stream->cuda, &captured)))
-            cuda_check(stream, cudaGraphInstantiate(&plan->graph, captured));
-        if (captured) cudaGraphDestroy(captured);
+        cuda_capture_end(stream, &plan->graph);
         return stream->failure;
     }
 };

@@ -35,6 +35,7 @@ def children_of(parent: int) -> list[int]:
 
 class Daemon:
     def __init__(self, home: Path, device: str, *flags: str, build: Path = BUILD) -> None:
+        self.device = device
         self.data = home / "data"
         self.log_path = home / "log"
         self.command = [str(build / "gpusolved"), "--listen", "127.0.0.1:0", "--data-dir", str(self.data)]

@@ -26,8 +26,9 @@ struct arena {
 
 /* Something derived from a job's inputs, which later jobs of the same owner may share. */
 struct cached {
-    void *value;               /* NULL until it is built */
-    struct arena host, device; /* to build it in */
+    void *value;                  /* NULL until it is built */
+    struct arena host, device;    /* to build it in */
+    void (*release)(void *value); /* for a value that holds more than those */
 };
 
 /* A pool of ordinary memory. */

@@ -15,7 +15,7 @@ enum status run_poll(struct run *run) {
                 run->timeout_s);
 }
 
-void run_enter(struct run *run, enum stage stage) {
+void run_enter(struct run *run, enum run_stage stage) {
     double now = clock_now();
     run->stage_seconds[run->stage] += now - run->stage_started;
     run->stage = stage;

@@ -7,7 +7,7 @@
 #include "src/base/arena.h"
 #include "src/base/array.h"
 
-enum stage { STAGE_LOAD, STAGE_SETUP, STAGE_SOLVE, STAGE_STORE, STAGE_COUNT };
+enum run_stage { STAGE_LOAD, STAGE_SETUP, STAGE_SOLVE, STAGE_STORE, STAGE_COUNT };
 
 struct run {
     struct error *err;
@@ -18,7 +18,7 @@ struct run {
     atomic_bool cancelled;
     double started, timeout_s; /* a timeout of 0 means none */
 
-    enum stage stage;
+    enum run_stage stage;
     double stage_started, stage_seconds[STAGE_COUNT];
 };
 
@@ -28,5 +28,5 @@ bool run_is_over(const struct run *run);
 MUST_USE enum status run_poll(struct run *run);
 
 /* Time from now on counts towards `stage`. */
-void run_enter(struct run *run, enum stage stage);
+void run_enter(struct run *run, enum run_stage stage);
 extern const char *const stage_names[STAGE_COUNT];

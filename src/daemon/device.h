@@ -17,6 +17,8 @@ struct attempt {
     int64_t deaths; /* of workers that were running its job */
     bool ended; /* it holds no slot, but keeps its job from starting again until the outcome is committed */
     bool withdrawn, must_cancel; /* the latter until the worker has been told */
+    bool must_checkpoint;        /* likewise */
+    int64_t checkpoints;         /* committed */
     struct frame outcome;
     bool is_settled; /* its job has ended, and no other waited for that */
 };
@@ -45,7 +47,7 @@ struct scheduler {
     const char *worker_program;
 
     pthread_mutex_t mutex;
-    pthread_cond_t settled; /* an attempt is gone, or a send is over */
+    pthread_cond_t settled; /* an attempt is gone or has a new checkpoint, or a send is over */
     bool stopping;
     bool has_backlog; /* a job may be waiting to start; otherwise dispatchers are left asleep */
     bool has_janitor;

@@ -85,15 +85,16 @@ static enum status send_unlocked(struct device *device, struct frame *frame, int
     return status;
 }
 
-static enum status cancel_next(struct device *device, bool *acted, struct error *err) {
+/* Sends a cancel, or asks for a checkpoint. */
+static enum status wish_next(struct device *device, bool *acted, struct error *err) {
     struct attempt *attempt;
     LIST_FOREACH (attempt, &device->scheduler->attempts, link) {
-        if (attempt->device != device || !attempt->must_cancel) continue;
-        attempt->must_cancel = false;
+        if (attempt->device != device || !(attempt->must_cancel || attempt->must_checkpoint)) continue;
+        struct frame frame = {attempt->must_cancel ? FRAME_CANCEL : FRAME_CHECKPOINT, attempt->job,
+                              attempt->id};
+        attempt->must_cancel = attempt->must_checkpoint = false;
         *acted = true;
-        return send_unlocked(
-            device, &(struct frame){.type = FRAME_CANCEL, .job = attempt->job, .attempt = attempt->id}, 0, 0,
-            err);
+        return send_unlocked(device, &frame, 0, 0, err);
     }
     return OK;
 }
@@ -135,7 +136,7 @@ static enum status dispatch(struct device *device, bool *acted) {
     *acted = false;
     if (!device->ready || device->sending) return OK;
     struct error err;
-    enum status status = cancel_next(device, acted, &err);
+    enum status status = wish_next(device, acted, &err);
     if (!*acted && device->scheduler->has_backlog && has_room(device))
         status = start_next(device, acted, &err);
     if (status != OK && status != ERR_UNAVAILABLE) log_line("%s: %s", device->name, err.detail);
@@ -166,5 +167,6 @@ void scheduler_wake(struct scheduler *scheduler) {
     if (LIST_EMPTY(&scheduler->attempts) && !scheduler->stopping) dispatch(&scheduler->devices[0], &acted);
     const struct attempt *started =
         LIST_FIRST(&scheduler->attempts); /* it may have been cancelled while it was being sent */
-    if (scheduler->has_backlog || (started && started->must_cancel)) devices_wake(scheduler);
+    if (scheduler->has_backlog || (started && (started->must_cancel || started->must_checkpoint)))
+        devices_wake(scheduler);
 }

@@ -11,6 +11,7 @@
 #include "src/base/log.h"
 
 #define WITHDRAW_SECONDS 0.8
+#define REFRESH_SECONDS 5.0
 #define JANITOR_SECONDS 0.5
 
 static enum status device_add(struct scheduler *scheduler, int index, struct error *err) {
@@ -163,6 +164,26 @@ void scheduler_withdraw(struct scheduler *scheduler, const char *id) {
            clock_wait_until(&scheduler->settled, &scheduler->mutex, until)) {
     }
     watches_tell(scheduler, NULL, true);
+}
+
+static struct attempt *attempt_of(const struct scheduler *scheduler, const char *job) {
+    struct attempt *attempt;
+    LIST_FOREACH (attempt, &scheduler->attempts, link)
+        if (strcmp(attempt->job.text, job) == 0) break;
+    return attempt;
+}
+
+void scheduler_refresh(struct scheduler *scheduler, const char *job) {
+    LOCKED(&scheduler->mutex);
+    struct attempt *attempt = attempt_of(scheduler, job);
+    if (!attempt) return;
+    int64_t before = attempt->checkpoints;
+    attempt->must_checkpoint = true;
+    devices_wake(scheduler);
+    double until = clock_now() + REFRESH_SECONDS;
+    while ((attempt = attempt_of(scheduler, job)) && attempt->checkpoints == before && !scheduler->stopping &&
+           clock_wait_until(&scheduler->settled, &scheduler->mutex, until)) {
+    }
 }
 
 json_t *scheduler_running(struct scheduler *scheduler) {

@@ -26,6 +26,9 @@ void scheduler_wake(struct scheduler *scheduler);
  */
 void scheduler_withdraw(struct scheduler *scheduler, const char *id);
 
+/* Asks a running job for a checkpoint, and waits a few seconds for it. */
+void scheduler_refresh(struct scheduler *scheduler, const char *job);
+
 /* Each running job's id → its "device", "started_at" and "progress". Ask before reading the database: a job
  * that ends in between then shows as finished, not as queued. */
 json_t *scheduler_running(struct scheduler *scheduler);

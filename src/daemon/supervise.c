@@ -84,13 +84,22 @@ static bool is_only_attempt(struct attempt *attempt) {
     return LIST_FIRST(&scheduler->attempts) == attempt && !LIST_NEXT(attempt, link);
 }
 
+static void checkpoint_commit(struct attempt *attempt, const struct frame *frame) {
+    struct error err;
+    if (attempt_commit(attempt, frame, &err) != OK)
+        log_line("job %s: no checkpoint: %s", attempt->job.text, err.detail);
+    struct scheduler *scheduler = attempt->device->scheduler;
+    LOCKED(&scheduler->mutex);
+    attempt->checkpoints++;
+    pthread_cond_broadcast(&scheduler->settled);
+}
+
 static enum status link_read(struct device *device, struct error *err) {
     for (;;) {
         SCOPED(frame_release) struct frame frame;
         TRY(frame_receive(device->link, &frame, err));
         struct attempt *attempt = frame_note(device, &frame);
-        if (attempt && frame.type == FRAME_CHECKPOINT && attempt_commit(attempt, &frame, err) != OK)
-            log_line("job %s: no checkpoint: %s", attempt->job.text, err->detail);
+        if (attempt && frame.type == FRAME_CHECKPOINT) checkpoint_commit(attempt, &frame);
         if (!attempt || (frame.type != FRAME_END && frame.type != FRAME_DEFERRED)) continue;
         attempt->outcome = frame;
         frame = (struct frame){0};

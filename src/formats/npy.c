@@ -67,7 +67,7 @@ static enum status shape_read(const char *at, struct array *array, struct error 
     return OK;
 }
 
-enum status npy_read(struct span file, struct array *array, struct error *err) {
+static enum status array_read(struct span file, bool may_be_longer, struct array *array, struct error *err) {
     struct npy_parts parts;
     TRY(npy_split(file, &parts, err));
     *array = (struct array){.data = parts.data.at};
@@ -75,12 +75,20 @@ enum status npy_read(struct span file, struct array *array, struct error *err) {
     TRY(shape_read(dict_value(parts.dict, "shape"), array, err));
     array->column_major = *dict_value(parts.dict, "fortran_order") == 'T' && !array_is_vector(array);
     int64_t wanted = array_bytes(array), held = span_size(parts.data);
-    if (wanted == held) return OK;
+    if (wanted == held || (wanted < held && may_be_longer)) return OK;
     char shape[SHAPE_TEXT_MAX];
     return fail(err, ERR_INVALID,
                 "the .npy file %s: %s of shape %s takes %lld bytes, and %lld follow the header",
                 held < wanted ? "is truncated" : "holds more than one array", dtype_names[array->dtype],
                 array_shape_text(array, shape), (long long)wanted, (long long)held);
+}
+
+enum status npy_read(struct span file, struct array *array, struct error *err) {
+    return array_read(file, false, array, err);
+}
+
+enum status npy_read_growing(struct span file, struct array *array, struct error *err) {
+    return array_read(file, true, array, err);
 }
 
 enum status npy_read_word(struct span file, char *word, size_t room, struct error *err) {

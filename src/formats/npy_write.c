@@ -5,13 +5,14 @@
 #include <string.h>
 
 int64_t npy_header(const struct array *array, char header[NPY_HEADER_MAX]) {
-    enum { PREFIX = 10, ALIGNMENT = 64 };
+    enum { PREFIX = 10, ALIGNMENT = 64, DIGITS_MAX = 19 };
     char shape[SHAPE_TEXT_MAX];
     int used = PREFIX + snprintf(header + PREFIX, NPY_HEADER_MAX - PREFIX,
                                  "{'descr': '%c%c%d', 'fortran_order': False, 'shape': %s, }",
                                  BYTE_ORDER == LITTLE_ENDIAN ? '<' : '>', dtype_kind(array->dtype),
                                  dtype_bytes(array->dtype), array_shape_text(array, shape));
-    int length = (used / ALIGNMENT + 1) * ALIGNMENT;
+    int growth = array->rank ? DIGITS_MAX - snprintf(NULL, 0, "%lld", (long long)array->shape[0]) : 0;
+    int length = ((used + growth) / ALIGNMENT + 1) * ALIGNMENT;
     memset(header + used, ' ', (size_t)(length - used));
     header[length - 1] = '\n';
     const unsigned char version_and_length[] = {1, 0, (length - PREFIX) & 255,

@@ -20,7 +20,7 @@ static const struct object_form {
 };
 
 const char *path_join(const char *path, const char *member, char text[PATH_TEXT_MAX]) {
-    snprintf(text, PATH_TEXT_MAX, "%.80s.%.40s", path, member);
+    snprintf(text, PATH_TEXT_MAX, "%.*s.%s", PATH_TEXT_MAX - 16, path, member);
     return text;
 }
 

@@ -34,6 +34,16 @@ static enum status range_check(const struct field *field, double value, struct e
                       value);
 }
 
+static enum status named_arrays_check(const struct field *field, json_t *json, struct error *err) {
+    if (!json_is_object(json)) return wrong_type(field, "an object of names and values", json, err);
+    const char *key;
+    json_t *value;
+    char path[PATH_TEXT_MAX];
+    json_object_foreach (json, key, value)
+        if (!json_is_string(value)) TRY(array_spec_check(value, path_join(field->name, key, path), err));
+    return OK;
+}
+
 static enum status field_read(const struct field *field, json_t *json, void *member, struct error *err) {
     switch (field->type) {
     case FIELD_INTEGER:
@@ -57,6 +67,10 @@ static enum status field_read(const struct field *field, json_t *json, void *mem
         if ((double)json_string_length(json) <= field->max) return OK;
         return fail_field(err, field->name, "is longer than the limit of %.0f bytes", field->max);
     case FIELD_ARRAY: *(json_t **)member = json; return array_spec_check(json, field->name, err);
+    case FIELD_NAMED_ARRAYS:
+        ((struct named_arrays *)member)->json = json;
+        return named_arrays_check(field, json, err);
+    case FIELD_JSON: ((struct any_json *)member)->json = json; return OK;
     }
     return OK;
 }

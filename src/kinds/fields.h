@@ -11,7 +11,26 @@
 /* The position of a name in a field's `choices`. */
 typedef int choice;
 
-enum field_type { FIELD_INTEGER, FIELD_REAL, FIELD_BOOLEAN, FIELD_CHOICE, FIELD_TEXT, FIELD_ARRAY };
+/* An object whose members are each an array field or text. */
+struct named_arrays {
+    json_t *json;
+};
+
+/* Whatever was given, for the kind's `check` to judge. */
+struct any_json {
+    json_t *json;
+};
+
+enum field_type {
+    FIELD_INTEGER,
+    FIELD_REAL,
+    FIELD_BOOLEAN,
+    FIELD_CHOICE,
+    FIELD_TEXT,
+    FIELD_ARRAY,
+    FIELD_NAMED_ARRAYS,
+    FIELD_JSON
+};
 
 /* A table ends with a field that has no name. */
 struct field {
@@ -29,7 +48,8 @@ struct field {
 #define FIELD(structure, member)                                                                             \
     .name = #member, .offset = offsetof(struct structure, member), \
     .type = _Generic(((struct structure *)0)->member, int64_t: FIELD_INTEGER, double: FIELD_REAL, bool: FIELD_BOOLEAN, \
-                     choice: FIELD_CHOICE, const char *: FIELD_TEXT, json_t *: FIELD_ARRAY)
+                     choice: FIELD_CHOICE, const char *: FIELD_TEXT, json_t *: FIELD_ARRAY, \
+                     struct named_arrays: FIELD_NAMED_ARRAYS, struct any_json: FIELD_JSON)
 
 enum { FIELDS_MAX = 64 };
 

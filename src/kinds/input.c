@@ -109,29 +109,42 @@ static enum status header_doubt(struct error *err, const char *path, const struc
         (long long)contents->header_line);
 }
 
-enum status input_dense(struct task *task, const json_t *spec, const char *path, int64_t length,
-                        struct array *array) {
-    struct contents contents;
-    TRY(contents_of(task, spec, path, &contents));
-    if (contents.is_sparse) {
-        if (length >= 0 && contents.sparse.rows != length && contents.sparse.columns != length)
-            return fail_field(task->run.err, path, "is %lld x %lld, and must have length %lld",
-                              (long long)contents.sparse.rows, (long long)contents.sparse.columns,
-                              (long long)length);
+/* `rows` is how many the caller expects, or -1. */
+static enum status dense_of(struct task *task, const struct contents *contents, const char *path,
+                            int64_t rows, struct array *array) {
+    if (contents->is_sparse)
         return error_blame(task->run.err, path,
-                           sparse_to_dense(&task->run, task->run.host, &contents.sparse, array));
-    }
-    *array = contents.dense;
-    if (contents.may_be_one_column && array->shape[0] > 1)
+                           sparse_to_dense(&task->run, task->run.host, &contents->sparse, array));
+    *array = contents->dense;
+    if (contents->may_be_one_column && array->shape[0] > 1)
         return fail_field(
             task->run.err, path,
             "the comma in each line may be a decimal comma, group thousands, or separate two columns; write "
             "plain numbers with decimal points, or add a header line that names both columns");
-    if (contents.header_line && array->shape[0] == length - 1)
-        return header_doubt(task->run.err, path, &contents);
+    return contents->header_line && array->shape[0] == rows - 1 ? header_doubt(task->run.err, path, contents)
+                                                                : OK;
+}
+
+enum status input_dense(struct task *task, const json_t *spec, const char *path, int64_t length,
+                        struct array *array) {
+    struct contents contents;
+    TRY(contents_of(task, spec, path, &contents));
+    if (contents.is_sparse && length >= 0 && contents.sparse.rows != length &&
+        contents.sparse.columns != length)
+        return fail_field(task->run.err, path, "is %lld x %lld, and must have length %lld",
+                          (long long)contents.sparse.rows, (long long)contents.sparse.columns,
+                          (long long)length);
+    TRY(dense_of(task, &contents, path, length, array));
     if (contents.may_be_wrapped && (length < 0 || array_count(array) == length))
         *array = array_vector(array->dtype, array->data, array_count(array));
     return OK;
+}
+
+enum status input_table(struct task *task, const json_t *spec, const char *path, int64_t rows,
+                        struct array *array) {
+    struct contents contents;
+    TRY(contents_of(task, spec, path, &contents));
+    return dense_of(task, &contents, path, rows, array);
 }
 
 enum status input_checkpoint(struct task *task, const char *output, struct array *array) {
@@ -140,7 +153,7 @@ enum status input_checkpoint(struct task *task, const char *output, struct array
     if (!saved) return OK;
     struct span file;
     TRY(file_open(task, task->run.host, saved, &file));
-    return npy_read(file, array, task->run.err);
+    return npy_read_growing(file, array, task->run.err);
 }
 
 enum status input_matrix(struct task *task, const json_t *spec, const char *path,

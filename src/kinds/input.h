@@ -10,6 +10,10 @@
 MUST_USE enum status input_dense(struct task *task, const json_t *spec, const char *path, int64_t length,
                                  struct array *array);
 
+/* The same for a field that wants `rows` rows, so that a text file's lines are never joined. */
+MUST_USE enum status input_table(struct task *task, const json_t *spec, const char *path, int64_t rows,
+                                 struct array *array);
+
 /* An output of this job's last checkpoint. Leaves array->data NULL if there is none. */
 MUST_USE enum status input_checkpoint(struct task *task, const char *output, struct array *array);
 

@@ -44,11 +44,20 @@ enum status request_read(json_t *json, struct request *request, struct error *er
     request->params = calloc(1, kind->params_size);
     if (!request->params) return fail_memory(err);
     TRY(fields_read(kind->fields, json, request->params, request->defaults, err));
-    return kind->check(request->params, err);
+    if (!kind->translate) return kind->check(request->params, err);
+    TRY(kind->translate(request->params, json, &request->translation, err));
+    struct request translated;
+    enum status status = request_read(request->translation, &translated, err);
+    free(request->params);
+    request->params = translated.params;
+    request->translation_defaults = translated.defaults;
+    return status;
 }
 
 void request_release(struct request *request) {
     free(request->params);
     json_decref(request->defaults);
+    json_decref(request->translation);
+    json_decref(request->translation_defaults);
     *request = (struct request){0};
 }

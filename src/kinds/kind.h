@@ -4,7 +4,10 @@
 
 #include "src/kinds/fields.h"
 
-#define KINDS(X) X(linear)
+#define KINDS(X)                                                                                             \
+    X(linear)                                                                                                \
+    X(reaction_diffusion)                                                                                    \
+    X(vegetation)
 
 struct kind {
     const char *name, *doc;
@@ -13,6 +16,9 @@ struct kind {
     const char *const *outputs; /* names, ended by NULL */
     /* Rules that span fields. */
     enum status (*check)(const void *params, struct error *err);
+    /* In place of that, a kind may stand for a request of another kind, which it gives as a new reference. */
+    enum status (*translate)(const void *params, const json_t *request, json_t **translated,
+                             struct error *err);
 };
 
 #define KIND_ENUMERATOR(name) KIND_##name,
@@ -33,7 +39,8 @@ extern const struct field common_fields[];
 struct request {
     struct common_params common;
     const struct kind *kind;
-    void *params;     /* the kind's own struct */
+    void *params; /* the kind's own struct, or that of its translation */
+    json_t *translation, *translation_defaults;
     json_t *defaults; /* the fields that were filled in */
 };
 

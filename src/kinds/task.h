@@ -4,7 +4,14 @@
 #include "src/base/protocol.h"
 #include "src/base/run.h"
 
-enum { OUTPUTS_MAX = 16 };
+enum { OUTPUT_NAME_MAX = 96 };
+
+struct output {
+    char name[OUTPUT_NAME_MAX];
+    struct array array; /* row-major, on the host; with no data once a checkpoint has saved it */
+    int file;           /* not 0 if it grows, and is in that file of the attempt */
+    struct output *next;
+};
 
 struct task {
     struct run run;
@@ -12,17 +19,15 @@ struct task {
     const json_t *request;     /* as given, without defaults */
     json_t *result;
 
-    int output_count;
-    struct output {
-        const char *name;
-        struct array array; /* row-major, on the host */
-    } outputs[OUTPUTS_MAX];
+    struct output *outputs;
+    /* Adds rows to an output that lives on the disk, and is part of every checkpoint and of the end. */
+    enum status (*append)(struct task *task, const char *name, struct array rows);
 
     /* Tells clients how far the job is, at most a few times a second. Takes the reference. */
     void (*report)(struct task *task, json_t *progress);
     /* Once this is true, set the outputs so far and call `checkpoint`, which saves and clears them.
      * A later attempt can read them back. */
-    bool (*checkpoint_is_due)(const struct task *task);
+    bool (*checkpoint_is_due)(struct task *task);
     void (*checkpoint)(struct task *task);
 
     /* Finds what is known by `key`, whose reference it takes, waiting if another job is building it. If there
@@ -33,11 +38,16 @@ struct task {
      * job's own, and others stop waiting for it. Open entries in one order (the operator first), or jobs
      * could wait for each other. */
     enum status (*cache_publish)(struct task *task, struct cached *cached);
+    /* For a struct kernel_finder. */
+    enum status (*kernel_find)(struct task *task, const char *source, void **kernel);
 };
 
 /* Adds or replaces an output. The memory must last as long as the run's host arena. */
-void task_output(struct task *task, const char *name, struct array array);
+MUST_USE enum status task_output(struct task *task, const char *name, struct array array);
+/* Adds an empty one if there is none. */
+MUST_USE enum status task_output_find(struct task *task, const char *name, struct output **output);
 
+/* A kind that translates its request gets the params of the translation. */
 struct runner {
     size_t state_size; /* zeroed, and passed to both calls */
     /* Reads the inputs on the host, and says how much device memory `run` will take at most. */

@@ -30,21 +30,27 @@ static void report(struct task *task, json_t *progress) {
     worker_send(slot->worker, &frame);
 }
 
-static bool checkpoint_is_due(const struct task *task) {
-    const struct slot *slot = (const struct slot *)task;
-    return clock_now() - slot->checkpointed >= slot->worker->checkpoint_s;
+/* Those that a client asks for take at most a fifth of the job's time. */
+static bool checkpoint_is_due(struct task *task) {
+    struct slot *slot = (struct slot *)task;
+    slot->checkpoint_began = clock_now();
+    double since = slot->checkpoint_began - slot->checkpointed;
+    return since >= slot->worker->checkpoint_s ||
+           (slot->checkpoint_is_wanted && since >= 4 * slot->checkpoint_seconds);
 }
 
 /* A checkpoint that cannot be stored only costs time after a crash, so the job goes on without it. */
 static void checkpoint(struct task *task) {
     struct slot *slot = (struct slot *)task;
     SCOPED(frame_release) struct frame frame = frame_for(slot, FRAME_CHECKPOINT, json_object());
+    slot->checkpoint_is_wanted = false;
     if (outputs_save(slot, &frame) == OK)
         worker_send(slot->worker, &frame);
     else
         log_line("job %s: no checkpoint: %s", slot->order.job.text, task->run.err->detail);
-    task->output_count = 0;
+    for (struct output *output = task->outputs; output; output = output->next) output->array.data = NULL;
     slot->checkpointed = clock_now();
+    slot->checkpoint_seconds = slot->checkpointed - slot->checkpoint_began;
 }
 
 static enum status plan_and_run(struct slot *slot) {
@@ -86,6 +92,9 @@ static void task_begin(struct slot *slot, struct error *err, struct arena *host,
     task->checkpoint = checkpoint;
     task->cache_open = cache_open;
     task->cache_publish = cache_publish;
+    task->kernel_find = kernel_find;
+    task->append = output_append;
+    slot->checkpoint_seconds = 0;
     run->err = err;
     run->host = host;
     run->device = device;

@@ -35,6 +35,7 @@ static void entry_drop(struct worker *worker, struct cache_entry *entry) {
     worker->cached_on_host -= entry->host_pool.used;
     worker->small_entries -= entry->published && is_small(entry);
     if (entry->published) worker->backend->stream_begin(worker->housekeeping, &worker->housekeeping_error);
+    if (entry->cached.release && entry->cached.value) entry->cached.release(entry->cached.value);
     arena_release(&entry->cached.host);
     arena_release(&entry->cached.device);
     free(entry->key);

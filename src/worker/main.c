@@ -61,18 +61,19 @@ static void *slot_serve(void *argument) {
 static enum status frame_obey(struct worker *worker, struct frame *frame, struct error *err) {
     LOCKED(&worker->mutex);
     for (struct slot *slot = worker->slots; slot < worker->slots + worker->slot_count; slot++) {
-        if (frame->type == FRAME_CANCEL && slot->busy &&
-            strcmp(slot->order.attempt.text, frame->attempt.text) == 0)
-            slot->task.run.cancelled = true;
+        bool is_meant = slot->busy && strcmp(slot->order.attempt.text, frame->attempt.text) == 0;
+        if (is_meant && frame->type == FRAME_CANCEL) slot->task.run.cancelled = true;
+        if (is_meant && frame->type == FRAME_CHECKPOINT) slot->checkpoint_is_wanted = true;
         if (frame->type != FRAME_RUN || slot->busy) continue;
         memset(&slot->task, 0, sizeof slot->task);
         slot->order = *frame;
         *frame = (struct frame){0};
         slot->busy = true;
+        slot->checkpoint_is_wanted = false;
         pthread_cond_signal(&slot->wake);
         return OK;
     }
-    return frame->type == FRAME_CANCEL
+    return frame->type != FRAME_RUN
                ? OK
                : fail(err, ERR_INTERNAL, "the daemon sent a frame that no slot can take");
 }

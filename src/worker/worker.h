@@ -43,7 +43,9 @@ struct slot {
     int held_count;
     struct cache_entry *held[64];
     double reported, checkpointed;
-    int saves;
+    double checkpoint_began, checkpoint_seconds; /* of the last */
+    atomic_bool checkpoint_is_wanted;
+    int files; /* that its attempts have made */
 };
 
 /* Runs slot->order to its end, and lends the answer to `deliver`. */
@@ -63,6 +65,8 @@ json_t *budget_view(struct worker *worker);
 /* The task's callbacks of these names. */
 MUST_USE enum status cache_open(struct task *task, json_t *key, struct cached **cached);
 MUST_USE enum status cache_publish(struct task *task, struct cached *cached);
+MUST_USE enum status kernel_find(struct task *task, const char *source, void **kernel);
+MUST_USE enum status output_append(struct task *task, const char *name, struct array rows);
 /* Ends the job's use of its entries, and drops those that it did not publish. */
 void cache_let_go(struct slot *slot);
 

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "config.h"
 #include "src/linalg/algebra.h"
 #include "src/linalg/solve.h"
 
@@ -178,12 +177,9 @@ static enum status system_solve(struct arena *host, const struct system *system,
     SCOPED(shelf_clear) struct shelf shelf;
     for (int k = 0; k < COUNT_OF(shelf.entries); k++)
         shelf.entries[k] = (struct cached){.host.pool = host->pool, .device.pool = &pool};
-    struct solve_request request = {recipe->method,
-                                    recipe->preconditioner,
-                                    {.relative = 1e-12},
-                                    device.iterations_max,
-                                    {x, recipe->columns, 0, 1},
-                                    .keeper = {&shelf, shelf_open, shelf_publish}};
+    struct solve_request request = {
+        recipe->method,        recipe->preconditioner,     {.relative = 1e-12},
+        device.iterations_max, {x, recipe->columns, 0, 1}, .keeper = {&shelf, shelf_open, shelf_publish}};
     SCOPED(solve_close) struct solve solve;
     TRY(solve_begin(&solve, &run, &op, &request));
     enum status status = OK;
@@ -233,8 +229,9 @@ static long setting(const char *name, long usual) {
     return given ? strtol(given, NULL, 10) : usual;
 }
 
-static void each_case(int rows_max, int iterations_max, void (*check)(struct arena *, const struct system *,
-                                                  const struct recipe *, const struct built *)) {
+static void each_case(int rows_max, int iterations_max,
+                      void (*check)(struct arena *, const struct system *, const struct recipe *,
+                                    const struct built *)) {
     device.iterations_max = iterations_max;
     for (const struct system *system = systems; system < systems + COUNT_OF(systems); system++) {
         if (system->rows > rows_max || system->rows > setting("GPUSOLVE_ROWS_MAX", rows_max) ||
@@ -268,11 +265,7 @@ static void any_allocation_may_fail(void **state) {
 
 static int device_open(void **state) {
     (void)state;
-    const char *name = getenv("GPUSOLVE_DEVICE");
-    device.backend = name && strncmp(name, "cuda", 4) == 0 ? NULL : &cpu_backend;
-#ifdef HAVE_CUDA
-    if (!device.backend) device.backend = &cuda_backend;
-#endif
+    device.backend = backend_under_test();
     struct device_facts facts;
     return !device.backend || device.backend->open(0, &facts, &device.err) ||
            device.backend->stream_open(&device.stream, &device.err);
@@ -286,6 +279,7 @@ static int device_close(void **state) {
 
 int solver_tests(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(every_layout_gives_the_known_solution),
-                                       cmocka_unit_test(a_solve_cut_short_repeats_its_bits), cmocka_unit_test(any_allocation_may_fail)};
+                                       cmocka_unit_test(a_solve_cut_short_repeats_its_bits),
+                                       cmocka_unit_test(any_allocation_may_fail)};
     return cmocka_run_group_tests_name("solver", tests, device_open, device_close);
 }

@@ -103,12 +103,11 @@ static enum status outputs_set(struct task *task, struct linear_state *state) {
     int64_t columns = state->request.b.columns;
     if (!state->x) TRY(ALLOC(task->run.host, state->x, state->rows * columns));
     TRY(solve_export(&state->solve, state->x));
-    task_output(
+    TRY(task_output(
         task, "x",
-        (struct array){.rank = columns > 1 ? 2 : 1, .shape = {state->rows, columns}, .data = state->x});
-    task_output(task, "residual_history",
-                array_vector(DTYPE_FLOAT64, state->solve.history, state->solve.iterations + 1));
-    return OK;
+        (struct array){.rank = columns > 1 ? 2 : 1, .shape = {state->rows, columns}, .data = state->x}));
+    return task_output(task, "residual_history",
+                       array_vector(DTYPE_FLOAT64, state->solve.history, state->solve.iterations + 1));
 }
 
 static enum status iterate(struct task *task, struct linear_state *state) {

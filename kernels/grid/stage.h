@@ -1,0 +1,71 @@
+/* One stage of an explicit method, as both back ends and the generated kernels see it. With Y the stage's
+ * input, B the state at the start of the step, k the slope at Y, and E some extra copies of the state:
+ *
+ *   out     = base B + change (Y − B) + Σ extra[j] E[j] + slope k
+ *   E[kept] = kept_change (Y − B) + kept_self E[kept] + kept_slope k
+ *
+ * NVRTC is given this file as text, so it includes nothing. */
+#pragma once
+
+#ifdef __CUDACC_RTC__
+#define STAGE_BODY static __device__ __forceinline__
+#else
+#define STAGE_BODY static inline
+#endif
+
+/* A kernel reads the member of its own precision, since converting is slow on a GPU. */
+union scalar {
+    double wide;
+    float narrow;
+};
+
+enum { EXTRAS_MAX = 6, TILE_STAGES_MAX = 4 };
+
+struct stage {
+    union scalar base, change, slope, extra[EXTRAS_MAX], kept_change, kept_self, kept_slope;
+    double at; /* the input's time, as a fraction of the step */
+    int keeps, kept;
+};
+
+/* In terms of `weight`, which picks the member, and `fused`. An extra whose weight is 0 is never read. */
+#define STAGE_OUT(s, b, y, mixed_extras, k)                                                                  \
+    fused(weight((s).base), b,                                                                               \
+          fused(weight((s).change), (y) - (b), fused(weight((s).slope), k, mixed_extras)))
+#define STAGE_KEPT(s, b, y, old, k)                                                                          \
+    fused(weight((s).kept_change), (y) - (b), fused(weight((s).kept_slope), k, weight((s).kept_self) * (old)))
+#define STAGE_EULER(s, y, k) fused(weight((s).slope), k, y)
+
+/* A step starts at origin + taken × its length, so that times do not drift. `step` numbers the noise. */
+struct grid_clock {
+    double origin;
+    long long taken, step;
+};
+
+struct grid_launch {
+    int extent[3];
+    const void *in, *base, *maps;
+    void *out, *extras;
+    unsigned long long seed;
+    double length;
+    struct grid_clock clock;
+    const struct grid_clock
+        *replay_clock;  /* if set, it is added, so that a recorded launch can be replayed */
+    int steps, halo[2]; /* only the tile kernel takes several steps, with all their stages */
+    struct stage stages[TILE_STAGES_MAX];
+};
+
+/* SplitMix64's finaliser. */
+STAGE_BODY unsigned long long random_mix(unsigned long long z) {
+    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
+    z = (z ^ z >> 27) * 0x94d049bb133111eb;
+    return z ^ z >> 31;
+}
+
+/* A function of its arguments alone, so it is the same on any device and in any order. It has 23 bits, which
+ * both precisions hold exactly, and lies strictly between 0 and 1. */
+STAGE_BODY float random_at(unsigned long long seed, int sequence, long long step, int cell) {
+    const unsigned long long golden = 0x9e3779b97f4a7c15;
+    unsigned long long key = random_mix(seed + golden * (unsigned)sequence);
+    key = random_mix(key + golden * (unsigned long long)step);
+    return ((float)(unsigned)(random_mix(key + golden * (unsigned)cell) >> 41) + 0.5F) * 0x1p-23F;
+}

@@ -1,0 +1,80 @@
+#include "src/expr/graph.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "src/base/file.h"
+
+/* Of f = op(a) with respect to a. It is 0 for a step, and for gamma, whose derivative we do not have. */
+static term slope_of(struct graph *g, enum operation op, term f, term a) {
+    switch (op) {
+    case OP_NEGATE: return NUMBER(-1);
+    case OP_ABS: return CALL(SIGN, a);
+    case OP_RECIPROCAL: return CALL(NEGATE, MUL(f, f));
+    case OP_SQRT: return DIV(NUMBER(0.5), f);
+    case OP_CBRT: return DIV(NUMBER(1.0 / 3), MUL(f, f));
+    case OP_EXP: return f;
+    case OP_EXPM1: return ADD(f, TERM_ONE);
+    case OP_LOG: return DIV(TERM_ONE, a);
+    case OP_LOG1P: return DIV(TERM_ONE, ADD(a, TERM_ONE));
+    case OP_LOG2: return DIV(NUMBER(M_LOG2E), a);
+    case OP_LOG10: return DIV(NUMBER(M_LOG10E), a);
+    case OP_SIN: return CALL(COS, a);
+    case OP_COS: return CALL(NEGATE, CALL(SIN, a));
+    case OP_TAN: return ADD(TERM_ONE, MUL(f, f));
+    case OP_ASIN: return DIV(TERM_ONE, CALL(COS, f));
+    case OP_ACOS: return DIV(NUMBER(-1), CALL(SIN, f));
+    case OP_ATAN: return DIV(TERM_ONE, ADD(TERM_ONE, MUL(a, a)));
+    case OP_SINH: return CALL(COSH, a);
+    case OP_COSH: return CALL(SINH, a);
+    case OP_TANH: return SUB(TERM_ONE, MUL(f, f));
+    case OP_ASINH: return DIV(TERM_ONE, CALL(COSH, f));
+    case OP_ACOSH: return DIV(TERM_ONE, CALL(SINH, f));
+    case OP_ATANH: return DIV(TERM_ONE, SUB(TERM_ONE, MUL(a, a)));
+    case OP_ERF:
+    case OP_ERFC:
+        return MUL(NUMBER(op == OP_ERF ? M_2_SQRTPI : -M_2_SQRTPI), CALL(EXP, CALL(NEGATE, MUL(a, a))));
+    default: return TERM_ZERO;
+    }
+}
+
+static term chain(struct graph *g, term f, const term *changes) {
+    const struct instruction now = g->terms[f];
+    term a = now.in[0], b = now.in[1], da = changes[a], db = changes[b], dc = changes[now.in[2]];
+    if (da == TERM_ZERO && db == TERM_ZERO && dc == TERM_ZERO) return TERM_ZERO;
+    switch (now.op) {
+    case OP_ADD: return ADD(da, db);
+    case OP_SUBTRACT: return SUB(da, db);
+    case OP_MULTIPLY: return ADD(MUL(da, b), MUL(a, db));
+    case OP_WHERE: return WHERE(a, db, dc);
+    case OP_MIN: return WHERE(LESS(a, b), da, db);
+    case OP_MAX: return WHERE(LESS(b, a), da, db);
+    case OP_MOD: return SUB(da, MUL(db, CALL(FLOOR, DIV(a, b))));
+    case OP_HYPOT: return DIV(ADD(MUL(a, da), MUL(b, db)), f);
+    case OP_ATAN2: return DIV(SUB(MUL(b, da), MUL(a, db)), ADD(MUL(a, a), MUL(b, b)));
+    case OP_POW:
+        return ADD(MUL(da, MUL(b, graph_apply(g, OP_POW, a, SUB(b, TERM_ONE), 0))),
+                   MUL(db, MUL(f, CALL(LOG, a))));
+    default: return MUL(da, slope_of(g, now.op, f, a));
+    }
+}
+
+term graph_derivative(struct graph *g, term root, int32_t field, double at_even, double at_odd) {
+    SCOPED(memory_free) term *changes = calloc((size_t)root + 1, sizeof *changes);
+    if (!changes && g->status == OK) g->status = fail_memory(g->arena->pool->err);
+    if (!changes || g->status != OK) return TERM_ZERO;
+    /* First it marks the terms that the root needs. */
+    changes[root] = g->terms[root].depends & ON_STATE;
+    for (term k = root; k > 0; k--)
+        for (int j = 0; changes[k] && j < 3; j++)
+            changes[g->terms[k].in[j]] = g->terms[g->terms[k].in[j]].depends & ON_STATE;
+    for (term k = 0; k <= root; k++) {
+        const struct instruction now = g->terms[k];
+        bool is_odd = (now.offset.along[0] + now.offset.along[1] + now.offset.along[2]) % 2;
+        if (!changes[k]) continue;
+        changes[k] = now.op != OP_FIELD   ? chain(g, k, changes)
+                     : now.which != field ? TERM_ZERO
+                                          : NUMBER(is_odd ? at_odd : at_even);
+    }
+    return changes[root];
+}

@@ -1,0 +1,58 @@
+/* Expressions as one graph of instructions, in which equal terms are the same term. A term comes after its
+ * operands. Building never fails aloud: after a failure every call gives 0, and `status` says why. */
+#pragma once
+
+#include "kernels/grid/program.h"
+#include "src/base/arena.h"
+
+typedef int32_t term;
+
+enum { TERM_ZERO, TERM_ONE };
+
+struct graph {
+    struct arena *arena;
+    struct instruction *terms; /* of one that depends only on parameters, `value` is known */
+    int32_t count, room, limit;
+    term *table; /* 2 × room places, hashed; -1 where empty */
+    enum status status;
+};
+
+void graph_open(struct graph *graph, struct arena *arena, int32_t limit);
+
+term graph_literal(struct graph *graph, double value);
+/* A parameter, which a kernel takes as an argument. Each call gives another. */
+term graph_constant(struct graph *graph, double value);
+term graph_leaf(struct graph *graph, enum operation op, int32_t which, struct offset offset, double value);
+
+/* Simplifies where it can. Operands that the operation does not take are 0. */
+term graph_apply(struct graph *graph, enum operation op, term a, term b, term c);
+
+/* Whether its value is known now. */
+static inline bool graph_knows(const struct graph *graph, term a) {
+    return graph->status == OK && graph->terms[a].depends <= ON_PARAMETER;
+}
+
+/* For formulas in code that has a `struct graph *g`. */
+#define NUMBER(value) graph_literal(g, value)
+#define CALL(name, a) graph_apply(g, OP_##name, a, 0, 0)
+#define ADD(a, b) graph_apply(g, OP_ADD, a, b, 0)
+#define SUB(a, b) graph_apply(g, OP_SUBTRACT, a, b, 0)
+#define MUL(a, b) graph_apply(g, OP_MULTIPLY, a, b, 0)
+#define DIV(a, b) graph_apply(g, OP_DIVIDE, a, b, 0)
+#define LESS(a, b) graph_apply(g, OP_LESS, a, b, 0)
+#define WHERE(condition, a, b) graph_apply(g, OP_WHERE, condition, a, b)
+
+/* How `root` changes when field `field` changes by `at_even` in the cell itself and in cells an even number
+ * of moves away, and by `at_odd` in the others. */
+term graph_derivative(struct graph *graph, term root, int32_t field, double at_even, double at_odd);
+
+/* Terms that were taken out of a program, to be computed once. */
+struct hoisted {
+    term *terms;
+    int32_t count;
+};
+
+/* The program whose outputs are `roots`. With `hoisted`, all that is costly and varies only from place to
+ * place becomes an OP_MAP at no offset, and is listed there. */
+MUST_USE enum status graph_schedule(struct graph *graph, const term *roots, int32_t count,
+                                    struct hoisted *hoisted, struct program *program);

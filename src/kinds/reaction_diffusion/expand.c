@@ -1,0 +1,357 @@
+#include "src/kinds/reaction_diffusion/expand.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "kernels/grid/stage.h"
+
+enum { WORK_MAX = 5000000, DEPTH_MAX = 3000, MAPS_MAX = 4096, UNDER_WAY = -1 };
+
+const struct function model_functions[] = {
+    {"laplace", 1, 1}, {"diffuse", 2, 2}, {"advect", 2, 1 + AXES}, {"d_dx", 1, 1},   {"d_dy", 1, 1},
+    {"d_dz", 1, 1},    {"d2_dx2", 1, 1},  {"d2_dy2", 1, 1},        {"d2_dz2", 1, 1}, {"sum", 2, 2},
+    {"prod", 2, 2},    {"mean", 2, 2},    {"random", 0, 0},        {"normal", 0, 0}, {0}};
+
+static int32_t sequence_join(int32_t sequence, int64_t part) {
+    return (int32_t)(random_mix(random_mix((uint32_t)sequence + 1ULL) + (uint64_t)part) >> 33);
+}
+
+/* By Box and Muller. */
+static term normal_from(struct graph *g, term first, term second) {
+    return MUL(CALL(SQRT, MUL(NUMBER(-2), CALL(LOG, first))), CALL(COS, MUL(NUMBER(2 * M_PI), second)));
+}
+
+static term random_expand(struct model *m, const struct scope *scope, const struct syntax *call) {
+    if (!scope->may_draw)
+        return expand_refuse(
+            m, scope, call,
+            "random numbers belong in `initial` or `parameters`; for random forcing, use `noise`");
+    int32_t sequence = sequence_join(scope->sequence, call->at);
+    for (int k = 0; k < m->index_count; k++)
+        if (scope->bound[k] >= 0) sequence = sequence_join(sequence, scope->bound[k]);
+    term first = leaf_expand(m, scope, OP_RANDOM, sequence, NULL, NULL);
+    if (call->which == FUNCTION_RANDOM) return first;
+    return normal_from(&m->graph, first,
+                       leaf_expand(m, scope, OP_RANDOM, sequence_join(sequence, 0), NULL, NULL));
+}
+
+void scope_bind(struct scope *scope, const struct given *given, const int *subscripts) {
+    memset(scope->bound, -1, sizeof scope->bound);
+    for (int k = 0; k < given->rank; k++) scope->bound[given->indices[k]] = subscripts[k];
+}
+
+/* ---- Arrays. */
+
+static term array_refuse(struct model *m, const struct given *given, int rank) {
+    char shape[SHAPE_TEXT_MAX], grid[SHAPE_TEXT_MAX];
+    struct array cells = model_shape_of(m, NULL);
+    if (m->graph.status == OK)
+        m->graph.status =
+            fail_field(m->err, given->formula.path,
+                       "has shape %s, and must be one number%s or have the grid's shape %s%s",
+                       array_shape_text(&given->array, shape),
+                       rank ? ", one for each value of its indices," : "", array_shape_text(&cells, grid),
+                       rank ? " after the axes of its indices" : "; a list by index needs a subscript");
+    return TERM_ZERO;
+}
+
+/* Whether the axes after the first `skipped` are the grid's, or 1 where the array is the same all along. */
+static bool covers_grid(const struct model *m, const struct array *array, int skipped) {
+    if (array->rank - skipped != m->axes) return false;
+    for (int axis = 0; axis < m->axes; axis++)
+        if (array->shape[array->rank - 1 - axis] != m->extent[axis] &&
+            array->shape[array->rank - 1 - axis] != 1)
+            return false;
+    return true;
+}
+
+static term map_expand(struct model *m, const struct scope *scope, struct given *given, int skipped,
+                       int64_t element, int64_t elements) {
+    if (!given->first_map && m->graph.status == OK) {
+        if (m->map_count + elements > MAPS_MAX)
+            m->graph.status =
+                fail_field(m->err, given->formula.path,
+                           "brings the model past the limit of %d arrays over the grid", MAPS_MAX);
+        if (!m->maps && m->graph.status == OK) m->graph.status = ALLOC(m->arena, m->maps, MAPS_MAX);
+        given->first_map = m->map_count + 1;
+        for (int64_t k = 0; k < elements && m->graph.status == OK; k++)
+            m->maps[m->map_count++] = (struct map){given, skipped, k};
+    }
+    return leaf_expand(m, scope, OP_MAP, given->first_map - 1 + (int32_t)element, NULL, NULL);
+}
+
+/* An array has axes for its subscripts, then perhaps the grid's. One that has only the grid's serves all
+ * subscripts. */
+static term array_expand(struct model *m, const struct scope *scope, struct given *given, int rank,
+                         const int *subscripts, const int *lengths) {
+    const struct array *array = &given->array;
+    if (!array->data) return graph_constant(&m->graph, (double)NAN);
+    int64_t element = 0, elements = 1;
+    bool is_indexed = array->rank >= rank;
+    for (int k = 0; k < rank && is_indexed; k++) {
+        is_indexed = lengths[k] ? array->shape[k] == lengths[k] : subscripts[k] < array->shape[k];
+        element = element * array->shape[k] + subscripts[k];
+        elements *= array->shape[k];
+    }
+    bool is_one = array_count(array) == 1 && array->rank == 0;
+    if (is_one || (is_indexed && array_count(array) == elements && elements > 0)) {
+        double value = array_get(array, is_one ? 0 : element);
+        if (!isfinite(value) && m->graph.status == OK)
+            m->graph.status =
+                fail_field(m->err, given->formula.path, "holds %g, and every number must be finite", value);
+        return graph_constant(&m->graph, value);
+    }
+    if (is_indexed && covers_grid(m, array, rank))
+        return map_expand(m, scope, given, rank, element, elements);
+    return covers_grid(m, array, 0) ? map_expand(m, scope, given, 0, 0, 1) : array_refuse(m, given, rank);
+}
+
+/* ---- Names. */
+
+/* Expands each element once for each place, which also shows a formula that needs itself. */
+static term remembered(struct model *m, const struct scope *outer, struct given *given, int rank,
+                       const int *subscripts, const int *lengths) {
+    bool is_number = given->spec && given->array.rank == 0 && given->array.data;
+    if (!given->formula.path || m->graph.status) return TERM_ZERO;
+    struct scope scope = *outer;
+    char key[160];
+    int used = snprintf(key, sizeof key, "%p", (void *)given);
+    for (int k = 0; k < rank; k++)
+        used += snprintf(key + used, sizeof key - (size_t)used, " %d", subscripts[k]);
+    int placeless = used;
+    if (!is_number) {
+        const int8_t *by = scope.offset.along;
+        snprintf(key + used, sizeof key - (size_t)used, ":%d %d %d %d %d %d", by[0], by[1], by[2],
+                 by[0] || by[1] || by[2] ? scope.walls : 0, scope.face, scope.is_start);
+    }
+    /* What turned out the same everywhere is known by the short key. */
+    json_t *known = json_object_get(m->known, key);
+    char mark = key[placeless];
+    key[placeless] = 0;
+    if (!known) known = json_object_get(m->known, key);
+    key[placeless] = mark;
+    if (known && json_integer_value(known) == UNDER_WAY) {
+        m->graph.status = fail_field(m->err, given->formula.path, "is defined in terms of itself");
+        return TERM_ZERO;
+    }
+    enum { WALL_VALUES = 2 * MET_A_FIELD };
+    if (!known) {
+        uint8_t walls_met = 0;
+        scope.walls_met = &walls_met;
+        scope.formula = &given->formula;
+        scope_bind(&scope, given, subscripts);
+        if (json_object_set_new(m->known, key, known = json_integer(UNDER_WAY))) {
+            m->graph.status = fail_memory(m->err);
+            return TERM_ZERO;
+        }
+        term value = given->spec ? array_expand(m, &scope, given, rank, subscripts, lengths)
+                                 : syntax_expand(m, &scope, given->formula.tree);
+        json_integer_set(known, (json_int_t)value * WALL_VALUES + walls_met);
+        key[placeless] = 0;
+        if (given->spec && graph_knows(&m->graph, value)) json_object_set(m->known, key, known);
+    }
+    *outer->walls_met |= (uint8_t)(json_integer_value(known) % WALL_VALUES);
+    return (term)(json_integer_value(known) / WALL_VALUES);
+}
+
+term given_expand(struct model *m, const struct scope *scope, struct given *given, int rank,
+                  const int *subscripts) {
+    int lengths[SUBSCRIPTS_MAX] = {0};
+    for (int k = 0; k < given->rank; k++) lengths[k] = m->index_lengths[given->indices[k]];
+    return remembered(m, scope, given, rank, subscripts, lengths);
+}
+
+/* A name's random numbers depend on the name, so that editing one formula leaves the others' alone. */
+static struct scope scope_drawing(struct scope scope, const struct symbol *symbol, bool may_draw) {
+    scope.may_draw = may_draw;
+    scope.sequence = 0;
+    for (const char *at = symbol->name; *at && may_draw; at++)
+        scope.sequence = sequence_join(scope.sequence, (unsigned char)*at);
+    return scope;
+}
+
+static const struct symbol *bare_index(const struct model *m, const struct syntax *tree) {
+    const struct symbol *symbol = tree->kind == SYNTAX_NAME && !tree->count ? &m->symbols[tree->which] : NULL;
+    return symbol && symbol->kind == SYMBOL_INDEX ? symbol : NULL;
+}
+
+/* An array whose key names no indices takes the length of the index that it is used with. */
+static bool subscripts_expand(struct model *m, const struct scope *scope, const struct syntax *tree,
+                              int *subscripts, int *lengths) {
+    const struct symbol *symbol = &m->symbols[tree->which];
+    const struct given *given = &symbol->value;
+    bool is_free = symbol->kind == SYMBOL_PARAMETER && given->rank == 0 && tree->count <= SUBSCRIPTS_MAX;
+    if (tree->count != given->rank && !is_free)
+        return expand_refuse(m, scope, tree, "%s has %d ind%s, and is written here with %d", symbol->name,
+                             given->rank, given->rank == 1 ? "ex" : "ices", tree->count);
+    int k = 0;
+    for (const struct syntax *each = tree->arguments; each; each = each->next, k++) {
+        term position = syntax_expand(m, scope, each);
+        const struct symbol *index = bare_index(m, each);
+        lengths[k] = !is_free ? m->index_lengths[given->indices[k]]
+                     : index  ? m->index_lengths[index->which]
+                              : 0;
+        double value = graph_knows(&m->graph, position) ? m->graph.terms[position].value : 0.5;
+        if (isnan(value)) value = 0; /* it is in a file, and the worker will know */
+        if (value != floor(value))
+            return expand_refuse(m, scope, each,
+                                 "a subscript must be a whole number that is the same everywhere");
+        int length = lengths[k] ? lengths[k] : FIELDS_OF_A_MODEL_MAX;
+        if (value < 0 || value >= length)
+            return expand_refuse(m, scope, each, "the subscript of %s is %.0f, and must be from 0 to %d",
+                                 symbol->name, value, length - 1);
+        subscripts[k] = (int)value;
+    }
+    return true;
+}
+
+static term field_expand(struct model *m, const struct scope *scope, struct symbol *field,
+                         const int *subscripts) {
+    struct scope drawing = scope_drawing(*scope, field, scope->is_start);
+    *scope->walls_met |= field->walls | MET_A_FIELD;
+    if (scope->is_start) return given_expand(m, &drawing, &field->initial, field->value.rank, subscripts);
+    int element = 0;
+    for (int k = 0; k < field->value.rank; k++)
+        element = element * m->index_lengths[field->value.indices[k]] + subscripts[k];
+    return leaf_expand(m, scope, OP_FIELD, field->which + element, field, subscripts);
+}
+
+static term name_expand(struct model *m, const struct scope *scope, const struct syntax *tree) {
+    struct graph *g = &m->graph;
+    struct symbol *symbol = &m->symbols[tree->which];
+    int subscripts[SUBSCRIPTS_MAX] = {0}, lengths[SUBSCRIPTS_MAX] = {0};
+    if (!subscripts_expand(m, scope, tree, subscripts, lengths)) return TERM_ZERO;
+    switch (symbol->kind) {
+    case SYMBOL_COORDINATE: return coordinate_expand(m, scope, symbol->which);
+    case SYMBOL_SPACING: return m->spacing_terms[symbol->which];
+    case SYMBOL_LENGTH: return MUL(m->spacing_terms[symbol->which], m->extent_terms[symbol->which]);
+    case SYMBOL_TIME: return graph_leaf(g, OP_TIME, 0, (struct offset){0}, 0);
+    case SYMBOL_INDEX:
+        if (scope->bound[symbol->which] >= 0) return NUMBER(scope->bound[symbol->which]);
+        return expand_refuse(m, scope, tree,
+                             "the index %s has no value here; put it in the key, or use sum(%s, ...)",
+                             symbol->name, symbol->name);
+    case SYMBOL_FIELD: return field_expand(m, scope, symbol, subscripts);
+    default: break;
+    }
+    struct scope drawing = scope_drawing(*scope, symbol, symbol->kind == SYMBOL_PARAMETER);
+    bool ignores_subscripts =
+        !symbol->value.rank &&
+        (!symbol->value.spec || (symbol->value.array.data && !symbol->value.array.rank));
+    return remembered(m, &drawing, &symbol->value, ignores_subscripts ? 0 : tree->count, subscripts, lengths);
+}
+
+/* ---- Operations. */
+
+static bool mentions(struct model *m, const struct syntax *tree, int name) {
+    bool found = tree->kind == SYNTAX_NAME && tree->which == name;
+    for (const struct syntax *each = tree->arguments; each && !found && ++m->work < WORK_MAX;
+         each = each->next)
+        found = mentions(m, each, name);
+    return found;
+}
+
+static term reduction_expand(struct model *m, const struct scope *outer, const struct syntax *call,
+                             enum operation op) {
+    struct graph *g = &m->graph;
+    const struct symbol *index = bare_index(m, call->arguments);
+    if (!index)
+        return expand_refuse(m, outer, call->arguments,
+                             "the first argument must be an index, as in sum(i, P[i])");
+    struct scope scope = *outer;
+    term total = TERM_ZERO;
+    int length = m->index_lengths[index->which];
+    for (int k = 0; k < length; k++) {
+        scope.bound[index->which] = k;
+        term part = syntax_expand(m, &scope, call->arguments->next);
+        total = k ? graph_apply(g, op, total, part, 0) : part;
+    }
+    return call->kind == SYNTAX_FUNCTION && call->which == FUNCTION_MEAN ? DIV(total, NUMBER(length)) : total;
+}
+
+static term operation_expand(struct model *m, const struct scope *scope, const struct syntax *tree) {
+    struct graph *g = &m->graph;
+    enum operation op = (enum operation)tree->which;
+    const struct syntax *first = tree->arguments, *second = first->next;
+    if ((op == OP_MIN || op == OP_MAX) && tree->count == 2 && bare_index(m, first) &&
+        mentions(m, second, first->which))
+        return reduction_expand(m, scope, tree, op);
+    term value = syntax_expand(m, scope, first);
+    if (!second) return graph_apply(g, op, value, 0, 0);
+    if (op == OP_WHERE) {
+        /* The branch that is never taken may hold a subscript out of range. */
+        if (graph_knows(g, value))
+            return syntax_expand(m, scope, g->terms[value].value != 0 ? second : second->next);
+        term if_true = syntax_expand(m, scope, second);
+        return WHERE(value, if_true, syntax_expand(m, scope, second->next));
+    }
+    for (; second; second = second->next)
+        value = graph_apply(g, op, value, syntax_expand(m, scope, second), 0);
+    return value;
+}
+
+static term function_expand(struct model *m, const struct scope *scope, const struct syntax *call) {
+    if (call->which < FUNCTION_SUM) return derivative_expand(m, scope, call);
+    if (call->which >= FUNCTION_RANDOM) return random_expand(m, scope, call);
+    return reduction_expand(m, scope, call, call->which == FUNCTION_PRODUCT ? OP_MULTIPLY : OP_ADD);
+}
+
+term syntax_expand(struct model *m, const struct scope *scope, const struct syntax *tree) {
+    if (m->graph.status) return TERM_ZERO;
+    if (++m->work > WORK_MAX)
+        return expand_refuse(
+            m, scope, tree,
+            "unrolling the model takes more than the limit of %d steps; move what repeats to `define`",
+            WORK_MAX);
+    if (m->depth == DEPTH_MAX)
+        return expand_refuse(m, scope, tree, "terms and definitions are nested more than %d deep", DEPTH_MAX);
+    m->depth++;
+    term value = tree->kind == SYNTAX_NUMBER      ? graph_literal(&m->graph, tree->value)
+                 : tree->kind == SYNTAX_NAME      ? name_expand(m, scope, tree)
+                 : tree->kind == SYNTAX_OPERATION ? operation_expand(m, scope, tree)
+                                                  : function_expand(m, scope, tree);
+    m->depth--;
+    return value;
+}
+
+/* White noise as a slope that holds for one step: amplitude × N(0, 1) / √dt. */
+static term noise_expand(struct model *m, const struct scope *scope, struct symbol *group, int element,
+                         const int *subscripts) {
+    struct graph *g = &m->graph;
+    term amplitude = given_expand(m, scope, &group->noise, group->value.rank, subscripts), drawn[2];
+    for (int k = 0; k < 2; k++)
+        drawn[k] = graph_leaf(g, OP_NOISE, 2 * (group->which + element) + k, (struct offset){0}, 0);
+    term scale = DIV(amplitude, CALL(SQRT, graph_leaf(g, OP_STEP_LENGTH, 0, (struct offset){0}, 0)));
+    return amplitude == TERM_ZERO ? TERM_ZERO : MUL(scale, normal_from(g, drawn[0], drawn[1]));
+}
+
+enum status model_expand(struct model *m) {
+    TRY(ALLOC(m->arena, m->slopes, m->field_count));
+    TRY(ALLOC(m->arena, m->starts, m->field_count));
+    for (int axis = 0; axis < m->axes; axis++) {
+        m->spacing_terms[axis] = axis && m->spacing[axis] == m->spacing[0]
+                                     ? m->spacing_terms[0]
+                                     : graph_constant(&m->graph, m->spacing[axis]);
+        m->extent_terms[axis] = graph_constant(&m->graph, m->extent[axis]);
+    }
+    /* The slopes come first, so that the order of a kernel's instructions does not depend on the start. */
+    for (int is_start = 0; is_start < 2; is_start++) {
+        struct scope scope = {.is_start = is_start, .walls_met = &(uint8_t){0}};
+        for (struct symbol *group = m->groups; group < m->groups + m->group_count; group++) {
+            for (int element = 0; element < group->count; element++) {
+                int subscripts[SUBSCRIPTS_MAX] = {0}, field = group->which + element;
+                for (int k = group->value.rank - 1, rest = element; k >= 0;
+                     rest /= m->index_lengths[group->value.indices[k--]])
+                    subscripts[k] = rest % m->index_lengths[group->value.indices[k]];
+                if (is_start) {
+                    m->starts[field] = field_expand(m, &scope, group, subscripts);
+                    continue;
+                }
+                m->slopes[field] = given_expand(m, &scope, &group->value, group->value.rank, subscripts);
+                if (m->noises) m->noises[field] = noise_expand(m, &scope, group, element, subscripts);
+            }
+        }
+    }
+    return m->graph.status;
+}

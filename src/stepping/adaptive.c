@@ -1,0 +1,148 @@
+/* Steps whose length follows from an estimate of their error, and the choice between rk45 and rkc. */
+#include "src/stepping/march.h"
+
+#include <float.h>
+#include <string.h>
+
+#include "src/base/clock.h"
+
+enum { RADIUS_STEPS = 25, TRIAL_STEPS = 20, STEPS_MIN = 100 };
+/* A field that has died down to this share of its peak is no longer followed in relative terms. */
+#define PEAK_SHARE 1e-6
+
+static double epsilon_of(const struct march *m) {
+    return m->grid.is_narrow ? (double)FLT_EPSILON : DBL_EPSILON;
+}
+
+static void scales_update(struct march *m) {
+    for (int field = 0; field < m->grid.slopes->outputs; field++) {
+        struct field_scale *scale = &m->scales[field];
+        scale->now = measure_magnitude(&m->measures[field]);
+        scale->peak = fmax(scale->peak, scale->now);
+        scale->began_at_zero = scale->began_at_zero || scale->peak == 0;
+    }
+}
+
+/* The trial step's largest error, in units of what is allowed. Notes its field. */
+static double error_ratio(struct march *m, double length) {
+    double largest = 0, worst = 0;
+    for (int field = 0; field < m->grid.slopes->outputs; field++)
+        largest = fmax(largest, m->scales[field].now);
+    for (int field = 0; field < m->grid.slopes->outputs; field++) {
+        const struct field_measure *trial = &m->trial[field];
+        const struct field_scale *scale = &m->scales[field];
+        double allowed =
+            m->tolerance * fmax(fmax(scale->now, measure_magnitude(trial)), PEAK_SHARE * scale->peak);
+        /* A field that starts at 0 has no size of its own. It may hold only the others' rounding, and if it
+         * rises as a high power of t, no step is short enough to start it. */
+        if (scale->began_at_zero) allowed = fmax(allowed, 16 * epsilon_of(m) * largest);
+        if (scale->peak == 0 && length <= 1e-7 * m->span) allowed = INFINITY;
+        double ratio = !isfinite(trial->sum + trial->error_sum) ? (double)INFINITY
+                       : trial->error_max > 0                   ? trial->error_max / allowed
+                                                                : 0;
+        if (ratio > worst) worst = ratio, m->failed_field = field;
+    }
+    return worst;
+}
+
+/* Rounding grows with the square of the number of stages. */
+static int rkc_stages_max(const struct march *m) {
+    return (int)fmin(STAGES_MAX, fmax(4, sqrt(m->tolerance / epsilon_of(m))));
+}
+
+/* Once rk45 is held back by stability, rkc gets a trial, and stays for as long as it costs less than rk45
+ * would at best. Each trial that it loses doubles the wait for the next. */
+static void method_review(struct march *m) {
+    struct stiffness *stiffness = &m->stiffness;
+    double reach = m->at.dt * stiffness->radius, boundary = schemes[STEPPER_RK45].boundary;
+    if (m->at.steps < stiffness->next_change) return;
+    if (!m->at.is_stabilised && reach > 0.75 * boundary) {
+        m->at.is_stabilised = true;
+        stiffness->next_change = m->at.steps + TRIAL_STEPS;
+    } else if (m->at.is_stabilised &&
+               (rkc_stages_for(reach) + 1) / reach > (schemes[STEPPER_RK45].stages + 1) / (0.8 * boundary)) {
+        m->at.is_stabilised = false;
+        stiffness->patience = fmin(1000, fmax(TRIAL_STEPS, 2 * stiffness->patience));
+        stiffness->next_change = m->at.steps + stiffness->patience;
+    }
+}
+
+static enum status step_try(struct march *m, enum stepper stepper, double length) {
+    int count =
+        stepper == STEPPER_RKC ? rkc_stages_for(length * m->stiffness.radius) : schemes[stepper].stages;
+    method_stages(stepper, count, length, m->stages);
+    method_add_estimate(stepper, count, length, m->stages);
+    const void *in = m->buffers.state;
+    for (int k = 0; k <= count; k++) {
+        void *out = grid_stage_target(&m->buffers, k, count);
+        TRY(march_stage(m, &m->stages[k], length, in, out));
+        TRY(run_poll(m->run));
+        in = out;
+    }
+    return march_measure(m, m->buffers.next, m->buffers.state, m->buffers.spare, m->trial);
+}
+
+/* A very long step could pass over a pulse without seeing it, and one of rkc would barely bring the fields
+ * closer to a steady state. A run that ends there may last far less than its span. */
+static double length_max(const struct march *m) {
+    double length = m->span / STEPS_MIN, elapsed = m->span - (m->stops[m->stop_count - 1] - m->at.t);
+    if (m->steady_tolerance > 0 && m->at.steps > 0)
+        length = fmin(length, fmax(2 * elapsed / STEPS_MIN, m->at.last_dt));
+    return m->dt > 0 ? fmin(length, m->dt) : length;
+}
+
+static enum status attempt(struct march *m) {
+    struct march_position *at = &m->at;
+    struct stiffness *stiffness = &m->stiffness;
+    bool may_stabilise = m->stepper == STEPPER_AUTO || m->stepper == STEPPER_RKC;
+    if (may_stabilise &&
+        (stiffness->direction_size == 0 || at->steps >= stiffness->measured_at + RADIUS_STEPS))
+        TRY(radius_estimate(m));
+    if (m->stepper == STEPPER_AUTO) method_review(m);
+    enum stepper stepper = m->stepper != STEPPER_AUTO ? m->stepper
+                           : at->is_stabilised        ? STEPPER_RKC
+                                                      : STEPPER_RK45;
+    at->dt = fmin(at->dt, length_max(m));
+    if (stepper == STEPPER_RKC) at->dt = fmin(at->dt, rkc_reach_of(rkc_stages_max(m)) / stiffness->radius);
+    double stop = m->stops[(int64_t)at->stop], way = stop - at->t;
+    bool arrives = way <= at->dt * (1 + 1e-9);
+    /* The length is one that t can hold exactly, and leaves no sliver before the stop. */
+    double length = arrives ? way : (at->t + fmin(at->dt, way / 2)) - at->t;
+    if (!arrives && length <= fmax(4 * DBL_EPSILON * fabs(at->t), 1e-30 * m->span)) {
+        m->failed_at = at->t;
+        return ERR_DIVERGED;
+    }
+    TRY(step_try(m, stepper, length));
+    double ratio = error_ratio(m, length);
+    double factor = fmin(5, fmax(0.1, 0.85 * pow(ratio, -1.0 / schemes[stepper].error_order)));
+    if (ratio > 1) {
+        at->rejected++;
+        at->dt = length * factor;
+        if (stepper == STEPPER_RKC && at->steps > stiffness->measured_at)
+            stiffness->measured_at = -RADIUS_STEPS;
+        return OK;
+    }
+    at->last_dt = at->dt;
+    at->dt = factor > 1 ? fmax(at->dt, length * factor) : length * factor;
+    grid_step_accept(&(struct grid_step){0}, &m->buffers, 1);
+    memcpy(m->measures, m->trial, sizeof *m->trial * (size_t)m->grid.slopes->outputs);
+    scales_update(m);
+    at->steps++;
+    at->t = arrives ? stop : at->t + length;
+    at->stop += arrives;
+    if (length >= at->last_dt / 4) march_check_steady(m, length);
+    return OK;
+}
+
+enum status adaptive_advance(struct march *m) {
+    if (m->at.dt == 0) {
+        m->at.dt = fmax(fmin(1e-3 * m->span, 0.1 / m->rate),
+                        fmax(1e-12 * m->span, 1e3 * DBL_EPSILON * fabs(m->at.t)));
+        scales_update(m);
+    }
+    double until = clock_now() + MARCH_CHUNK_SECONDS, stop = m->at.stop;
+    do {
+        TRY(attempt(m));
+    } while (m->at.stop == stop && !m->is_steady && clock_now() < until);
+    return OK;
+}

@@ -111,13 +111,9 @@ enum status kernel_launch(struct stream *stream, const struct grid *grid, const 
     /* Blocks that wait for the last launch hold a place, which in a crowd another job could use. */
     cudaLaunchAttribute early = {cudaLaunchAttributeProgrammaticStreamSerialization};
     early.val.programmaticStreamSerializationAllowed = 1;
-    cudaLaunchConfig_t config = {dim3(blocks),
-                                 threads,
-                                 static_cast<size_t>(shared_bytes),
-                                 stream->cuda,
-                                 &early,
-                                 plan->tiling.steps && plan->gpu.architecture >= 90 && !plan->is_crowded &&
-                                     !getenv("NO_PDL")};
+    cudaLaunchConfig_t config = {
+        dim3(blocks), threads, static_cast<size_t>(shared_bytes),
+        stream->cuda, &early,  plan->tiling.steps && plan->gpu.architecture >= 90 && !plan->is_crowded};
     CUDA_TRY(stream, cudaLaunchKernelExC(&config, plan->kernel->kernel, arguments));
     return OK;
 }
@@ -147,6 +143,7 @@ enum status passes_launch(struct stream *stream, const struct grid *grid, grid_s
                 grid_launch_for(grid, &step, 0, step.count, buffers, buffers->state, buffers->next);
             tile_layout layout = tile_layout_of(grid, plan->reach, &plan->tiling, launch.steps = steps);
             std::copy_n(layout.halo, 2, launch.halo);
+            launch.tiles_across = layout.tiles_across;
             TRY(kernel_launch(stream, grid, &launch, layout.tiles, dim3(WARP, plan->tiling.warps),
                               layout.shared_bytes));
         } else {

@@ -66,19 +66,25 @@ __device__ __forceinline__ int wrapped(int at, int by, int extent) {
 struct place {
     const struct grid_launch &launch;
     int at[3];
+    int shift[3]; /* from there. It is known when compiling, so that cells see when they read the same value.
+                   */
 
+    __device__ __forceinline__ int along(int axis, int by) const {
+        return wrapped(at[axis], shift[axis] + by, launch.extent[axis]);
+    }
     __device__ __forceinline__ int number_at(int dx, int dy, int dz) const {
-        int x = wrapped(at[0], dx, launch.extent[0]), y = wrapped(at[1], dy, launch.extent[1]);
-        int z = HAS_Z ? wrapped(at[2], dz, launch.extent[2]) : 0;
-        return (z * launch.extent[1] + y) * launch.extent[0] + x;
+        return ((HAS_Z ? along(2, dz) : 0) * launch.extent[1] + along(1, dy)) * launch.extent[0] +
+               along(0, dx);
     }
     __device__ __forceinline__ number position(int axis, int by) const {
-        return (number)wrapped(at[axis], by, launch.extent[axis]);
+        return (number)along(axis, by);
     }
     __device__ __forceinline__ number at_edge(int side, int distance) const {
-        return at[side / 2] == (side % 2 ? launch.extent[side / 2] - 1 - distance : distance);
+        return along(side / 2, 0) == (side % 2 ? launch.extent[side / 2] - 1 - distance : distance);
     }
     __device__ __forceinline__ number noise(int sequence, long long step) const {
         return random_at(launch.seed, sequence, step, number_at(0, 0, 0));
     }
 };
+
+#define EACH(index, count) _Pragma("unroll") for (int index = 0; index < (count); index++)

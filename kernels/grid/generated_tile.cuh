@@ -5,7 +5,7 @@
 
 enum { WIDTH = 32 * COLUMNS, HEIGHT = WARPS * ROWS, ACCESS_BYTES = COLUMNS * sizeof(number) };
 
-struct alignas(ACCESS_BYTES > 16 ? 16 : ACCESS_BYTES) segment {
+struct alignas(ACCESS_BYTES) segment {
     number at[COLUMNS];
 };
 
@@ -38,30 +38,54 @@ struct tile_cell : place {
     }
 };
 
-#define EACH(index, count) _Pragma("unroll") for (int index = 0; index < (count); index++)
-
 __device__ __forceinline__ int modulo(int at, int extent) {
     if ((unsigned)at < (unsigned)extent) return at;
     at %= extent;
     return at < 0 ? at + extent : at;
 }
 
-__device__ __forceinline__ void tile_load(const struct grid_launch &launch, struct share &own) {
+struct corner {
+    int left, top;
+};
+
+__device__ __forceinline__ struct corner corner_of(const struct grid_launch &launch) {
+    int row = blockIdx.x / launch.tiles_across, column = blockIdx.x - row * launch.tiles_across;
+    return {column * (WIDTH - 2 * launch.halo[0]) - launch.halo[0],
+            row * (HEIGHT - 2 * launch.halo[1]) - launch.halo[1]};
+}
+
+__device__ __forceinline__ void places_find(const struct grid_launch &launch, struct share &own) {
+    struct corner corner = corner_of(launch);
+    EACH(column, COLUMNS)
+    own.x[column] = IS_ALIGNED && column
+                        ? own.x[0] + column
+                        : modulo(corner.left + threadIdx.x * COLUMNS + column, launch.extent[0]);
+    EACH(row, ROWS)
+    own.y[row] = row ? wrapped(own.y[row - 1], 1, launch.extent[1])
+                     : modulo(corner.top + threadIdx.y * ROWS, launch.extent[1]);
+}
+
+__device__ __forceinline__ const number *values_at(const struct grid_launch &launch, int plane, int x,
+                                                   int y) {
     long long cells = (long long)launch.extent[0] * launch.extent[1];
+    const number *first = plane < FIELDS ? (const number *)launch.in + plane * cells
+                                         : (const number *)launch.maps + (plane - FIELDS) * cells;
+    return first + (unsigned)(y * launch.extent[0] + x);
+}
+
+__device__ __forceinline__ void tile_load(const struct grid_launch &launch, struct share &own) {
     EACH(row, ROWS) EACH(plane, FIELDS + MAPS) {
-        const number *line = (plane < FIELDS ? (const number *)launch.in + plane * cells
-                                             : (const number *)launch.maps + (plane - FIELDS) * cells) +
-                             own.y[row] * launch.extent[0];
         if (IS_ALIGNED)
-            own.value[row][plane] = *(const segment *)(line + own.x[0]);
+            own.value[row][plane] = *(const segment *)values_at(launch, plane, own.x[0], own.y[row]);
         else
-            EACH(column, COLUMNS) own.value[row][plane].at[column] = line[own.x[column]];
+            EACH(column, COLUMNS)
+            own.value[row][plane].at[column] = *values_at(launch, plane, own.x[column], own.y[row]);
     }
 }
 
-/* x and y are the thread's place within the tile, which starts at `left` and `top`. */
-__device__ __forceinline__ void tile_store(const struct grid_launch &launch, const struct share &own,
-                                           int left, int top, int x, int y) {
+__device__ __forceinline__ void tile_store(const struct grid_launch &launch, const struct share &own) {
+    auto [left, top] = corner_of(launch);
+    int x = threadIdx.x * COLUMNS, y = threadIdx.y * ROWS;
     long long cells = (long long)launch.extent[0] * launch.extent[1];
     int x_end = min(WIDTH - launch.halo[0], launch.extent[0] - left),
         y_end = min(HEIGHT - launch.halo[1], launch.extent[1] - top);
@@ -81,12 +105,13 @@ __device__ __forceinline__ void tile_store(const struct grid_launch &launch, con
 }
 
 /* Each warp leaves its first and last row. Two sets take turns, so that one barrier a stage is enough. */
-__device__ __forceinline__ void rows_exchange(struct share &own, int turn) {
+__device__ __forceinline__ void rows_exchange(struct share &own, int set) {
+
     enum { EDGES = ROWS > 1 ? 2 : 1 };
-    extern __shared__ segment edges[];
+    extern __shared__ segment shared[];
     int warp = threadIdx.y;
     auto edge = [&](int of, int side, int field) -> segment & {
-        return edges[(((turn % 2 * WARPS + of) * EDGES + side % EDGES) * FIELDS + field) * 32 + threadIdx.x];
+        return shared[(((set * WARPS + of) * EDGES + side % EDGES) * FIELDS + field) * 32 + threadIdx.x];
     };
     EACH(field, FIELDS)
     EACH(side, EDGES) if (REACHES(field, 1)) edge(warp, side, field) = own.value[side ? ROWS - 1 : 0][field];
@@ -111,31 +136,15 @@ __device__ __forceinline__ void row_advance(const struct stage &stage, struct sh
     }
 }
 
-extern "C" __global__ __launch_bounds__(32 * WARPS,
-                                        BLOCKS) void run(const __grid_constant__ struct grid_launch launch,
-                                                         const __grid_constant__ struct constants constants) {
-    int inner_width = WIDTH - 2 * launch.halo[0], across = (launch.extent[0] + inner_width - 1) / inner_width;
-    int left = blockIdx.x % across * inner_width - launch.halo[0];
-    int top = blockIdx.x / across * (HEIGHT - 2 * launch.halo[1]) - launch.halo[1];
-    int x = threadIdx.x * COLUMNS, y = threadIdx.y * ROWS;
-    struct share own = {};
-    EACH(column, COLUMNS)
-    own.x[column] = IS_ALIGNED && column ? own.x[0] + column : modulo(left + x + column, launch.extent[0]);
-    EACH(row, ROWS) own.y[row] = modulo(top + y + row, launch.extent[1]);
-#if __CUDA_ARCH__ >= 900
-    /* This launch may have begun before the last one ended, and the next may do the same. */
-    asm volatile("griddepcontrol.wait;" ::: "memory");
-    asm volatile("griddepcontrol.launch_dependents;");
-#endif
+__device__ __forceinline__ void tile_advance(const struct grid_launch &launch,
+                                             const struct constants &constants, struct share &own) {
     struct grid_clock clock = clock_of(launch);
-    tile_load(launch, own);
-
     /* A warp rests once all its rows are in the spoilt rings. */
-    int from_edge = REACHES_Y ? min(y + ROWS - 1, HEIGHT - 1 - y) : 1 << 30;
+    int y = threadIdx.y * ROWS, from_edge = REACHES_Y ? min(y + ROWS - 1, HEIGHT - 1 - y) : 1 << 30;
 #pragma unroll 1
-    for (int turn = 0; turn < launch.steps * STAGES; turn++) {
+    for (unsigned turn = 0; turn < launch.steps * STAGES; turn++) {
         const struct stage &stage = launch.stages[turn % STAGES];
-        if (REACHES_Y) rows_exchange(own, turn);
+        if (REACHES_Y) rows_exchange(own, turn % 2);
         if (turn >= from_edge) continue;
         if (STAGES > 1 && turn % STAGES == 0)
             EACH(row, ROWS) EACH(field, FIELDS) own.base[row][field] = own.value[row][field];
@@ -146,12 +155,26 @@ extern "C" __global__ __launch_bounds__(32 * WARPS,
                 own.right[field] = __shfl_down_sync(0xffffffff, own.value[row][field].at[0], 1);
             }
             EACH(column, COLUMNS) {
-                struct tile_cell cell = {{launch, {own.x[column], own.y[row], 0}}, own, row, column};
+                struct tile_cell cell = {{launch, {own.x[column], own.y[row]}}, own, row, column};
                 slopes(constants, now, cell);
             }
             if (row > 0) row_advance(stage, own, row - 1);
         }
         row_advance(stage, own, ROWS - 1);
     }
-    tile_store(launch, own, left, top, x, y);
+}
+
+extern "C" __global__ __launch_bounds__(32 * WARPS,
+                                        BLOCKS) void run(const __grid_constant__ struct grid_launch launch,
+                                                         const __grid_constant__ struct constants constants) {
+#if __CUDA_ARCH__ >= 900
+    /* This launch may have begun before the last one ended, and the next may do the same. */
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+    struct share own = {};
+    places_find(launch, own);
+    tile_load(launch, own);
+    tile_advance(launch, constants, own);
+    tile_store(launch, own);
 }

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "src/base/embed.h"
 
@@ -84,10 +85,21 @@ static void slopes_print(FILE *out, const struct grid *grid) {
 }
 
 int stage_cells(const struct grid *grid) {
-    enum { LARGE_GRID = 1 << 20, BYTES_IN_FLIGHT = 32 };
-    if (grid->cells < LARGE_GRID || grid->extent[1] == 1 || grid->stage_count == 0) return 1;
+    enum { LARGE_GRID = 1 << 20, BYTES_IN_FLIGHT = 64 };
+    if (grid->cells < LARGE_GRID || grid->extent[grid->extent[2] > 1 ? 2 : 1] < 16 || grid->stage_count == 0)
+        return 1;
     int64_t cell_bytes = grid_state_bytes(grid) / grid->cells;
+    if (grid->stage_count > 1) cell_bytes *= 2;
     return cell_bytes * 4 <= BYTES_IN_FLIGHT ? 4 : cell_bytes * 2 <= BYTES_IN_FLIGHT ? 2 : 1;
+}
+
+/* The most on a multiprocessor that leave a thread the registers it needs. */
+static int stage_blocks(const struct grid *grid) {
+    enum { SMALL_GRID = 1 << 15 }; /* leaves multiprocessors with a block at most */
+    if (grid->cells <= SMALL_GRID) return 1;
+    int64_t words = grid_state_bytes(grid) / grid->cells / 4, registers = 30 + words * 5 / 2;
+    if (grid->slopes->length > 60 || grid->stage_count == 0) registers = MAX(registers, 64);
+    return (int)MAX(1, MULTIPROCESSOR_REGISTERS / STAGE_THREADS / MAX(registers, 40));
 }
 
 char *grid_source(const struct grid *grid, const struct tiling *tiling, int architecture) {
@@ -111,7 +123,8 @@ char *grid_source(const struct grid *grid, const struct tiling *tiling, int arch
             tiling->columns, tiling->rows, tiling->warps, tiling->blocks, tiling_is_aligned(grid, tiling),
             reach.along[1] != 0, reach.along[1], reach.along[0]);
     else
-        fprintf(out, "enum { THREADS = %d, CELLS = %d };\n", STAGE_THREADS, stage_cells(grid));
+        fprintf(out, "enum { THREADS = %d, BLOCKS = %d, CELLS = %d };\n", STAGE_THREADS, stage_blocks(grid),
+                stage_cells(grid));
     fputs(stage_header, out);
     fputs(common_text, out);
     slopes_print(out, grid);

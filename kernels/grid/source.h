@@ -4,7 +4,12 @@
 
 #include "kernels/grid/grid.h"
 
-enum { STAGE_THREADS = 256, CONSTANTS_BY_VALUE_MAX = 384, TILE_FIELDS_MAX = 32 };
+enum {
+    STAGE_THREADS = 256,
+    CONSTANTS_BY_VALUE_MAX = 384,
+    TILE_FIELDS_MAX = 32,
+    MULTIPROCESSOR_REGISTERS = 65536
+};
 
 struct gpu_traits {
     int architecture; /* 90 for sm_90 */
@@ -27,7 +32,7 @@ struct tiling tiling_choose(const struct grid *grid, const struct gpu_traits *gp
 /* What a launch of `steps` steps looks like. */
 struct tile_layout {
     int halo[2];
-    int64_t tiles, shared_bytes; /* no tiles if the halo leaves no room */
+    int64_t tiles_across, tiles, shared_bytes; /* no tiles if the halo leaves no room */
 };
 struct tile_layout tile_layout_of(const struct grid *grid, struct reach reach, const struct tiling *tiling,
                                   int steps);

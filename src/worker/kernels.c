@@ -42,9 +42,9 @@ static void file_store(const struct slot *slot, const char *path, struct span bi
     unsigned char digest[DIGEST_BYTES];
     snprintf(temporary, sizeof temporary, KERNELS_DIRECTORY "/%s", slot->order.attempt.text);
     SCOPED(file_close)
-    int file =
-        directory_make(KERNELS_DIRECTORY) ? open(temporary, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)
-                                          : -1;
+    int file = directory_make(KERNELS_DIRECTORY)
+                   ? open(temporary, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)
+                   : -1;
     if (file < 0) return;
     if (gnutls_hash_fast(GNUTLS_DIG_SHA256, binary.at, (size_t)span_size(binary), digest) ||
         !file_write_all(file, binary.at, (size_t)span_size(binary)) ||

@@ -16,17 +16,17 @@ static const struct model_case {
     const char *request;
     struct tiling tilings[2];
 } cases[] = {
-    {"{'shape': [75, 132], 'dt': 1, 'precision': 'float32', 'initial': {'u': 'random()', 'v': "
+    {"{'shape': [175, 132], 'dt': 1, 'precision': 'float32', 'initial': {'u': 'random()', 'v': "
      "'0.3*random()'},"
      " 'equations': {'u': '0.16*laplace(u) - u*v^2 + 0.035*(1 - u)', 'v': '0.08*laplace(v) + u*v^2 - "
      "0.095*v'}}",
-     {{4, 4, 8, 1, 7}, {1, 1, 16, 1, 3}}},
-    {"{'shape': [37, 61], 'dt': 0.1, 'stepper': 'rk4', 'parameters': {'D': '0.5 + random()'}, 'initial': "
+     {{4, 4, 8, 1, 7}, {1, 1, 8, 1, 3}}},
+    {"{'shape': [87, 61], 'dt': 0.1, 'stepper': 'rk4', 'parameters': {'D': '0.5 + random()'}, 'initial': "
      "{'u': 'random()'},"
      " 'equations': {'u': 'diffuse(D, u) + advect(u, sin(y), cos(t)) - u/(1 + w^2)', 'w': 'u - w + x/Lx'},"
      " 'boundary': {'x-': {'value': 'sin(t + y)'}, 'x+': {'robin': [2, 1]}, 'y-': 'no_flux', 'y+': "
      "{'derivative': 0.5}}}",
-     {{2, 2, 12, 1, 2}, {1, 3, 5, 2, 1}}},
+     {{2, 2, 12, 1, 2}, {2, 3, 3, 1, 1}}},
     {"{'shape': [1003], 'dt': 0.2, 'stepper': 'heun', 'precision': 'float32', 'indices': {'i': 3}, 'noise': "
      "{'P': 0.1},"
      " 'parameters': {'w': 0.37}, 'equations': {'P[i]': 'laplace(P[i]) - sum(i, P[i])/4 + cos(w*t)'}, "

@@ -110,15 +110,13 @@ static term per_square(struct model *m, term value, int axis) {
 }
 
 /* Over axes [first, last], which have one spacing. Sums of 2 or 4 equal values are exact, so a constant gives
- * 0. */
+ * 0. Neighbours are paired along a diagonal, because a kernel can then share each pair between two cells. */
 static term second_difference(struct model *m, const struct scope *scope, const struct syntax *f, term here,
                               int first, int last) {
     struct graph *g = &m->graph;
-    term sum = TERM_ZERO;
-    for (int axis = first; axis <= last; axis++) {
-        struct line line = line_of(m, scope, f, here, axis);
-        sum = ADD(sum, ADD(line.before, line.after));
-    }
+    struct line one = line_of(m, scope, f, here, first),
+                other = last > first ? line_of(m, scope, f, here, last) : (struct line){0};
+    term before = ADD(one.before, other.before), sum = ADD(before, ADD(one.after, other.after));
     return per_square(m, SUB(sum, MUL(NUMBER(2 * (last - first + 1)), here)), first);
 }
 

@@ -104,8 +104,8 @@ static double tile_cycles(const struct costs *c, const struct tiling *t) {
 }
 
 struct tiling tiling_choose(const struct grid *grid, const struct gpu_traits *gpu, int sharers) {
-    static const int row_counts[] = {1, 2, 3, 4, 6, 8, 10, 16},
-                     block_shapes[][2] = {{1, 8}, {4, 2}, {8, 1}, {8, 2}, {12, 1}, {16, 1}};
+    static const int row_counts[] = {1, 2, 3, 4, 6, 8, 10},
+                     block_shapes[][2] = {{1, 8}, {8, 1}, {8, 2}, {12, 1}, {16, 1}};
     struct costs c = {grid, gpu, reach_of(grid), sharers, grid->is_narrow ? 1 : 2, work_of(grid->slopes)};
     struct tiling best = {0};
     if (!grid->may_block || !c.reach.suits_tiles) return best;

@@ -123,6 +123,9 @@ static enum status attempt(struct march *m) {
         return OK;
     }
     at->last_dt = at->dt;
+    /* An error that is rising would get the next step rejected, so its trend counts too. */
+    if (at->last_ratio > 0) factor *= fmax(0.5, fmin(1, pow(at->last_ratio / ratio, 0.5 / schemes[stepper].error_order)));
+    at->last_ratio = ratio;
     at->dt = factor > 1 ? fmax(at->dt, length * factor) : length * factor;
     grid_step_accept(&(struct grid_step){0}, &m->buffers, 1);
     memcpy(m->measures, m->trial, sizeof *m->trial * (size_t)m->grid.slopes->outputs);

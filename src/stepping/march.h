@@ -13,7 +13,8 @@ struct march_position {
     double origin, taken; /* a fixed step's last stop, and the steps since */
     double dt;            /* the length to try next */
     double last_dt;       /* of the last step, or what it would have been without a stop */
-    double is_stabilised; /* auto is using rkc */
+    double last_ratio; /* of its error to the tolerance */
+double is_stabilised; /* auto is using rkc */
 };
 
 /* What the error of a field is measured against. Likewise all doubles. */

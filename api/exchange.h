@@ -11,7 +11,7 @@ enum { CAPTURES_MAX = 3, CAPTURE_TEXT_MAX = 160 };
 /* Every route's query parameters; each route's table names those that it takes. */
 struct query {
     double wait, vmin, vmax;
-    int64_t limit, after;
+    int64_t limit, after, size;
     choice status, kind;
     bool partial, dry_run;
     const char *batch, *index;

@@ -134,9 +134,9 @@ static enum status field_of(const json_t *request, const char *name, const struc
 /* The last part of a dotted name, if it is a member of an array field; otherwise "". */
 static const char *array_member(const struct field *field, const char *name) {
     const char *dot = strrchr(name, '.');
-    bool is_member =
-        field && dot &&
-        (field->type == FIELD_ARRAY || (field->type == FIELD_NAMED_ARRAYS && dot != strchr(name, '.')));
+    bool is_member = field && dot &&
+                     (field->type == FIELD_ARRAY || field->may_be_one ||
+                      (field->type == FIELD_NAMED_ARRAYS && dot != strchr(name, '.')));
     return is_member ? dot + 1 : "";
 }
 
@@ -156,7 +156,7 @@ static enum status part_value(struct intake *intake, const struct field *field, 
                               json_t **value) {
     struct error *err = &intake->x->err;
     const char *member = array_member(field, part->name);
-    bool is_array = field && (field->type == FIELD_ARRAY ||
+    bool is_array = field && (field->type == FIELD_ARRAY || field->may_be_one ||
                               (field->type == FIELD_NAMED_ARRAYS && strchr(part->name, '.')));
     bool takes_files = is_array && !array_spec_member_is_text(member) && strcmp(member, "shape") != 0;
     struct span text;

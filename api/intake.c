@@ -87,10 +87,10 @@ enum status intake_arrays(struct intake *intake, json_t *request, int64_t longes
     TRY(kind_of(request, &kind, &intake->x->err));
     struct array_walk walk = {intake, longest, inputs};
     for (const struct field *field = kind->fields; field->name; field++) {
-        if (field->type == FIELD_ARRAY)
-            TRY(array_spec_walk(request, field->name, field->name, array_take, &walk));
-        json_t *named = field->type == FIELD_NAMED_ARRAYS ? json_object_get(request, field->name) : NULL,
-               *unused;
+        json_t *given = json_object_get(request, field->name), *unused;
+        bool is_one = field->type == FIELD_ARRAY || (field->may_be_one && named_arrays_are_one(given));
+        if (is_one) TRY(array_spec_walk(request, field->name, field->name, array_take, &walk));
+        json_t *named = field->type == FIELD_NAMED_ARRAYS && !is_one ? given : NULL;
         const char *key;
         char path[PATH_TEXT_MAX];
         json_object_foreach (named, key, unused)

@@ -9,7 +9,7 @@ const char *const job_statuses[JOB_STATUS_COUNT + 1] = {"queued", "running",   "
                                                         "failed", "cancelled", NULL};
 
 static json_t *values_view(const struct array *array, int axis, int64_t *position) {
-    if (axis == array->rank) return json_from_double(array_get(array, (*position)++));
+    if (axis == array->rank) return array_element_to_json(array, (*position)++);
     json_t *list = json_array();
     for (int64_t k = 0; k < array->shape[axis]; k++)
         json_array_append_new(list, values_view(array, axis + 1, position));

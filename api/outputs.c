@@ -13,23 +13,26 @@
 #include "src/base/file.h"
 #include "src/base/json.h"
 #include "src/base/number.h"
+#include "src/formats/field_view.h"
 #include "src/formats/npy.h"
 #include "src/formats/picture.h"
 #include "src/formats/print.h"
 
 enum { BLOCK_BYTES = 128 << 10, RESIDENT_BYTES_MAX = 4 << 20, GATHERED_BYTES_MAX = 128 << 20 };
-enum { FORMAT_NPY = PRINT_MTX + 1, FORMAT_PNG };
+enum { FORMAT_NPY = PRINT_MTX + 1, FORMAT_PNG, FORMAT_VTU };
 
-static const char *const output_formats[] = {"json", "csv", "mtx", "npy", "png", NULL};
-static const char *const output_media_types[] = {"application/json", "text/csv", "text/plain",
-                                                 "application/octet-stream", "image/png"};
+static const char *const output_formats[] = {"json", "csv", "mtx", "npy", "png", "vtu", NULL};
+static const char *const output_media_types[] = {"application/json", "text/csv",
+                                                 "text/plain",       "application/octet-stream",
+                                                 "image/png",        "application/octet-stream"};
 
 /* Outlives the handler: the library frees it once the last byte is out. */
 struct download {
-    json_t *row;
+    json_t *rows; /* of the outputs that it has open */
     struct pool pool;
     struct arena arena;
-    struct span file;
+    struct span files[3]; /* those that are mapped */
+    struct vtu vtu;       /* is sent, if it has bytes */
     uint64_t dropped_at;
     struct printer printer; /* its array is the slice to send, in any format */
     char header[NPY_HEADER_MAX];
@@ -40,7 +43,7 @@ static void download_free(void *context) {
     struct download *download = context;
     if (!download) return;
     arena_release(&download->arena);
-    json_decref(download->row);
+    json_decref(download->rows);
     free(download);
 }
 
@@ -51,10 +54,13 @@ static void download_close(struct download **download) {
 static ssize_t download_read(void *context, uint64_t position, char *bytes, size_t room) {
     struct download *download = context;
     /* Pages that were read count as the daemon's memory until it lets go of them. */
-    if (json_object_get(download->row, "path") && position - download->dropped_at > RESIDENT_BYTES_MAX) {
-        madvise((void *)download->file.at, (size_t)span_size(download->file), MADV_DONTNEED);
+    if (position - download->dropped_at > RESIDENT_BYTES_MAX) {
+        for (const struct span *file = download->files; file < download->files + COUNT_OF(download->files);
+             file++)
+            if (file->at) madvise((void *)file->at, (size_t)span_size(*file), MADV_DONTNEED);
         download->dropped_at = position;
     }
+    if (download->vtu.bytes) return (ssize_t)vtu_fill(&download->vtu, (int64_t)position, bytes, room);
     if (download->header_bytes == 0) {
         if (download->printer.finished) return MHD_CONTENT_READER_END_OF_STREAM;
         return room < PRINT_ROOM_MIN ? MHD_CONTENT_READER_END_WITH_ERROR
@@ -72,12 +78,6 @@ static ssize_t download_read(void *context, uint64_t position, char *bytes, size
 }
 
 static enum status output_find(struct exchange *x, const char *name, json_t **row) {
-    if (x->query.partial) {
-        bool finished; /* asked first, so that only its owner can make a job save */
-        TRY(jobs_are_finished(x->server->db, &(struct selection){x->owner, x->captures[0]}, &finished,
-                              &x->err));
-        if (!finished) scheduler_refresh(x->server->scheduler, x->captures[0]);
-    }
     TRY(jobs_get_output(x->server->db, x->owner, x->captures[0], name, row, &x->err));
     const char *status = json_member_text(*row, "status"), *names = json_member_text(*row, "names");
     const char *why = json_member_text(json_object_get(*row, "error"), "detail");
@@ -91,17 +91,40 @@ static enum status output_find(struct exchange *x, const char *name, json_t **ro
                 names ? names : "none");
 }
 
+static enum status array_open(struct exchange *x, struct download *download, const char *name,
+                              struct array *array) {
+    json_auto_t *row = NULL;
+    TRY(output_find(x, name, &row));
+    if (json_array_append(download->rows, row)) return fail_memory(&x->err);
+    const char *path = json_member_text(row, "path");
+    int64_t bytes = json_member_integer(row, "bytes");
+    struct span file = {json_member_text(row, "content")};
+    if (path) TRY(arena_map_file(&download->arena, path, &file.at, &bytes));
+    file.end = file.at + bytes;
+    if (path) download->files[json_array_size(download->rows) - 1] = file;
+    if (npy_read_growing(file, array, &x->err) == OK) return OK;
+    return fail(&x->err, ERR_INTERNAL, "the stored output is damaged: %s", x->err.detail);
+}
+
 static enum status download_open(struct exchange *x, struct download *download) {
     download->pool = pool_of_host(GATHERED_BYTES_MAX, &x->err);
     download->arena.pool = &download->pool;
-    TRY(output_find(x, x->captures[1], &download->row));
-    const char *path = json_member_text(download->row, "path");
-    int64_t bytes = json_member_integer(download->row, "bytes");
-    download->file.at = json_member_text(download->row, "content");
-    if (path) TRY(arena_map_file(&download->arena, path, &download->file.at, &bytes));
-    download->file.end = download->file.at + bytes;
-    if (npy_read_growing(download->file, &download->printer.array, &x->err) == OK) return OK;
-    return fail(&x->err, ERR_INTERNAL, "the stored output is damaged: %s", x->err.detail);
+    download->rows = json_array();
+    bool finished = true; /* asked first, so that only its owner can make a job save */
+    if (x->query.partial)
+        TRY(jobs_are_finished(x->server->db, &(struct selection){x->owner, x->captures[0]}, &finished,
+                              &x->err));
+    if (!finished) scheduler_refresh(x->server->scheduler, x->captures[0]);
+    return array_open(x, download, x->captures[1], &download->printer.array);
+}
+
+/* Whether the output has a value for each node of a mesh that the job also gave out. */
+static bool mesh_open(struct exchange *x, struct download *download, struct mesh_field *field) {
+    field->values = download->printer.array;
+    return field->values.rank == 1 && !x->query.index &&
+           array_open(x, download, "cells", &field->cells) == OK && field->cells.dtype == DTYPE_INT32 &&
+           array_open(x, download, "points", &field->points) == OK &&
+           field->points.shape[0] == field->values.shape[0];
 }
 
 /* Keeps position `picked` of an axis. Along any but the first, that takes a copy. */
@@ -195,7 +218,9 @@ static enum status reply_npy(struct exchange *x, struct download **owned) {
         return OK;
     }
     /* The file of a running job may change while it is sent. */
-    const char *path = x->query.index || x->query.partial ? NULL : json_member_text(download->row, "path");
+    const char *path = x->query.index || x->query.partial
+                           ? NULL
+                           : json_member_text(json_array_get(download->rows, 0), "path");
     struct MHD_Response *response = path ? response_from_file(path, first, end) : NULL;
     TRY(reply_with(x, is_range ? MHD_HTTP_PARTIAL_CONTENT : MHD_HTTP_OK, output_media_types[FORMAT_NPY],
                    response ? response : response_streaming(owned, (uint64_t)(end - first))));
@@ -230,7 +255,18 @@ enum status handle_output(struct exchange *x) {
     if (!download) return fail_memory(&x->err);
     TRY(download_open(x, download));
     if (x->query.index) TRY(slice(&download->arena, &download->printer.array, x->query.index, &x->err));
+    struct mesh_field field;
+    bool is_on_mesh = format >= FORMAT_PNG && mesh_open(x, download, &field);
+    if (format == FORMAT_PNG && is_on_mesh)
+        TRY(raster_make(&download->arena, &field, x->query.size, &download->printer.array));
     if (format == FORMAT_PNG) return reply_png(x, &download->printer.array);
+    if (format == FORMAT_VTU) {
+        if (!is_on_mesh)
+            return fail(&x->err, ERR_INVALID, ".vtu is for the values of a job that was given a mesh");
+        vtu_open(&download->vtu, field, x->captures[1]);
+        return reply_with(x, MHD_HTTP_OK, output_media_types[format],
+                          response_streaming(&download, (uint64_t)download->vtu.bytes));
+    }
     if (format == FORMAT_NPY) return reply_npy(x, &download);
     if (format != PRINT_JSON && download->printer.array.rank > 2)
         return fail_field(&x->err, "index", "is required: .%s holds two axes, and the output has %d",

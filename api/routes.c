@@ -33,6 +33,8 @@ static const struct field output_query[] = {
     {FIELD(query, vmin), .min = -1e308, .max = 1e308,
      .doc = "For png: the value at the dark end of the scale."},
     {FIELD(query, vmax), .min = -1e308, .max = 1e308, .doc = "For png: the value at the bright end."},
+    {FIELD(query, size), .min = 1, .max = 4000, .preset = "800",
+     .doc = "For png of a mesh: the pixels on its longer side."},
     {0}};
 
 const struct route routes[] = {
@@ -45,7 +47,7 @@ const struct route routes[] = {
     {"GET", "/v1/jobs/{id}/events", handle_events, no_query, "text/event-stream",
      "Follow a job's status and progress."},
     {"GET", "/v1/jobs/{id}/outputs/{name}.{format}", handle_output, output_query, "*/*",
-     "Download an output as json, csv, mtx, npy or png. Byte ranges work on npy."},
+     "Download an output as json, csv, mtx, npy, png or vtu. Byte ranges work on npy."},
     {"GET", "/v1/batches/{id}.csv", handle_batch_csv, wait_query, "text/csv",
      "A row of swept values and results for each job."},
     {"GET", "/v1/batches/{id}", handle_show, wait_query, "Batch",

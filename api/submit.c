@@ -35,6 +35,12 @@ static enum status request_check(json_t *json, struct new_job *job, struct error
     return OK;
 }
 
+/* A request with no usable kind is refused when it is checked. */
+static enum status request_normalise(json_t *request, struct error *err) {
+    const struct kind *kind;
+    return kind_of(request, &kind, err) == OK && kind->normalise ? kind->normalise(request, err) : OK;
+}
+
 /* A list's shape can be checked only before it becomes a file. Later jobs of a sweep leave that to the
  * worker, so that a long shared list is walked once. */
 static enum status job_make(struct intake *intake, json_t *base, json_t *sweep, int64_t index,
@@ -43,6 +49,7 @@ static enum status job_make(struct intake *intake, json_t *base, json_t *sweep, 
     *job = (struct new_job){
         .id = id_new(), .inputs = json_object(), .request = sweep ? NULL : json_incref(base)};
     if (sweep) TRY(sweep_request(base, sweep, index, &job->request, err));
+    if (sweep) TRY(request_normalise(job->request, err));
     if (index == 0) TRY(request_check(job->request, job, err));
     TRY(intake_arrays(intake, job->request, sweep ? SWEPT_LIST_MAX : SHOWN_VALUES_MAX, job->inputs));
     if (index > 0) TRY(request_check(job->request, job, err));
@@ -59,6 +66,7 @@ static enum status jobs_make(struct intake *intake, struct submission *submissio
     json_auto_t *given = json_incref(json_object_get(base, "sweep"));
     json_t *sweep = json_is_null(given) ? NULL : given;
     json_object_del(base, "sweep");
+    TRY(request_normalise(base, &x->err));
     int64_t count = 1;
     if (sweep) TRY(sweep_count(sweep, &count, &x->err));
     TRY(ALLOC(&intake->arena, submission->jobs, count));

@@ -7,6 +7,7 @@
 
 #include "kernels/aggregate.h"
 #include "kernels/algebra.h"
+#include "kernels/assemble.h"
 #include "kernels/bicgstab.h"
 #include "kernels/cg.h"
 #include "kernels/generate.h"
@@ -16,6 +17,7 @@
 #include "kernels/pack.h"
 #include "kernels/prolongator.h"
 #include "kernels/residual.h"
+#include "kernels/summary.h"
 #include "kernels/survey.h"
 #include "src/base/arena.h"
 
@@ -24,8 +26,8 @@
     SURVEY_KERNELS(MAP, FOLD) PACK_KERNELS(MAP, FOLD) GENERATE_KERNELS(MAP, FOLD) \
     RESIDUAL_KERNELS(MAP, FOLD) METHOD_KERNELS(MAP, FOLD) GMRES_KERNELS(MAP, FOLD) \
     ALGEBRA_KERNELS(MAP, FOLD) LEVEL_KERNELS(MAP, FOLD) AGGREGATE_KERNELS(MAP, FOLD) \
-    PROLONGATOR_KERNELS(MAP, FOLD)
-#define ROWS_KERNELS(X) PRECONDITION_ROWS(X) ALGEBRA_ROWS(X)
+    PROLONGATOR_KERNELS(MAP, FOLD) AVERAGE_KERNELS(MAP, FOLD) ASSEMBLE_KERNELS(MAP, FOLD)
+#define ROWS_KERNELS(X) PRECONDITION_ROWS(X) ALGEBRA_ROWS(X) AVERAGE_ROWS(X)
 /* Each list of phases, and how many of the Krylov vectors it uses. */
 #define PHASE_LISTS(X) X(cg, 4) X(pcg, 4) X(minres, 8) X(bicgstab, 7)
 // clang-format on
@@ -62,6 +64,13 @@ struct loop {
     void *plan;                   /* the driver's own; starts as NULL */
     struct krylov_state state[COLUMNS_MAX];
     double (*history)[LOOP_STEPS_MAX]; /* for each column, ‖r‖² after each iteration of the last advance */
+};
+
+/* Launches that are the same each time, so that a back end may record them once. */
+struct replay {
+    void (*launch)(void *context); /* only calls that do not wait */
+    void *context;
+    void *plan; /* the back end's own; starts as NULL */
 };
 
 struct stream;
@@ -107,11 +116,21 @@ struct backend {
     MUST_USE enum status (*product)(struct stream *stream, struct arena *scratch,
                                     const struct product_args *args);
 
+    /* A summary for each line, in the order of `outer` and then `inner`. */
+    MUST_USE enum status (*summarise)(struct stream *stream, struct arena *scratch,
+                                      const struct summary_args *args, struct summary *lines);
+    MAP_SLOT(average)
+
+    MUST_USE enum status (*replay)(struct stream *stream, struct replay *replay, int64_t times);
+    void (*replay_close)(struct stream *stream, struct replay *replay);
+
     const struct kernels *kernels;
     const struct grid_backend *grid;
 
     MUST_USE enum status (*advance)(struct stream *stream, struct loop *loop);
     void (*loop_close)(struct stream *stream, struct loop *loop);
+
+    bool reads_host_memory; /* so an upload can be saved */
 };
 
 extern const struct backend cpu_backend, cuda_backend;
@@ -125,3 +144,9 @@ extern const struct backend cpu_backend, cuda_backend;
     (run)->backend->upload((run)->stream, device, host, (count) * (int64_t)sizeof *(device))
 #define DOWNLOAD(run, host, device, count)                                                                   \
     (run)->backend->download((run)->stream, host, device, (count) * (int64_t)sizeof *(device))
+/* Points `pointer`, which points at host memory, at a copy of it in a device arena. */
+#define UPLOAD_NEW(run, arena, pointer, count)                                                               \
+    upload_new(run, arena, count, sizeof *(pointer), (const void **)&(pointer))
+struct run;
+MUST_USE enum status upload_new(struct run *run, struct arena *arena, int64_t count, size_t item_bytes,
+                                const void **pointer);

@@ -76,6 +76,27 @@ BODY int32_t team_claim(int32_t *slot, int32_t empty, int32_t value) {
 }
 #endif
 
+/* For the few bodies whose indices do share memory. Replacing succeeds only if the slot holds `old`. */
+#ifdef __CUDACC__
+#define shared_read(slot) (*(volatile int32_t *)(slot))
+BODY bool shared_replace(int32_t *slot, int32_t old, int32_t value) {
+    return atomicCAS(slot, old, value) == old;
+}
+#else
+#define shared_read(slot) __atomic_load_n(slot, __ATOMIC_RELAXED)
+BODY bool shared_replace(int32_t *slot, int32_t old, int32_t value) {
+    return __atomic_compare_exchange_n(slot, &old, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+}
+#endif
+
+/* In a kernel that may be launched before the last one has ended: waits for that one's results. */
+BODY void last_launch_await(void) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 enum { TALLY_SUMS = 4, TALLY_MAXIMA = 5 };
 
 /* What a fold gathers. It starts at zero, so maxima are of magnitudes. Back ends combine tallies in a

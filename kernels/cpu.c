@@ -170,6 +170,27 @@ static enum status cpu_product_rows(struct stream *stream, struct arena *scratch
                : fail_memory(stream->err);
 }
 
+static void average_piece(void *context, int64_t begin, int64_t end) {
+    const struct average_args args = *(const struct average_args *)context;
+    for (int64_t i = begin; args.is_narrow && i < end; i++) average_narrow_at(&args, i);
+    for (int64_t i = begin; !args.is_narrow && i < end; i++) average_wide_at(&args, i);
+}
+
+static void cpu_average(struct stream *stream, const struct average_args *args, int64_t count) {
+    (void)stream;
+    parallel_for(count, GRAIN, average_piece, (void *)args);
+}
+
+static enum status cpu_replay(struct stream *stream, struct replay *replay, int64_t times) {
+    (void)stream;
+    for (; times > 0; times--) replay->launch(replay->context);
+    return OK;
+}
+
+static void cpu_replay_close(struct stream *stream, struct replay *replay) {
+    (void)stream, (void)replay;
+}
+
 static void cpu_loop_close(struct stream *stream, struct loop *loop) {
     (void)stream, (void)loop;
 }
@@ -190,4 +211,9 @@ const struct backend cpu_backend = {.open = cpu_open,
                                     .grid = &cpu_grid,
                                     .loop_close = cpu_loop_close,
                                     .product = cpu_product_rows,
-                                    .advance = cpu_advance};
+                                    .summarise = cpu_summarise,
+                                    .average = cpu_average,
+                                    .replay = cpu_replay,
+                                    .replay_close = cpu_replay_close,
+                                    .advance = cpu_advance,
+                                    .reads_host_memory = true};

@@ -15,3 +15,5 @@ enum {
 void cpu_product(const struct matrix *a, const real *x, real *y, int64_t begin, int64_t end);
 
 enum status cpu_advance(struct stream *stream, struct loop *loop);
+enum status cpu_summarise(struct stream *stream, struct arena *scratch, const struct summary_args *args,
+                          struct summary *lines);

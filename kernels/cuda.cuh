@@ -69,6 +69,9 @@ enum status cuda_scan(struct stream *stream, struct arena *scratch, int64_t *len
 enum status cuda_sort(struct stream *stream, struct arena *scratch, uint32_t *keys, int32_t *values,
                       int64_t count, int bits);
 enum status cuda_product(struct stream *stream, struct arena *scratch, const struct product_args *args);
+enum status cuda_summarise(struct stream *stream, struct arena *scratch, const summary_args *args,
+                           summary *lines);
+void cuda_average(struct stream *stream, const average_args *args, int64_t count);
 enum status cuda_advance(struct stream *stream, struct loop *loop);
 void cuda_loop_close(struct stream *stream, struct loop *loop);
 
@@ -87,6 +90,19 @@ void library_close(struct stream *stream);
 
 __host__ __device__ constexpr int64_t pieces_of(int64_t count, int64_t piece) {
     return (count + piece - 1) / piece;
+}
+
+/* For a kernel that calls last_launch_await before it touches anything that the last one does. */
+template <class... Parameters, class... Arguments>
+void cuda_launch_early(struct stream *stream, void (*kernel)(Parameters...), unsigned blocks,
+                       unsigned threads, Arguments... arguments) {
+    cudaFuncAttributes compiled;
+    if (!cuda_check(stream, cudaFuncGetAttributes(&compiled, kernel))) return;
+    cudaLaunchAttribute early = {cudaLaunchAttributeProgrammaticStreamSerialization};
+    early.val.programmaticStreamSerializationAllowed = 1;
+    cudaLaunchConfig_t config = {dim3(blocks), dim3(threads), 0,
+                                 stream->cuda, &early,        compiled.ptxVersion >= 90};
+    cuda_check(stream, cudaLaunchKernelEx(&config, kernel, arguments...));
 }
 
 /* Whether this block is the last of `blocks` to get here. That block sees what thread 0 of each other

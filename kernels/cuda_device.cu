@@ -142,6 +142,23 @@ enum status download(struct stream *stream, void *host, const void *device, int6
     return stream->failure;
 }
 
+enum status replay_run(struct stream *stream, struct replay *replay, int64_t times) {
+    auto *graph = reinterpret_cast<cudaGraphExec_t *>(&replay->plan);
+    if (!*graph) {
+        CUDA_TRY(stream, cudaStreamBeginCapture(stream->cuda, cudaStreamCaptureModeThreadLocal));
+        replay->launch(replay->context);
+        cuda_capture_end(stream, graph);
+    }
+    for (; times > 0 && stream->failure == OK; times--)
+        cuda_check(stream, cudaGraphLaunch(*graph, stream->cuda));
+    return stream->failure;
+}
+
+void replay_close(struct stream *, struct replay *replay) {
+    if (replay->plan) cudaGraphExecDestroy(static_cast<cudaGraphExec_t>(replay->plan));
+    replay->plan = nullptr;
+}
+
 } // namespace
 
 bool cuda_check(struct stream *stream, cudaError_t result) {
@@ -177,6 +194,10 @@ const struct backend cuda_backend = {.open = open_device,
                                      .scan = cuda_scan,
                                      .sort = cuda_sort,
                                      .product = cuda_product,
+                                     .summarise = cuda_summarise,
+                                     .average = cuda_average,
+                                     .replay = replay_run,
+                                     .replay_close = replay_close,
                                      .kernels = &cuda_kernels,
                                      .grid = &cuda_grid,
                                      .advance = cuda_advance,

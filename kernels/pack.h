@@ -126,7 +126,7 @@ BODY void cells_grow_at(const struct cells_grow_args *k, int64_t i, struct tally
             if (neighbours < cell) cell = neighbours;
         }
     k->after[i] = cell;
-    t->sum[0] += cell == CELL_NONE;
+    t->sum[0] += cell == CELL_NONE && k->a.row_start[i] < k->a.row_start[i + 1];
 }
 
 /* Lengths rise in one cell and fall in the next, so that a slice which spans two needs little padding. */

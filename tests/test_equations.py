@@ -243,7 +243,22 @@ def test_random_starts(daemon):
         ({"snapshots": [0.5, 0.2]}, "snapshots", ["[1]"]),
         ({"snapshots": {"every": 1e-9}}, "snapshots", ["limit"]),
         ({"snapshot_fields": ["w"]}, "snapshot_fields", ['"u"']),
-        ({"noise": {"u": 1}, "stepper": "rk45"}, "stepper", ["fixed"]),
+        ({"noise": {"u": 1}, "stepper": "rkc"}, "stepper", ["noise"]),
+        (
+            {"equations": {"P[i]": "min(i, 2 - i)"}, "indices": {"i": 3}},
+            "equations.P[i]",
+            ["already has a value"],
+        ),
+        (
+            {
+                "shape": [4],
+                "equations": {"P[i]": "g[i]"},
+                "indices": {"i": 3},
+                "parameters": {"g": [1, 2, 3, 4]},
+            },
+            "parameters.g",
+            ["(4,)"],
+        ),
         ({"precision": "float32", "tolerance": 1e-9}, "tolerance", ["float64"]),
     ],
 )

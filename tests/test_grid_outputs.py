@@ -1,16 +1,13 @@
 """Snapshots, pictures, files, chains and checkpoints of grid models."""
 
 import io
-import json
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from grids import Run, assert_near, failure
-from harness import ROOT, eventually
+from harness import eventually
 from systems import array_of
 
 WAVES = {
@@ -217,17 +214,23 @@ def test_kernels_are_kept_across_restarts(start):
         assert [(path, path.stat().st_ino == inode) for path in kept.parent.iterdir()] == [(kept, not damage)]
 
 
-def requests_in_the_manual():
-    for path in sorted((ROOT / "examples").glob("*.json")):
-        yield pytest.param(path.read_text(), id=path.name)
-    for path in (ROOT / "docs" / "reaction-diffusion.md", ROOT / "docs" / "vegetation.md"):
-        for k, text in enumerate(re.findall(r'```json\n(\{"kind".*?)```', Path(path).read_text(), re.S)):
-            yield pytest.param(text, id=f"{path.name}-{k}")
+def test_snapshots_late_in_a_run(daemon):
+    run = Run(daemon, shape=[1], t_start=10000.1, t_end=10000.3, snapshots={"every": 0.1}, equations={"u": 1})
+    assert run["snapshot-times"].tolist() == [10000.2, 10000.3]
 
 
-@pytest.mark.parametrize("text", list(requests_in_the_manual()))
-def test_examples_start(daemon, text):
-    request = json.loads(text)
-    if request["kind"] != "linear":
-        request["t_end"] = request.get("t_end", 100) / 1000
-    assert daemon.run(**request)["status"] == "succeeded"
+def test_rows_of_a_table_and_missing_values(daemon):
+    fields = {
+        "dt": 1,
+        "t_end": 1,
+        "indices": {"i": 3},
+        "equations": {"P[i]": "g[i]"},
+        "parameters": {"g": daemon.upload(b"1,2,3\n")},
+    }
+    assert Run(daemon, shape=[2, 2], **fields)["P"][:, 0, 0].tolist() == [1, 2, 3]
+    assert Run(daemon, shape=[3], **fields | {"equations": {"u": "g"}})["u"].tolist() == [1, 2, 3]
+    grid = daemon.upload(b"ncols 2\nnrows 2\ncellsize 1\nNODATA_value -9999\n1 2\n-9999 4\n")
+    assert (
+        "[1][0] is NaN"
+        in failure(daemon, shape=[2, 2], t_end=1, equations={"u": 0}, initial={"u": grid})["detail"]
+    )

@@ -41,7 +41,12 @@ def test_steps_match_numpy(daemon, shape, condition):
             h = spacing[axis]
             before, after = neighbours(u, axis, condition, h)
             second = (before + after - 2 * u) / h**2
-            slope = slope + second - v * np.where(v > 0, u - before, after - u) / h
+            backward, forward = np.moveaxis(u - before, axis, 0), np.moveaxis(after - u, axis, 0)
+            if condition != "periodic":  # what flows in has the value on the wall
+                backward[0] /= 2
+                forward[-1] /= 2
+            upwind = np.where(v > 0, np.moveaxis(backward, 0, axis), np.moveaxis(forward, 0, axis))
+            slope = slope + second - v * upwind / h
             if axis == len(shape) - 1:
                 slope += u * (after - before) / (2 * h) - 0.2 * second
         u = u + 0.02 * slope
@@ -165,3 +170,33 @@ def test_walls_are_of_second_order(daemon):
         )
         errors.append(abs(run["u"] - np.exp(-0.5) * np.cos(centres(n, 1 / n) + 0.3)).max())
     assert_near(np.log2(np.divide(errors[:-1], errors[1:])), 2, 0.1)
+
+
+@pytest.mark.parametrize(
+    "equation", ["laplace(u^2)", "diffuse(2*u, u)", "2*diffuse(u, u)", "laplace(square)"]
+)
+@pytest.mark.parametrize(("left", "right"), [(2, 0), (0, 1)])
+def test_nonlinear_diffusion_feels_a_value_on_the_wall(daemon, equation, left, right):
+    """From an empty start to the steady state, in which u² is linear."""
+    run = Run(
+        daemon,
+        shape=[20],
+        spacing=0.05,
+        t_end=30,
+        equations={"u": equation},
+        define={"square": "u*u"},
+        boundary={"x-": {"value": left}, "x+": {"value": right}},
+    )
+    assert_near(run["u"] ** 2, left**2 + (right**2 - left**2) * centres(20, 0.05), 1e-5)
+
+
+def test_inflow_brings_the_value_on_the_wall(daemon):
+    run = Run(
+        daemon,
+        shape=[20],
+        dt=1,
+        t_end=7,
+        equations={"u": "advect(u, 1)"},
+        boundary={"x-": {"value": 1}, "x+": "no_flux"},
+    )
+    assert run["u"].tolist() == [1] * 7 + [0] * 13

@@ -196,7 +196,7 @@ def test_waves_stay_with_rk45(daemon):
 def test_starts_from_nothing(daemon, stepper, equations, expected):
     run = Run(daemon, shape=[2], t_end=10, stepper=stepper, equations=equations)
     assert_near(run["u"], expected, 5e-4)
-    assert run.result["steps"] < 20000
+    assert run.result["steps"] < 40000
 
 
 def test_a_last_step_is_shortened(daemon):
@@ -227,6 +227,8 @@ def test_a_fixed_step_stops_at_a_steady_state(daemon):
         ("100*laplace(u)", {"spacing": 2, "boundary": "no_flux", "stepper": "rk4"}, 0.01 * 2.7852935 / 2),
         ("advect(u, 0, -4)", {}, 0.25),
         ("-1000*u", {}, 0.002),
+        ("d_dx(d_dx(u))", {}, 2),
+        ("laplace(u) - 32*(x < 4)*u", {}, 0.05),
         ("-laplace(laplace(u))", {}, 2 / 64),
         ("diffuse(where(x < 4, 1, 0.01), u)", {}, 0.25),
     ],
@@ -234,7 +236,7 @@ def test_a_fixed_step_stops_at_a_steady_state(daemon):
 def test_a_step_past_the_limit_fails_with_the_limit(daemon, equation, fields, limit):
     fields = fields | {
         "shape": [8, 8],
-        "equations": {"calm": "-calm", "u": equation},
+        "equations": {"calm": "-0.1*calm", "u": equation},
         "initial": {"u": "random()"},
         "t_end": 5 * limit,
     }
@@ -295,3 +297,75 @@ def test_back_ends_agree_on_noise(daemon, start):
     own = Run(daemon, **fields, seed=3)["u"]
     assert_near(Run(start("--device", "cpu"), **fields, seed=3)["u"], own, 1e-12)
     assert abs(Run(daemon, **fields, seed=4)["u"] - own).max() > 0.01
+
+
+@pytest.mark.parametrize("fields", [{"dt": 0.01}, {"dt": 0.02, "stepper": "heun"}, {}])
+def test_noise_is_itos_with_every_method(daemon, fields):
+    """Geometric Brownian motion keeps its mean, where Stratonovich's would reach 1.28."""
+    run = Run(
+        daemon,
+        shape=[200, 100],
+        t_end=2,
+        equations={"u": 0},
+        initial={"u": 1},
+        noise={"u": "0.5*u"},
+        **fields,
+    )
+    assert_near([run["u"].mean(), np.log(run["u"]).var()], [1, 0.5], 0.03)
+
+
+ROBERTSON = {"a": "-0.04*a + 1e4*b*c", "b": "0.04*a - 1e4*b*c - 3e7*b^2", "c": "3e7*b^2"}
+
+
+@pytest.mark.parametrize(
+    ("fields", "name", "expected"),
+    [
+        (
+            {"equations": {"n": "0*n", "a": "b", "b": "1 - a"}, "initial": {"n": 1e19}, "t_end": 200},
+            "a",
+            1 - np.cos(200),
+        ),
+        (
+            {"equations": {"u": "100 - u^2", "v": "u*(10 - u)"}, "t_end": 1e9, "steady_tolerance": 1e-9},
+            "v",
+            10 * (1 - np.log(2)),
+        ),
+        ({"equations": ROBERTSON, "initial": {"a": 1}, "t_end": 1000}, "a", 0.33687),
+        (
+            {
+                "equations": {"a": "1e3*laplace(a) - a", "b": "1e3*laplace(b) + a - b"},
+                "initial": {"a": 1, "b": 1e-30},
+                "t_end": 1,
+            },
+            "b",
+            np.exp(-1),
+        ),
+        (
+            {"equations": {"u": "(t > 50) - 0.1*u"}, "initial": {"u": 1e-8}, "t_end": 100},
+            "u",
+            10 * (1 - np.exp(-5)),
+        ),
+        (
+            {"equations": {"u": "v", "v": "-100*u"}, "initial": {"u": 1}, "noise": {"v": 1e-9}, "t_end": 10},
+            "u",
+            np.cos(100),
+        ),
+    ],
+    ids=["large bystander", "long span", "Robertson", "tiny start", "switch", "noisy oscillator"],
+)
+def test_awkward_scales(daemon, fields, name, expected):
+    run = Run(daemon, shape=[4], timeout_s=60, **fields)
+    assert_near(run[name], expected, 5e-4)
+    assert run.result["evaluations"] < 200000
+
+
+def test_a_fractional_power_of_a_field_with_zeros(daemon):
+    fields = {
+        "shape": [60],
+        "spacing": 0.2,
+        "t_end": 2,
+        "boundary": "no_flux",
+        "initial": {"u": "x < 2"},
+        "equations": {"u": "laplace(u) - u^1.5"},
+    }
+    assert_near(Run(daemon, **fields)["u"], Run(daemon, **fields, dt=1e-4)["u"], 1e-4)

@@ -1,10 +1,10 @@
 /* The peer that tests/bench/cg.py times: plain CG from cuSPARSE and cuBLAS calls, with its scalars on the
  * device, replayed as a CUDA graph.
  *
- * usage: cusparse-cg FILE FEW MANY
+ * usage: cusparse-cg FILE FEW MANY [products]
  * FILE holds rows and entries as int64, then indptr and indices as int32, then data and b as float64. Prints
  * the seconds per iteration, as the slope between FEW and MANY iterations, and the relative residual after
- * FEW. */
+ * FEW. With a fourth argument an iteration is only the product, for tests/bench/mesh.py. */
 #include <cublas_v2.h>
 #include <cuda_runtime.h>
 #include <cusparse.h>
@@ -47,7 +47,7 @@ template <class T> T *device_array(size_t count, FILE *from = nullptr) {
 }
 
 int main(int argc, char **argv) {
-    CHECK(argc != 4);
+    CHECK(argc != 4 && argc != 5);
     FILE *file = fopen(argv[1], "rb");
     int64_t size[2];
     CHECK(!file || fread(size, sizeof size, 1, file) != 1);
@@ -86,6 +86,7 @@ int main(int argc, char **argv) {
     CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
     for (int k = 0; k < GRAPH_ITERATIONS; k++) {
         spmv(cusparseSpMV, buffer);
+        if (argc == 5) continue;
         CHECK(cublasDdot(blas, n, p, 1, q, 1, &s->pq));
         alpha_step<<<1, 1, 0, stream>>>(s);
         CHECK(cublasDaxpy(blas, n, &s->alpha, p, 1, x, 1) ||

@@ -79,7 +79,7 @@ __device__ __forceinline__ void tile_load(const struct grid_launch &launch, stru
             own.value[row][plane] = *(const segment *)values_at(launch, plane, own.x[0], own.y[row]);
         else
             EACH(column, COLUMNS)
-            own.value[row][plane].at[column] = *values_at(launch, plane, own.x[column], own.y[row]);
+        own.value[row][plane].at[column] = *values_at(launch, plane, own.x[column], own.y[row]);
     }
 }
 

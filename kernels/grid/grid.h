@@ -92,7 +92,7 @@ SHARED double state_get(const void *state, bool is_narrow, int64_t i) {
     return is_narrow ? (double)((const float *)state)[i] : ((const double *)state)[i];
 }
 
-static inline void state_set(void *state, bool is_narrow, int64_t i, double value) {
+SHARED void state_set(void *state, bool is_narrow, int64_t i, double value) {
     if (is_narrow)
         ((float *)state)[i] = (float)value;
     else

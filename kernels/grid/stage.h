@@ -9,6 +9,8 @@
 
 #ifdef __CUDACC_RTC__
 #define STAGE_BODY static __device__ __forceinline__
+#elif defined(__CUDACC__)
+#define STAGE_BODY static __host__ __device__ inline
 #else
 #define STAGE_BODY static inline
 #endif

@@ -53,14 +53,6 @@ static int64_t column_major_position(const struct array *array, int64_t position
     return stored;
 }
 
-/* IEEE 754 binary16: a sign, 5 bits of exponent with a bias of 15, and 10 bits of fraction. */
-static double float16_value(uint16_t bits) {
-    int exponent = bits >> 10 & 31, fraction = bits & 1023;
-    double magnitude = exponent ? ldexp(1024 + fraction, exponent - 25) : ldexp(fraction, -24);
-    if (exponent == 31) magnitude = fraction ? (double)NAN : (double)INFINITY;
-    return bits >> 15 ? -magnitude : magnitude;
-}
-
 #define LOAD(type)                                                                                           \
     __extension__({                                                                                          \
         type loaded;                                                                                         \
@@ -68,15 +60,18 @@ static double float16_value(uint16_t bits) {
         loaded;                                                                                              \
     })
 
-double array_get(const struct array *array, int64_t position) {
+void array_element(const struct array *array, int64_t position, void *element) {
     int bytes = dtypes[array->dtype].bytes;
     if (array->column_major) position = column_major_position(array, position);
     const unsigned char *stored = (const unsigned char *)array->data + position * bytes;
-    unsigned char reversed[16] = {0};
-    if (array->swapped) {
-        for (int k = 0; k < bytes; k++) reversed[k] = stored[bytes - 1 - k];
-        stored = reversed;
-    }
+    if (!array->swapped) memcpy(element, stored, (size_t)bytes);
+    for (int k = 0; array->swapped && k < bytes; k++) ((unsigned char *)element)[k] = stored[bytes - 1 - k];
+}
+
+double array_get(const struct array *array, int64_t position) {
+    unsigned char copy[16] = {0};
+    const unsigned char *stored = (const unsigned char *)array->data + position * dtypes[array->dtype].bytes;
+    if (array->swapped || array->column_major) array_element(array, position, (void *)(stored = copy));
     switch (array->dtype) {
     case DTYPE_FLOAT64: return LOAD(double);
     case DTYPE_FLOAT32: return (double)LOAD(float);
@@ -92,6 +87,15 @@ double array_get(const struct array *array, int64_t position) {
     case DTYPE_UINT8: return *stored;
     default: return *stored != 0;
     }
+}
+
+json_t *array_element_to_json(const struct array *array, int64_t position) {
+    double value = array_get(array, position);
+    if (dtypes[array->dtype].kind == 'f') return json_from_double(value);
+    int64_t whole = 0;
+    if (dtypes[array->dtype].bytes < (int)sizeof whole) return json_integer((json_int_t)value);
+    array_element(array, position, &whole);
+    return whole < 0 && value > 0 ? json_real(value) : json_integer(whole);
 }
 
 const char *array_shape_text(const struct array *array, char text[SHAPE_TEXT_MAX]) {

@@ -1,6 +1,7 @@
 /* A view of a dense array in host memory, in whatever form its file had. */
 #pragma once
 
+#include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -28,6 +29,19 @@ enum dtype { DTYPES(DTYPE_ENUMERATOR) DTYPE_COUNT };
 extern const char *const dtype_names[DTYPE_COUNT + 1];
 char dtype_kind(enum dtype dtype);
 int dtype_bytes(enum dtype dtype);
+
+#ifdef __CUDACC__
+__host__ __device__
+#endif
+    /* IEEE 754 binary16: a sign, 5 bits of exponent with a bias of 15, and 10 bits of fraction. */
+    static inline double
+    float16_value(uint16_t bits) {
+    int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    double magnitude =
+        (exponent ? (double)((int64_t)(1024 + fraction) << (exponent - 1)) : fraction) * 0x1p-24;
+    if (exponent == 31) magnitude = fraction ? (double)NAN : (double)INFINITY;
+    return bits >> 15 ? -magnitude : magnitude;
+}
 
 /* Members of a zip archive start at any byte, and are read where they lie. */
 typedef double loose_float64 __attribute__((aligned(1)));
@@ -58,6 +72,10 @@ bool array_is_vector(const struct array *array);
 
 /* The element at a row-major position. */
 double array_get(const struct array *array, int64_t position);
+/* The same in its own dtype, and in this machine's byte order. */
+void array_element(const struct array *array, int64_t position, void *element);
+/* Whole numbers stay exact, up to 2^63. */
+json_t *array_element_to_json(const struct array *array, int64_t position);
 
 /* "(2, 3)", as Python writes it. Returns `text`. */
 const char *array_shape_text(const struct array *array, char text[SHAPE_TEXT_MAX]);

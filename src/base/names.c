@@ -53,7 +53,7 @@ void names_explain_unknown(struct error *err, const char *field, const char *wha
         int cost = edit_cost(name, known[k]);
         if (cost < least) least = cost, nearest = known[k];
     }
-    char all[384];
+    char all[480];
     if (!nearest)
         error_set(err, ERR_INVALID, field, "unknown %s \"%.60s\"; there is none here", what, name);
     else

@@ -1,5 +1,7 @@
 #include "src/base/run.h"
 
+#include <math.h>
+
 #include "src/base/clock.h"
 
 const char *const stage_names[STAGE_COUNT] = {"load", "setup", "solve", "store"};
@@ -13,6 +15,10 @@ enum status run_poll(struct run *run) {
     if (run->cancelled) return fail(run->err, ERR_CANCELLED, "the job was cancelled");
     return fail(run->err, ERR_TIMEOUT, "the job ran for longer than its timeout_s of %g seconds",
                 run->timeout_s);
+}
+
+int64_t chunk_after(int64_t count, double seconds) {
+    return (int64_t)ceil((double)count * fmin(8, CHUNK_SECONDS / seconds));
 }
 
 void run_enter(struct run *run, enum run_stage stage) {

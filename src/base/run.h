@@ -27,6 +27,11 @@ bool run_is_over(const struct run *run);
 /* The same as a status: ERR_CANCELLED or ERR_TIMEOUT. */
 MUST_USE enum status run_poll(struct run *run);
 
+/* Work is done in chunks of about this long, between which a run polls. */
+#define CHUNK_SECONDS 0.01
+/* How many items the next chunk should have, after `count` took `seconds`. */
+int64_t chunk_after(int64_t count, double seconds);
+
 /* Time from now on counts towards `stage`. */
 void run_enter(struct run *run, enum run_stage stage);
 extern const char *const stage_names[STAGE_COUNT];

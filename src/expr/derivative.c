@@ -59,7 +59,7 @@ static term chain(struct graph *g, term f, const term *changes) {
     }
 }
 
-term graph_derivative(struct graph *g, term root, int32_t field, double at_even, double at_odd) {
+term graph_derivative(struct graph *g, term root, int32_t field, const double wave[4]) {
     SCOPED(memory_free) term *changes = calloc((size_t)root + 1, sizeof *changes);
     if (!changes && g->status == OK) g->status = fail_memory(g->arena->pool->err);
     if (!changes || g->status != OK) return TERM_ZERO;
@@ -70,11 +70,11 @@ term graph_derivative(struct graph *g, term root, int32_t field, double at_even,
             changes[g->terms[k].in[j]] = g->terms[g->terms[k].in[j]].depends & ON_STATE;
     for (term k = 0; k <= root; k++) {
         const struct instruction now = g->terms[k];
-        bool is_odd = (now.offset.along[0] + now.offset.along[1] + now.offset.along[2]) % 2;
+        unsigned phase = (unsigned)(now.offset.along[0] + now.offset.along[1] + now.offset.along[2]) % 4;
         if (!changes[k]) continue;
         changes[k] = now.op != OP_FIELD   ? chain(g, k, changes)
                      : now.which != field ? TERM_ZERO
-                                          : NUMBER(is_odd ? at_odd : at_even);
+                                          : NUMBER(wave[phase]);
     }
     return changes[root];
 }

@@ -42,9 +42,9 @@ static inline bool graph_knows(const struct graph *graph, term a) {
 #define LESS(a, b) graph_apply(g, OP_LESS, a, b, 0)
 #define WHERE(condition, a, b) graph_apply(g, OP_WHERE, condition, a, b)
 
-/* How `root` changes when field `field` changes by `at_even` in the cell itself and in cells an even number
- * of moves away, and by `at_odd` in the others. */
-term graph_derivative(struct graph *graph, term root, int32_t field, double at_even, double at_odd);
+/* How `root` changes when field `field` changes in a diagonal wave: by wave[k] in the cells whose
+ * offsets add up to k, modulo 4. */
+term graph_derivative(struct graph *graph, term root, int32_t field, const double wave[4]);
 
 /* Terms that were taken out of a program, to be computed once. */
 struct hoisted {

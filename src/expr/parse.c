@@ -187,7 +187,7 @@ static enum status name_parse(struct parser *p, struct syntax **tree) {
         return node_make(p, (struct syntax){SYNTAX_NUMBER, .at = at, .value = constant_values[constant]},
                          tree);
     struct syntax named = {SYNTAX_NAME, (int)json_integer_value(known), .at = at};
-    for (struct syntax **link = &named.arguments; takes(p, "[");) {
+    for (struct syntax **link = &named.arguments; p->vocabulary->has_subscripts && takes(p, "[");) {
         TRY(list_parse(p, "]", link));
         while (*link) link = &(*link)->next;
     }
@@ -331,4 +331,11 @@ enum status formula_parse(struct formula *formula, const struct vocabulary *voca
     return refuse(&p, *p.at == ')'   ? "this bracket was never opened"
                       : *p.at == '=' ? "give only the right-hand side; == compares"
                                      : "expected an operator; a product needs its *");
+}
+
+enum status formula_parse_in(struct formula *formula, const char *const *names, struct arena *arena) {
+    json_auto_t *numbers = json_object();
+    for (int k = 0; names[k]; k++)
+        if (json_object_set_new(numbers, names[k], json_integer(k))) return fail_memory(arena->pool->err);
+    return formula_parse(formula, &(struct vocabulary){numbers, &(struct function){0}}, arena);
 }

@@ -32,6 +32,7 @@ struct function {
 struct vocabulary {
     json_t *names;                    /* each → a number of the kind's own */
     const struct function *functions; /* ended by one with no name */
+    bool has_subscripts;
 };
 
 struct formula {
@@ -42,6 +43,9 @@ struct formula {
 /* Fills in the tree. */
 MUST_USE enum status formula_parse(struct formula *formula, const struct vocabulary *vocabulary,
                                    struct arena *arena);
+
+/* The same for text in plain variables, which are numbered in order. `names` ends with NULL. */
+MUST_USE enum status formula_parse_in(struct formula *formula, const char *const *names, struct arena *arena);
 
 /* Blames the formula's field, and puts the column of byte `at` and the text there before the message. */
 void formula_explain(const struct formula *formula, int at, struct error *err, const char *format, ...)

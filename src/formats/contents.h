@@ -4,6 +4,7 @@
 
 #include "src/base/run.h"
 #include "src/base/text.h"
+#include "src/formats/mesh.h"
 
 enum sparse_form { SPARSE_COO, SPARSE_CSR, SPARSE_CSC };
 
@@ -13,21 +14,26 @@ struct sparse {
     int64_t rows, columns;
     struct array major, minor; /* SciPy's row and col, or indptr and indices */
     struct array values;       /* one number stands for all */
-    int mirror; /* COO: 1 or -1 if each entry off the diagonal also stands for its mirror image */
+    int mirror;          /* COO: 1 or -1 if each entry off the diagonal also stands for its mirror image */
+    bool may_be_special; /* whoever reads it accepts NaN and infinity */
 };
 
 struct contents {
     bool is_sparse;
     struct array dense;
     struct sparse sparse;
+    struct mesh mesh;         /* instead, if it has nodes */
+    struct array line_starts; /* of ragged text, whose numbers are all in `dense`; blank lines count */
+    bool is_table;            /* it was text in columns */
     /* What a text file leaves open, for whoever knows which shape is wanted. */
     int64_t header_line;    /* the last that was skipped as a header, and may be a bad row; or 0 */
     bool may_be_wrapped;    /* its rows may be one list, broken into lines as Fortran does */
     bool may_be_one_column; /* its commas may be decimal marks, or group thousands */
 };
 
-/* Tells the format from the bytes, after unzipping them if they are gzipped. */
-MUST_USE enum status contents_read(struct run *run, struct arena *arena, struct span file,
+/* Tells the format from the bytes, after unzipping them if they are gzipped. With `is_ragged`, plain text is
+ * lists of whole numbers. */
+MUST_USE enum status contents_read(struct run *run, struct arena *arena, struct span file, bool is_ragged,
                                    struct contents *contents);
 
 /* Replaces gzipped bytes by what they hold, and leaves others alone. */
@@ -42,6 +48,9 @@ MUST_USE enum status mtx_read(struct run *run, struct arena *arena, struct span 
 
 MUST_USE enum status table_read(struct run *run, struct arena *arena, struct span text,
                                 struct contents *contents);
+
+MUST_USE enum status ragged_read(struct run *run, struct arena *arena, struct span text,
+                                 struct contents *contents);
 
 /* Elements alone, as fwrite leaves them, perhaps gzipped. `array` comes with its dtype and shape. */
 MUST_USE enum status raw_read(struct run *run, struct arena *arena, struct span file, struct array *array);

@@ -12,7 +12,8 @@ enum { GRAIN = 1 << 16 };
 struct view {
     const struct array *array;
     void *copy; /* NULL if the array's memory serves */
-    int64_t limit;
+    int64_t limit, base;
+    bool may_be_special;
     _Atomic double largest;
 };
 
@@ -26,7 +27,7 @@ static int64_t finite_piece(void *context, int64_t begin, int64_t end) {
     for (int64_t i = begin; copy && i < end; i++) copy[i] = array_get(view->array, view->array->rank ? i : 0);
     const loose_float64 *values = copy ? copy : view->array->data;
     double largest = 0;
-    for (int64_t i = begin; i < end; i++) {
+    for (int64_t i = begin; i < end && !view->may_be_special; i++) {
         double magnitude = fabs(values[i]);
         if (magnitude <= largest) continue;
         if (!(magnitude <= DBL_MAX)) return i;
@@ -40,11 +41,11 @@ static int64_t finite_piece(void *context, int64_t begin, int64_t end) {
 
 enum status dense_finite(struct run *run, struct arena *arena, const struct array *array, const char *name,
                          int64_t count, const loose_float64 **values, double *largest) {
-    struct view view = {.array = array};
+    struct view view = {.array = array, .may_be_special = !largest};
     if (!is_plain(array, DTYPE_FLOAT64)) TRY(arena_alloc(arena, count, sizeof(double), &view.copy));
     *values = view.copy ? view.copy : array->data;
     int64_t bad = parallel_find(count, GRAIN, finite_piece, &view);
-    *largest = view.largest;
+    if (largest) *largest = view.largest;
     char position[SHAPE_TEXT_MAX];
     if (bad >= 0)
         return fail(run->err, ERR_INVALID, "%s%s is %s, and every number must be finite", name,
@@ -66,28 +67,48 @@ static int64_t indices_piece(void *context, int64_t begin, int64_t end) {
         if (!outside) return -1;
     }
     for (int64_t i = begin; i < end; i++) {
-        double value = array_get(view->array, i);
+        double value = array_get(view->array, i) - (double)view->base;
         if (!is_index(value, view->limit)) return i;
         if (copy) copy[i] = (int32_t)value;
     }
     return -1;
 }
 
+/* Gives the position of the first that is out of range, or -1. */
+static enum status indices_view(struct run *run, struct arena *arena, struct view view,
+                                const loose_int32 **indices, int64_t *bad) {
+    if (view.limit > INT32_MAX)
+        return fail(run->err, ERR_TOO_LARGE, "an axis of %lld is longer than the limit of %d",
+                    (long long)view.limit, INT32_MAX);
+    int64_t count = array_count(view.array);
+    if (view.base || !is_plain(view.array, DTYPE_INT32))
+        TRY(arena_alloc(arena, count, sizeof(int32_t), &view.copy));
+    *indices = view.copy ? view.copy : view.array->data;
+    *bad = parallel_find(count, GRAIN, indices_piece, &view);
+    return run_poll(run);
+}
+
 enum status dense_indices(struct run *run, struct arena *arena, const struct array *array, const char *name,
                           int64_t limit, const loose_int32 **indices) {
-    if (limit > INT32_MAX)
-        return fail(run->err, ERR_TOO_LARGE, "an axis of %lld is longer than the limit of %d",
-                    (long long)limit, INT32_MAX);
-    struct view view = {.array = array, .limit = limit};
-    int64_t count = array_count(array);
-    if (!is_plain(array, DTYPE_INT32)) TRY(arena_alloc(arena, count, sizeof(int32_t), &view.copy));
-    *indices = view.copy ? view.copy : array->data;
-    int64_t bad = parallel_find(count, GRAIN, indices_piece, &view);
-    if (bad >= 0)
-        return fail(run->err, ERR_INVALID,
-                    "%s[%lld] is %.17g, which is out of range: indices are whole numbers from 0 to %lld",
-                    name, (long long)bad, array_get(array, bad), (long long)limit - 1);
-    return run_poll(run);
+    int64_t bad;
+    TRY(indices_view(run, arena, (struct view){.array = array, .limit = limit}, indices, &bad));
+    if (bad < 0) return OK;
+    return fail(run->err, ERR_INVALID,
+                "%s[%lld] is %.17g, which is out of range: indices are whole numbers from 0 to %lld", name,
+                (long long)bad, array_get(array, bad), (long long)limit - 1);
+}
+
+enum status dense_nodes(struct run *run, struct arena *arena, const struct array *array, int64_t base,
+                        int64_t nodes, const loose_int32 **indices) {
+    int64_t bad;
+    TRY(indices_view(run, arena, (struct view){.array = array, .limit = nodes, .base = base}, indices, &bad));
+    if (bad < 0) return OK;
+    char position[SHAPE_TEXT_MAX];
+    double value = array_get(array, bad);
+    return fail(run->err, ERR_INVALID, "element %s is %.17g, and nodes are numbered from %lld to %lld%s",
+                array_position_text(array, bad, position), value, (long long)base,
+                (long long)(base + nodes - 1),
+                value == (double)(base ? 0 : nodes) ? "; is index_base right?" : "");
 }
 
 static int64_t offsets_piece(void *context, int64_t begin, int64_t end) {

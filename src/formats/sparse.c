@@ -36,6 +36,7 @@ struct assembly {
     const loose_int32 *row, *column;
     const loose_float64 *value;
     int mirror;
+    bool may_be_special;
     int64_t *start, *next; /* next: a cursor per row while filling, then its length once sorted and summed */
     struct entry *entries; /* NULL while counting */
     int32_t *packed_column;
@@ -92,7 +93,7 @@ static int64_t merge_piece(void *context, int64_t begin, int64_t end) {
         for (int64_t k = 0; k < length; k++) {
             if (kept == 0 || entries[kept - 1].column != entries[k].column)
                 entries[kept++] = entries[k];
-            else if (!isfinite(entries[kept - 1].value += entries[k].value))
+            else if (!isfinite(entries[kept - 1].value += entries[k].value) && !work->may_be_special)
                 return i;
         }
         work->next[i] = kept;
@@ -204,7 +205,8 @@ static enum status sparse_to_csr(struct run *run, struct arena *arena, const str
     *csr = (struct host_csr){.rows = sparse->rows, .columns = sparse->columns, .entries = count};
     if (sparse->values.rank > 0) TRY(length_check(sparse, &sparse->values, "data", run->err));
     double largest;
-    TRY(dense_finite(run, arena, &sparse->values, "data", count, &csr->value, &largest));
+    TRY(dense_finite(run, arena, &sparse->values, "data", count, &csr->value,
+                     sparse->may_be_special ? NULL : &largest));
     bool by_columns = sparse->form == SPARSE_CSC;
     int64_t majors = by_columns ? sparse->columns : sparse->rows,
             minors = by_columns ? sparse->rows : sparse->columns;
@@ -228,7 +230,8 @@ static enum status sparse_to_csr(struct run *run, struct arena *arena, const str
                             .row = by_columns ? csr->column : major,
                             .column = by_columns ? major : csr->column,
                             .value = csr->value,
-                            .mirror = sparse->mirror};
+                            .mirror = sparse->mirror,
+                            .may_be_special = sparse->may_be_special};
     return assemble(run, arena, &work, csr);
 }
 
@@ -286,4 +289,13 @@ enum status sparse_to_dense(struct run *run, struct arena *arena, const struct s
             elements[i * csr.columns + csr.column[e]] = csr.value[e];
     dense->data = elements;
     return OK;
+}
+
+void sparse_transpose(struct sparse *sparse) {
+    struct sparse old = *sparse;
+    sparse->rows = old.columns, sparse->columns = old.rows;
+    if (old.form == SPARSE_COO)
+        sparse->major = old.minor, sparse->minor = old.major;
+    else
+        sparse->form = old.form == SPARSE_CSR ? SPARSE_CSC : SPARSE_CSR;
 }

@@ -38,5 +38,8 @@ struct triplets {
 MUST_USE enum status triplets_alloc(struct arena *arena, int64_t count, struct triplets *triplets);
 void triplets_into(const struct triplets *triplets, int64_t count, struct sparse *sparse);
 
+/* Of the same arrays. */
+void sparse_transpose(struct sparse *sparse);
+
 /* Checks both lengths against what 32-bit indices can hold. */
 MUST_USE enum status sparse_check_shape(const struct sparse *sparse, struct error *err);

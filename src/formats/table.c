@@ -5,6 +5,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <strings.h>
 
 #include "src/base/number.h"
 #include "src/formats/lines.h"
@@ -272,6 +273,18 @@ static enum status dialect_settle(struct lines lines, struct span first, struct 
                 (long long)lines.number + 1);
 }
 
+/* An ESRI grid's header names the number that stands for a missing value. */
+static void missing_values_mark(struct span header, double *values, int64_t count) {
+    static const char key[] = "nodata_value";
+    for (struct span at = header; span_size(at) > (int64_t)strlen(key); at.at++) {
+        double missing;
+        if (strncasecmp(at.at, key, strlen(key)) != 0 ||
+            !number_parse(spaces_skip(at.at + strlen(key), at.end, 0), at.end, '.', &missing))
+            continue;
+        for (int64_t k = 0; k < count; k++) values[k] = values[k] == missing ? (double)NAN : values[k];
+    }
+}
+
 enum status table_read(struct run *run, struct arena *arena, struct span text, struct contents *contents) {
     struct lines lines = lines_of(text);
     struct table table = {0};
@@ -297,6 +310,7 @@ enum status table_read(struct run *run, struct arena *arena, struct span text, s
     if (table.last_row_count < table.columns)
         contents->dense = array_vector(DTYPE_FLOAT64, table.values,
                                        (table.rows - 1) * table.columns + table.last_row_count);
+    missing_values_mark((struct span){text.at, lines.rest.at}, table.values, array_count(&contents->dense));
     contents->may_be_wrapped = !table.separator;
     return OK;
 }

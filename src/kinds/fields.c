@@ -7,6 +7,12 @@
 #include "src/base/number.h"
 #include "src/kinds/array_spec.h"
 
+const char *const precision_names[] = {"float64", "float32", NULL};
+
+bool named_arrays_are_one(const json_t *json) {
+    return json_is_string(json) || array_spec_form(json) != FORM_NONE;
+}
+
 enum status fields_find(const struct field *const *tables, const char *what, const char *name,
                         const struct field **field, struct error *err) {
     const char *known[FIELDS_MAX + 1] = {NULL};
@@ -35,6 +41,8 @@ static enum status range_check(const struct field *field, double value, struct e
 }
 
 static enum status named_arrays_check(const struct field *field, json_t *json, struct error *err) {
+    if (field->may_be_one && named_arrays_are_one(json))
+        return json_is_string(json) ? OK : array_spec_check(json, field->name, err);
     if (!json_is_object(json)) return wrong_type(field, "an object of names and values", json, err);
     const char *key;
     json_t *value;

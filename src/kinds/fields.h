@@ -16,6 +16,9 @@ struct named_arrays {
     json_t *json;
 };
 
+/* Whether they are one array, or text, instead. */
+bool named_arrays_are_one(const json_t *json);
+
 /* Whatever was given, for the kind's `check` to judge. */
 struct any_json {
     json_t *json;
@@ -38,6 +41,7 @@ struct field {
     size_t offset;
     enum field_type type;
     bool required;
+    bool may_be_one;            /* named arrays may be one array, or text, instead */
     double min, max;            /* of a number, or of a text's length in bytes */
     const char *preset;         /* the default, as it would be typed; without one the member stays zero */
     const char *const *choices; /* ended by NULL */
@@ -52,6 +56,10 @@ struct field {
                      struct named_arrays: FIELD_NAMED_ARRAYS, struct any_json: FIELD_JSON)
 
 enum { FIELDS_MAX = 64 };
+
+/* The choices of a `precision`. */
+enum { PRECISION_FLOAT64, PRECISION_FLOAT32 };
+extern const char *const precision_names[];
 
 /* Finds `name` in a list of tables that ends with NULL. An unknown name is refused as a `what`, naming the
  * nearest. */

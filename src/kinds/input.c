@@ -22,10 +22,10 @@ static enum status file_open(struct task *task, struct arena *arena, const json_
 }
 
 static enum status file_decode(struct task *task, struct arena *arena, const json_t *spec, const json_t *file,
-                               struct span *bytes, struct contents *contents) {
+                               bool is_ragged, struct span *bytes, struct contents *contents) {
     TRY(file_open(task, arena, file, bytes));
     const char *dtype = json_member_text(spec, "dtype");
-    if (!dtype) return contents_read(&task->run, arena, *bytes, contents);
+    if (!dtype) return contents_read(&task->run, arena, *bytes, is_ragged, contents);
     array_spec_shape(spec, &contents->dense);
     contents->dense.dtype = (enum dtype)names_find(dtype_names, dtype);
     return raw_read(&task->run, arena, *bytes, &contents->dense);
@@ -41,21 +41,22 @@ static bool points_into(const struct contents *contents, struct span file) {
 
 /* A large file is decoded once. One that is used where it lies is not kept, so that deleting it frees the
  * disk. */
-static enum status file_contents(struct task *task, const json_t *spec, const json_t *file,
+static enum status file_contents(struct task *task, const json_t *spec, const json_t *file, bool is_ragged,
                                  struct contents *contents) {
     struct span bytes;
     if (!json_object_get(file, "path"))
-        return file_decode(task, task->run.host, spec, file, &bytes, contents);
+        return file_decode(task, task->run.host, spec, file, is_ragged, &bytes, contents);
     SCRATCH(peeking, task->run.host);
     TRY(file_open(task, &peeking, file, &bytes));
-    if (SPAN_STARTS(bytes, NPY_MAGIC)) return file_decode(task, task->run.host, spec, file, &bytes, contents);
+    if (SPAN_STARTS(bytes, NPY_MAGIC))
+        return file_decode(task, task->run.host, spec, file, is_ragged, &bytes, contents);
     struct cached *cached;
-    TRY(task->cache_open(task, json_pack("[s O]", "decoded", spec), &cached));
+    TRY(task->cache_open(task, json_pack("[s b O]", "decoded", is_ragged, spec), &cached));
     if (cached->value) {
         *contents = *(const struct contents *)cached->value;
         return OK;
     }
-    TRY(file_decode(task, &cached->host, spec, file, &bytes, contents));
+    TRY(file_decode(task, &cached->host, spec, file, is_ragged, &bytes, contents));
     if (points_into(contents, bytes)) {
         arena_absorb(task->run.host, &cached->host);
         return task->cache_publish(task, cached);
@@ -83,8 +84,8 @@ static enum status sparse_of(struct task *task, const json_t *spec, const char *
     return member_read(task, spec, path, "data", &sparse->values);
 }
 
-static enum status contents_of(struct task *task, const json_t *spec, const char *path,
-                               struct contents *contents) {
+static enum status any_contents_of(struct task *task, const json_t *spec, const char *path, bool is_ragged,
+                                   struct contents *contents) {
     struct run *run = &task->run;
     enum array_form form = array_spec_form(spec);
     *contents = (struct contents){.is_sparse = form == FORM_CSR || form == FORM_COO};
@@ -93,13 +94,46 @@ static enum status contents_of(struct task *task, const json_t *spec, const char
     if (form == FORM_GENERATED || form == FORM_PATTERN)
         return fail_field(run->err, path, "must be a plain array, not a sparse matrix");
 
+    if (form == FORM_NONE)
+        return fail_field(run->err, path, "must be an array, not %s", json_type_name(spec));
+
     char key[2 * PATH_TEXT_MAX];
     const char *job = json_member_text(spec, "job"), *output = json_member_text(spec, "output");
     if (job) snprintf(key, sizeof key, "%s/%s", job, output);
     const json_t *file = json_object_get(json_object_get(task->order->body, "files"),
                                          job ? key : json_member_text(spec, "dataset"));
     if (job && !file) return fail_field(run->err, path, "job %s has no output \"%s\"", job, output);
-    return error_blame(run->err, path, file_contents(task, spec, file, contents));
+    return error_blame(run->err, path, file_contents(task, spec, file, is_ragged, contents));
+}
+
+static enum status mesh_refuse(struct task *task, const char *path, const struct contents *contents) {
+    return contents->mesh.nodes
+               ? fail_field(task->run.err, path,
+                            "is a Gmsh file, which belongs in the field mesh of the mesh kind")
+               : OK;
+}
+
+static enum status contents_of(struct task *task, const json_t *spec, const char *path,
+                               struct contents *contents) {
+    TRY(any_contents_of(task, spec, path, false, contents));
+    return mesh_refuse(task, path, contents);
+}
+
+enum status input_mesh(struct task *task, const json_t *spec, const char *path, struct mesh *mesh) {
+    struct contents contents;
+    TRY(any_contents_of(task, spec, path, false, &contents));
+    *mesh = contents.mesh;
+    return mesh->nodes ? OK
+                       : fail_field(task->run.err, path,
+                                    "is not a Gmsh file; send arrays as mesh.points and mesh.cells");
+}
+
+enum status input_ragged(struct task *task, const json_t *spec, const char *path, struct contents *contents) {
+    TRY(any_contents_of(task, spec, path, true, contents));
+    if (contents->is_sparse)
+        return fail_field(task->run.err, path,
+                          "is a sparse matrix; send its indices, with its indptr as neighbor_ends");
+    return mesh_refuse(task, path, contents);
 }
 
 static enum status header_doubt(struct error *err, const char *path, const struct contents *contents) {
@@ -232,4 +266,31 @@ enum status input_matrix_load(struct task *task, const struct matrix_input *matr
                                                 : upload(run, matrix, device, csr);
     if (status == OK && matrix->new_values.data) status = values_replace(run, &matrix->new_values, csr);
     return error_blame(run->err, matrix->path, status);
+}
+
+/* A matrix that only the device can build comes back from there. */
+static enum status built_matrix_read(struct task *task, const json_t *spec, const char *path,
+                                     struct contents *contents) {
+    struct matrix_input matrix;
+    struct csr built, host;
+    SCRATCH(device, task->run.device);
+    TRY(input_matrix(task, spec, path, &matrix));
+    TRY(input_matrix_load(task, &matrix, &device, &built));
+    TRY(csr_download(&task->run, task->run.host, &built, &host));
+    *contents = (struct contents){true, .sparse = {SPARSE_CSR, host.rows, matrix.columns,
+                                                   array_vector(DTYPE_INT64, host.row_start, host.rows + 1),
+                                                   array_vector(DTYPE_INT32, host.column, host.entries),
+                                                   array_vector(DTYPE_FLOAT64, host.value, host.entries)}};
+    return OK;
+}
+
+enum status input_any(struct task *task, const json_t *spec, const char *path, struct contents *contents) {
+    enum array_form form = array_spec_form(spec);
+    if (form == FORM_GENERATED || form == FORM_PATTERN) return built_matrix_read(task, spec, path, contents);
+    TRY(contents_of(task, spec, path, contents));
+    if (!contents->is_table) return OK;
+    struct array *table = &contents->dense;
+    TRY(dense_of(task, contents, path, -1, table));
+    if (array_is_vector(table)) *table = array_vector(table->dtype, table->data, array_count(table));
+    return OK;
 }

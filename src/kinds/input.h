@@ -14,6 +14,16 @@ MUST_USE enum status input_dense(struct task *task, const json_t *spec, const ch
 MUST_USE enum status input_table(struct task *task, const json_t *spec, const char *path, int64_t rows,
                                  struct array *array);
 
+/* Dense or sparse, as it comes. One row or column of text is a list, as for NumPy's loadtxt. */
+MUST_USE enum status input_any(struct task *task, const json_t *spec, const char *path,
+                               struct contents *contents);
+
+/* A dense array, or text whose lines have any lengths. */
+MUST_USE enum status input_ragged(struct task *task, const json_t *spec, const char *path,
+                                  struct contents *contents);
+
+MUST_USE enum status input_mesh(struct task *task, const json_t *spec, const char *path, struct mesh *mesh);
+
 /* An output of this job's last checkpoint. Leaves array->data NULL if there is none. */
 MUST_USE enum status input_checkpoint(struct task *task, const char *output, struct array *array);
 

@@ -6,6 +6,8 @@
 
 #define KINDS(X)                                                                                             \
     X(linear)                                                                                                \
+    X(mesh)                                                                                                  \
+    X(reduce)                                                                                                \
     X(reaction_diffusion)                                                                                    \
     X(vegetation)
 
@@ -16,7 +18,10 @@ struct kind {
     const char *const *outputs; /* names, ended by NULL */
     /* Rules that span fields. */
     enum status (*check)(const void *params, struct error *err);
-    /* In place of that, a kind may stand for a request of another kind, which it gives as a new reference. */
+    /* If set, it rewrites forms that are no array fields, before anything else reads the request. */
+    enum status (*normalise)(json_t *request, struct error *err);
+    /* In place of `check`, a kind may stand for a request of another kind, which it gives as a new reference.
+     */
     enum status (*translate)(const void *params, const json_t *request, json_t **translated,
                              struct error *err);
 };

@@ -18,6 +18,7 @@ struct task {
     const struct frame *order; /* the FRAME_RUN */
     const json_t *request;     /* as given, without defaults */
     json_t *result;
+    int64_t device_memory; /* that all jobs share */
 
     struct output *outputs;
     /* Adds rows to an output that lives on the disk, and is part of every checkpoint and of the end. */

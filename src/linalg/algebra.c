@@ -18,11 +18,17 @@ void csr_free(struct arena *arena, const struct csr *a) {
 }
 
 enum status csr_upload(struct run *run, struct arena *device, const struct csr *host, struct csr *copy) {
-    TRY(csr_alloc(device, host->rows, host->entries, copy));
-    UPLOAD(run, copy->row_start, host->row_start, host->rows + 1);
-    UPLOAD(run, copy->column, host->column, host->entries);
-    UPLOAD(run, copy->value, host->value, host->entries);
-    return OK;
+    *copy = *host;
+    TRY(UPLOAD_NEW(run, device, copy->row_start, host->rows + 1));
+    TRY(UPLOAD_NEW(run, device, copy->column, host->entries));
+    return UPLOAD_NEW(run, device, copy->value, host->entries);
+}
+
+enum status csr_download(struct run *run, struct arena *host, const struct csr *a, struct csr *copy) {
+    TRY(csr_alloc(host, a->rows, a->entries, copy));
+    TRY(DOWNLOAD(run, copy->row_start, a->row_start, copy->rows + 1));
+    TRY(DOWNLOAD(run, copy->column, a->column, copy->entries));
+    return DOWNLOAD(run, copy->value, a->value, copy->entries);
 }
 
 enum status csr_lay_out(struct run *run, struct arena *arena, struct csr *a) {
@@ -52,10 +58,13 @@ enum status csr_unpack_to_host(struct run *run, struct arena *host, const struct
     SCRATCH(scratch, run->device);
     struct unpack_args how = {.a = *a};
     TRY(csr_unpack(run, &scratch, &how));
-    TRY(csr_alloc(host, how.to.rows, how.to.entries, copy));
-    TRY(DOWNLOAD(run, copy->row_start, how.to.row_start, copy->rows + 1));
-    TRY(DOWNLOAD(run, copy->column, how.to.column, copy->entries));
-    return DOWNLOAD(run, copy->value, how.to.value, copy->entries);
+    return csr_download(run, host, &how.to, copy);
+}
+
+int bits_for(int64_t count) {
+    int bits = 1;
+    while (INT64_C(1) << bits < count) bits++;
+    return bits;
 }
 
 enum status csr_transpose(struct run *run, struct arena *arena, const struct csr *a, int64_t columns,
@@ -66,10 +75,8 @@ enum status csr_transpose(struct run *run, struct arena *arena, const struct csr
     TRY(ALLOC(&scratch, list.entry, a->entries));
     TRY(ALLOC(&scratch, list.row, a->entries));
     run->backend->kernels->transpose_list(run->stream, &list, a->rows);
-    int bits = 1;
-    while (INT64_C(1) << bits < columns) bits++;
     SCRATCH(sorting, arena);
-    TRY(run->backend->sort(run->stream, &sorting, list.key, list.entry, a->entries, bits));
+    TRY(run->backend->sort(run->stream, &sorting, list.key, list.entry, a->entries, bits_for(columns)));
     arena_release(&sorting);
     TRY(csr_alloc(arena, columns, a->entries, transposed));
     RUN_MAP(run, transpose_fill, a->entries + 1, *a, *transposed, list.key, list.entry, list.row);

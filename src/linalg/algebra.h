@@ -11,6 +11,11 @@ void csr_free(struct arena *arena, const struct csr *a);
 MUST_USE enum status csr_upload(struct run *run, struct arena *device, const struct csr *host,
                                 struct csr *copy);
 
+MUST_USE enum status csr_download(struct run *run, struct arena *host, const struct csr *a, struct csr *copy);
+
+/* How many bits tell `count` numbers apart. */
+int bits_for(int64_t count);
+
 /* For a matrix whose row_start holds each row's length: turns those into offsets, and allocates the entries.
  */
 MUST_USE enum status csr_lay_out(struct run *run, struct arena *arena, struct csr *a);

@@ -27,6 +27,13 @@ MUST_USE enum status pack_diagonals(struct run *run, struct arena *arena, struct
 MUST_USE enum status pack_slices(struct run *run, struct arena *arena, const struct packing *packing,
                                  struct matrix *packed, const int32_t **order);
 
+enum { CACHED_ROWS = 50000 }; /* a shorter vector is as quick to read in any order */
+
+/* An order of the rows that evens out their lengths, and if they are `scattered`, brings neighbours together.
+ */
+MUST_USE enum status order_find(struct run *run, struct arena *arena, const struct csr *a, bool scattered,
+                                int32_t **order);
+
 /* The diagonal as far on the other side of the main one, or -1. */
 int diagonals_mirror(const struct diagonals *diagonals, int d);
 

@@ -3,10 +3,7 @@
 
 #include <sys/param.h>
 
-enum {
-    CACHED_ROWS = 50000, /* a shorter vector is as quick to read in any order */
-    GROWTH_ROUNDS_MAX = 40,
-};
+enum { GROWTH_ROUNDS_MAX = 40 };
 /* Stored entries per real one. At the upper limit, the conversion holds twice the CSR matrix's bytes. */
 #define PADDING_WORTH_SORTING 1.1
 #define PADDING_MAX 1.33
@@ -29,8 +26,8 @@ static enum status cells_find(struct run *run, struct arena *scratch, const stru
     return OK;
 }
 
-static enum status order_find(struct run *run, struct arena *arena, const struct csr *a, bool scattered,
-                              int32_t **order) {
+enum status order_find(struct run *run, struct arena *arena, const struct csr *a, bool scattered,
+                       int32_t **order) {
     SCRATCH(scratch, arena);
     int32_t *cells;
     uint32_t *keys;

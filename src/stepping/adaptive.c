@@ -6,7 +6,7 @@
 
 #include "src/base/clock.h"
 
-enum { RADIUS_STEPS = 25, TRIAL_STEPS = 20, STEPS_MIN = 100 };
+enum { RADIUS_STEPS = 25, TRIAL_STEPS = 20, STEPS_MIN = 100, FORCED_STEPS_MAX = 100 };
 /* A field that has died down to this share of its peak is no longer followed in relative terms. */
 #define PEAK_SHARE 1e-6
 
@@ -19,28 +19,25 @@ static void scales_update(struct march *m) {
         struct field_scale *scale = &m->scales[field];
         scale->now = measure_magnitude(&m->measures[field]);
         scale->peak = fmax(scale->peak, scale->now);
-        scale->began_at_zero = scale->began_at_zero || scale->peak == 0;
     }
 }
 
 /* The trial step's largest error, in units of what is allowed. Notes its field. */
 static double error_ratio(struct march *m, double length) {
-    double largest = 0, worst = 0;
-    for (int field = 0; field < m->grid.slopes->outputs; field++)
-        largest = fmax(largest, m->scales[field].now);
+    double worst = 0;
     for (int field = 0; field < m->grid.slopes->outputs; field++) {
         const struct field_measure *trial = &m->trial[field];
         const struct field_scale *scale = &m->scales[field];
         double allowed =
             m->tolerance * fmax(fmax(scale->now, measure_magnitude(trial)), PEAK_SHARE * scale->peak);
-        /* A field that starts at 0 has no size of its own. It may hold only the others' rounding, and if it
-         * rises as a high power of t, no step is short enough to start it. */
-        if (scale->began_at_zero) allowed = fmax(allowed, 16 * epsilon_of(m) * largest);
-        if (scale->peak == 0 && length <= 1e-7 * m->span) allowed = INFINITY;
+        /* If a field rises from 0 as a high power of t, no step is short enough to start it. */
+        if (scale->peak == 0 && length <= 1e-13 * fmin(m->span, 1 / m->rate)) allowed = INFINITY;
         double ratio = !isfinite(trial->sum + trial->error_sum) ? (double)INFINITY
                        : trial->error_max > 0                   ? trial->error_max / allowed
                                                                 : 0;
-        if (ratio > worst) worst = ratio, m->failed_field = field;
+        /* Of several that are not finite, the largest has likely spoilt the others. */
+        if (ratio > worst || (isinf(ratio) && scale->now > m->scales[m->failed_field].now))
+            worst = ratio, m->failed_field = field;
     }
     return worst;
 }
@@ -91,6 +88,16 @@ static double length_max(const struct march *m) {
     return m->dt > 0 ? fmin(length, m->dt) : length;
 }
 
+/* Some weights of rk45 are negative, so at any length it may take the root of a value just below 0. */
+static void trial_reject(struct march *m, enum stepper stepper, bool is_spoilt) {
+    m->at.rejected++;
+    if (stepper == STEPPER_RKC && m->at.steps > m->stiffness.measured_at)
+        m->stiffness.measured_at = -RADIUS_STEPS;
+    if (!is_spoilt || ++m->spoilt_trials < 2 || m->stepper != STEPPER_AUTO) return;
+    m->at.is_stabilised = true;
+    m->stiffness.next_change = m->at.steps + fmax(TRIAL_STEPS, m->stiffness.patience);
+}
+
 static enum status attempt(struct march *m) {
     struct march_position *at = &m->at;
     struct stiffness *stiffness = &m->stiffness;
@@ -104,27 +111,33 @@ static enum status attempt(struct march *m) {
                                                       : STEPPER_RK45;
     at->dt = fmin(at->dt, length_max(m));
     if (stepper == STEPPER_RKC) at->dt = fmin(at->dt, rkc_reach_of(rkc_stages_max(m)) / stiffness->radius);
-    double stop = m->stops[(int64_t)at->stop], way = stop - at->t;
-    bool arrives = way <= at->dt * (1 + 1e-9);
+    double stop = m->stops[(int64_t)at->stop], way = stop - at->t,
+           shortest = fmax(4 * DBL_EPSILON * fabs(at->t), 1e-30 * m->span);
+    bool is_shortest = at->dt <= shortest;
+    at->dt = fmax(at->dt, shortest);
+    bool arrives = way <= at->dt * (1 + 1e-9) || way < 2 * shortest;
     /* The length is one that t can hold exactly, and leaves no sliver before the stop. */
     double length = arrives ? way : (at->t + fmin(at->dt, way / 2)) - at->t;
-    if (!arrives && length <= fmax(4 * DBL_EPSILON * fabs(at->t), 1e-30 * m->span)) {
-        m->failed_at = at->t;
-        return ERR_DIVERGED;
-    }
     TRY(step_try(m, stepper, length));
     double ratio = error_ratio(m, length);
     double factor = fmin(5, fmax(0.1, 0.85 * pow(ratio, -1.0 / schemes[stepper].error_order)));
-    if (ratio > 1) {
-        at->rejected++;
+    /* The shortest step that t can hold is taken whatever its error, since it may only be crossing a switch.
+     */
+    m->forced_steps = is_shortest ? m->forced_steps + 1 : 0;
+    if (is_shortest && (isinf(ratio) || m->forced_steps > FORCED_STEPS_MAX)) {
+        m->failed_at = at->t;
+        return ERR_DIVERGED;
+    }
+    if (ratio > 1 && !is_shortest) {
+        trial_reject(m, stepper, isinf(ratio));
         at->dt = length * factor;
-        if (stepper == STEPPER_RKC && at->steps > stiffness->measured_at)
-            stiffness->measured_at = -RADIUS_STEPS;
         return OK;
     }
+    m->spoilt_trials = 0;
     at->last_dt = at->dt;
     /* An error that is rising would get the next step rejected, so its trend counts too. */
-    if (at->last_ratio > 0) factor *= fmax(0.5, fmin(1, pow(at->last_ratio / ratio, 0.5 / schemes[stepper].error_order)));
+    if (at->last_ratio > 0)
+        factor *= fmax(0.5, fmin(1, pow(at->last_ratio / ratio, 0.5 / schemes[stepper].error_order)));
     at->last_ratio = ratio;
     at->dt = factor > 1 ? fmax(at->dt, length * factor) : length * factor;
     grid_step_accept(&(struct grid_step){0}, &m->buffers, 1);
@@ -143,7 +156,7 @@ enum status adaptive_advance(struct march *m) {
                         fmax(1e-12 * m->span, 1e3 * DBL_EPSILON * fabs(m->at.t)));
         scales_update(m);
     }
-    double until = clock_now() + MARCH_CHUNK_SECONDS, stop = m->at.stop;
+    double until = clock_now() + CHUNK_SECONDS, stop = m->at.stop;
     do {
         TRY(attempt(m));
     } while (m->at.stop == stop && !m->is_steady && clock_now() < until);

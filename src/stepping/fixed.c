@@ -98,7 +98,6 @@ enum status fixed_advance(struct march *m) {
     TRY(march_measure(m, m->buffers.state, free_steps == 0 ? m->buffers.next : NULL, NULL, m->measures));
     if (!is_finite(m)) return blow_up_locate(m, good);
     if (free_steps == 0 && length == m->dt) march_check_steady(m, length);
-    if (m->at.steps - good == (double)count)
-        m->chunk = (int64_t)ceil((double)count * fmin(8, MARCH_CHUNK_SECONDS / (clock_now() - began)));
+    if (m->at.steps - good == (double)count) m->chunk = chunk_after(count, clock_now() - began);
     return OK;
 }

@@ -52,7 +52,7 @@ enum status march_measure(struct march *m, const void *values, const void *befor
 
 enum status march_stage(struct march *m, const struct stage *stage, double length, const void *in,
                         void *out) {
-    struct grid_step step = {stage, 1, length, {m->at.t}};
+    struct grid_step step = {stage, 1, length, {m->at.t, 0, (long long)m->at.steps}};
     struct grid_launch launch = grid_launch_for(&m->grid, &step, 0, 1, &m->buffers, in, out);
     m->at.evaluations++;
     return m->run->backend->grid->stage(m->run->stream, &m->grid, &launch);

@@ -13,13 +13,13 @@ struct march_position {
     double origin, taken; /* a fixed step's last stop, and the steps since */
     double dt;            /* the length to try next */
     double last_dt;       /* of the last step, or what it would have been without a stop */
-    double last_ratio; /* of its error to the tolerance */
-double is_stabilised; /* auto is using rkc */
+    double last_ratio;    /* of its error to the tolerance */
+    double is_stabilised; /* auto is using rkc */
 };
 
 /* What the error of a field is measured against. Likewise all doubles. */
 struct field_scale {
-    double now, peak, began_at_zero;
+    double now, peak;
 };
 
 struct march {
@@ -48,6 +48,7 @@ struct march {
     struct march_position saved; /* of `host` */
     struct stage stages[STAGES_MAX + 1];
     int64_t chunk;
+    int forced_steps, spoilt_trials; /* in a row */
     struct field_measure *trial;
     struct stiffness {
         double radius, direction_size; /* the size is 0 until there is a direction */
@@ -74,7 +75,6 @@ MUST_USE enum status march_save(struct march *march);
 
 /* ---- Between this folder's files. */
 
-#define MARCH_CHUNK_SECONDS 0.01
 MUST_USE enum status fixed_advance(struct march *march);
 MUST_USE enum status adaptive_advance(struct march *march);
 /* Estimates the spectral radius of the Jacobian at the state. Spoils all else but the direction, and `host`.

@@ -27,7 +27,7 @@ static void direction_seed(struct march *m) {
                             bytes);
     m->saved.steps = -1;
     m->stiffness.direction_size = 0.5;
-    m->stiffness.radius = fmax(m->rate, 1 / m->span);
+    if (m->stiffness.radius == 0) m->stiffness.radius = fmax(m->rate, 1 / m->span);
 }
 
 static enum status size_of(struct march *m, const void *disturbed, double *size) {
@@ -39,35 +39,53 @@ static enum status size_of(struct march *m, const void *disturbed, double *size)
     return run_poll(m->run);
 }
 
+/* Whether a disturbance is neither lost in rounding nor so large that the slopes bend. */
+static bool is_usable(double size, double wanted) {
+    return size > wanted / 100 && size < wanted * 100;
+}
+
+/* Puts the state plus the direction in `next`, and keeps the slope at the state. */
+static enum status disturb(struct march *m, double wanted, double *size) {
+    struct stage stage = {.base.wide = 1, .keeps = 1, .kept = EXTRA_FIRST_SLOPE, .kept_slope.wide = 1};
+    stage.extra[EXTRA_DIRECTION].wide = wanted / m->stiffness.direction_size;
+    TRY(march_stage(m, &stage, 0, m->buffers.state, m->buffers.next));
+    return size_of(m, m->buffers.next, size);
+}
+
 enum status radius_estimate(struct march *m) {
     struct stiffness *stiffness = &m->stiffness;
-    if (stiffness->direction_size == 0) direction_seed(m);
+    double wanted = sqrt(m->grid.is_narrow ? (double)FLT_EPSILON : DBL_EPSILON), size = 0,
+           slowest = 1 / m->span;
     stiffness->measured_at = m->at.steps;
-    double wanted = sqrt(m->grid.is_narrow ? (double)FLT_EPSILON : DBL_EPSILON), size,
-           ratio = stiffness->radius / MARGIN, mean = ratio;
+    if (stiffness->direction_size > 0) TRY(disturb(m, wanted, &size));
+    if (!is_usable(size, wanted)) {
+        direction_seed(m);
+        TRY(disturb(m, wanted, &size));
+    }
+    /* `guess` scales a difference back to the wanted size. A pair of complex eigenvalues makes the ratio
+     * swing, and the mean of two stays put. */
+    double guess = stiffness->radius / MARGIN, ratio = 0, mean = guess;
     void *in = m->buffers.next, *out = m->buffers.spare;
-    struct stage stage = {.base.wide = 1, .keeps = 1, .kept = EXTRA_FIRST_SLOPE, .kept_slope.wide = 1};
-    stage.extra[EXTRA_DIRECTION].wide = wanted / stiffness->direction_size;
-    TRY(march_stage(m, &stage, 0, m->buffers.state, in));
-    TRY(size_of(m, in, &size));
-    for (int k = 0; k < ITERATIONS_MAX && size > 0 && isfinite(size); k++) {
-        stage = (struct stage){.base.wide = 1,
-                               .slope.wide = wanted / size / ratio,
-                               .keeps = 1,
-                               .kept = EXTRA_DIRECTION,
-                               .kept_change.wide = 1};
+    for (int k = 0; k < ITERATIONS_MAX && size > 0; k++) {
+        struct stage stage = {.base.wide = 1,
+                              .slope.wide = wanted / size / guess,
+                              .keeps = 1,
+                              .kept = EXTRA_DIRECTION,
+                              .kept_change.wide = 1};
         stage.extra[EXTRA_FIRST_SLOPE].wide = -stage.slope.wide;
         stiffness->direction_size = size;
+        double grown;
         TRY(march_stage(m, &stage, 0, in, out));
-        TRY(size_of(m, out, &size));
-        if (!isfinite(size)) break;
-        /* A pair of complex eigenvalues makes the ratio swing, and the mean of two stays put. */
-        double before = mean, latest = fmax(size / wanted * ratio, 1 / m->span);
-        mean = k ? sqrt(latest * ratio) : latest;
-        ratio = latest;
-        if (k > 0 && fabs(mean - before) <= 0.005 * mean) break;
+        TRY(size_of(m, out, &grown));
+        if (!isfinite(grown)) break;
+        bool is_still = grown < wanted / 2 && guess <= slowest;
+        guess = fmax(slowest, guess * (grown > 0 ? grown / wanted : wanted));
+        if (!is_usable(grown, wanted) && !is_still) continue;
+        double before = mean;
+        mean = ratio > 0 && !is_still ? sqrt(guess * ratio) : guess;
+        if (is_still || (ratio > 0 && fabs(mean - before) <= 0.005 * mean)) break;
         void *swapped = in;
-        in = out, out = swapped;
+        in = out, out = swapped, size = grown, ratio = guess;
     }
     stiffness->radius = fmax(MARGIN * mean, m->rate_floor);
     return OK;

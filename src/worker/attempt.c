@@ -87,6 +87,7 @@ static void task_begin(struct slot *slot, struct error *err, struct arena *host,
     struct task *task = &slot->task;
     struct run *run = &task->run;
     task->order = &slot->order;
+    task->device_memory = slot->worker->memory;
     task->report = report;
     task->checkpoint_is_due = checkpoint_is_due;
     task->checkpoint = checkpoint;

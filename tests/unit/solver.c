@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "src/linalg/algebra.h"
+#include "src/linalg/shelf.h"
 #include "src/linalg/solve.h"
 
 enum shape { CONSTANT, VARYING, RAGGED, SHUFFLED, ARROW };
@@ -130,26 +131,6 @@ static const struct recipe {
     {METHOD_GMRES, PRECONDITIONER_ILU, 2, 30000},
 };
 
-/* Keeps nothing beyond the solve. */
-struct shelf {
-    struct cached entries[KEEP_ILU + 1];
-};
-
-static enum status shelf_open(void *shelf, enum keepsake what, struct cached **cached) {
-    *cached = &((struct shelf *)shelf)->entries[what];
-    return OK;
-}
-
-static enum status shelf_publish(void *shelf, struct cached *cached) {
-    (void)shelf, (void)cached;
-    return OK;
-}
-
-static void shelf_clear(struct shelf *shelf) {
-    for (int k = 0; k < COUNT_OF(shelf->entries); k++)
-        arena_release(&shelf->entries[k].device), arena_release(&shelf->entries[k].host);
-}
-
 /* Column c of the right-hand side is (c + 1) b. Plain CG must stay within what a job reserves for it. */
 static enum status system_solve(struct arena *host, const struct system *system, const struct recipe *recipe,
                                 const struct built *built, double *x) {
@@ -175,11 +156,9 @@ static enum status system_solve(struct arena *host, const struct system *system,
     for (int64_t k = 0; k < (int64_t)system->rows * recipe->columns; k++)
         x[k] = (double)(k % recipe->columns + 1) * built->b[k / recipe->columns];
     SCOPED(shelf_clear) struct shelf shelf;
-    for (int k = 0; k < COUNT_OF(shelf.entries); k++)
-        shelf.entries[k] = (struct cached){.host.pool = host->pool, .device.pool = &pool};
     struct solve_request request = {
         recipe->method,        recipe->preconditioner,     {.relative = 1e-12},
-        device.iterations_max, {x, recipe->columns, 0, 1}, .keeper = {&shelf, shelf_open, shelf_publish}};
+        device.iterations_max, {x, recipe->columns, 0, 1}, .keeper = shelf_open(&shelf, &run)};
     SCOPED(solve_close) struct solve solve;
     TRY(solve_begin(&solve, &run, &op, &request));
     enum status status = OK;

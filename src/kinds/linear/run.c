@@ -1,9 +1,8 @@
 #include "src/kinds/linear/linear.h"
 
-#include "src/base/json.h"
 #include "src/formats/dense.h"
 #include "src/kinds/input.h"
-#include "src/linalg/solve.h"
+#include "src/kinds/linear/solving.h"
 
 struct linear_state {
     struct task *task;
@@ -99,7 +98,9 @@ static enum status keeper_publish(void *context, struct cached *cached) {
 
 /* ---- Solving. */
 
-static enum status outputs_set(struct task *task, struct linear_state *state) {
+static enum status outputs_set(void *context) {
+    struct linear_state *state = context;
+    struct task *task = state->task;
     int64_t columns = state->request.b.columns;
     if (!state->x) TRY(ALLOC(task->run.host, state->x, state->rows * columns));
     TRY(solve_export(&state->solve, state->x));
@@ -110,61 +111,16 @@ static enum status outputs_set(struct task *task, struct linear_state *state) {
                        array_vector(DTYPE_FLOAT64, state->solve.history, state->solve.iterations + 1));
 }
 
-static enum status iterate(struct task *task, struct linear_state *state) {
-    struct solve *solve = &state->solve;
-    for (;;) {
-        TRY(solve_advance(solve));
-        if (solve->finished) return OK;
-        TRY(run_poll(&task->run));
-        task->report(task, json_pack("{sf sI so}", "fraction", solve_fraction(solve), "iterations",
-                                     (json_int_t)solve->iterations, "residual",
-                                     json_from_double(solve->history[solve->iterations])));
-        if (!task->checkpoint_is_due(task)) continue;
-        run_enter(&task->run, STAGE_STORE);
-        TRY(outputs_set(task, state));
-        task->checkpoint(task);
-        run_enter(&task->run, STAGE_SOLVE);
-    }
-}
-
-static json_t *attempts_view(const struct solve *solve, enum status status) {
-    json_t *list = json_array();
-    for (const struct attempt *attempt = solve->strategy.attempts; attempt <= solve->attempt; attempt++) {
-        if (!attempt->was_tried) continue;
-        enum status outcome = attempt == solve->attempt ? status : attempt->outcome.status;
-        json_t *view =
-            json_pack("{ss ss ss sI so ss ss*}", "method", method_names[attempt->method], "preconditioner",
-                      preconditioner_names[attempt->preconditioner], "reason", attempt->reason, "iterations",
-                      (json_int_t)attempt->iterations, "residual", json_from_double(attempt->residual),
-                      "outcome", outcome == OK ? "converged" : status_code(outcome), "detail",
-                      attempt->outcome.status ? attempt->outcome.detail : NULL);
-        if (attempt->levels)
-            json_object_update_new(view, json_pack("{si sf}", "levels", attempt->levels,
-                                                   "operator_complexity", attempt->complexity));
-        json_array_append_new(list, view);
-    }
-    return list;
-}
-
-static json_t *result_view(const struct solve *solve, enum status status, bool cached) {
-    return json_pack(
-        "{sb sI so so ss? ss ss sb sb so}", "converged", status == OK, "iterations",
-        (json_int_t)solve->iterations, "residual", json_from_double(solve->residual), "scaled_residual",
-        json_from_double(solve->scaled_residual), "limited_by", solve->limited_by_rounding ? "float64" : NULL,
-        "method", method_names[solve->attempt->method], "preconditioner",
-        preconditioner_names[solve->attempt->preconditioner], "cached", cached, "reused_preconditioner",
-        solve->reused_coarsening, "attempts", attempts_view(solve, status));
-}
-
 static enum status solve_and_report(struct task *task, struct linear_state *state, bool cached) {
     struct solve *solve = &state->solve;
     TRY(solve_begin(solve, &task->run, state->op->value, &state->request));
-    enum status status = iterate(task, state);
-    if (status == ERR_CANCELLED || status == ERR_TIMEOUT) TRY(solve_abandon(solve));
+    enum status status = solving_run(task, solve, outputs_set, state);
     if (!solve->finished) return status;
     run_enter(&task->run, STAGE_STORE);
-    TRY(outputs_set(task, state));
-    task->result = result_view(solve, status, cached);
+    TRY(outputs_set(state));
+    task->result = solving_result(solve, status);
+    json_object_update_new(task->result, json_pack("{sb sb}", "cached", cached, "reused_preconditioner",
+                                                   solve->reused_coarsening));
     return status;
 }
 

@@ -52,7 +52,9 @@ static term array_refuse(struct model *m, const struct given *given, int rank) {
                        "has shape %s, and must be one number%s or have the grid's shape %s%s",
                        array_shape_text(&given->array, shape),
                        rank ? ", one for each value of its indices," : "", array_shape_text(&cells, grid),
-                       rank ? " after the axes of its indices" : "; a list by index needs a subscript");
+                       rank                                       ? " after the axes of its indices"
+                       : m->index_count && given->array.rank == 1 ? "; a list by index needs a subscript"
+                                                                  : "");
     return TERM_ZERO;
 }
 
@@ -94,7 +96,10 @@ static term array_expand(struct model *m, const struct scope *scope, struct give
         element = element * array->shape[k] + subscripts[k];
         elements *= array->shape[k];
     }
-    bool is_one = array_count(array) == 1 && array->rank == 0;
+    if (rank == 1 && array->rank == 2 && array->shape[0] == 1 && array->shape[1] == lengths[0] &&
+        !covers_grid(m, array, 0))
+        is_indexed = true, elements = lengths[0]; /* a row of a table */
+    bool is_one = array->rank == 0;
     if (is_one || (is_indexed && array_count(array) == elements && elements > 0)) {
         double value = array_get(array, is_one ? 0 : element);
         if (!isfinite(value) && m->graph.status == OK)
@@ -104,7 +109,9 @@ static term array_expand(struct model *m, const struct scope *scope, struct give
     }
     if (is_indexed && covers_grid(m, array, rank))
         return map_expand(m, scope, given, rank, element, elements);
-    return covers_grid(m, array, 0) ? map_expand(m, scope, given, 0, 0, 1) : array_refuse(m, given, rank);
+    /* On a line of cells, a parameter's list of the wrong length must not pass for a map. */
+    bool is_map = covers_grid(m, array, 0) && !(rank && m->axes == 1 && given->is_parameter);
+    return is_map ? map_expand(m, scope, given, 0, 0, 1) : array_refuse(m, given, rank);
 }
 
 /* ---- Names. */
@@ -123,7 +130,8 @@ static term remembered(struct model *m, const struct scope *outer, struct given 
     if (!is_number) {
         const int8_t *by = scope.offset.along;
         snprintf(key + used, sizeof key - (size_t)used, ":%d %d %d %d %d %d", by[0], by[1], by[2],
-                 by[0] || by[1] || by[2] ? scope.walls : 0, scope.face, scope.is_start);
+                 by[0] || by[1] || by[2] ? scope.walls : 0, scope.face,
+                 scope.is_start + 2 * scope.is_on_face);
     }
     /* What turned out the same everywhere is known by the short key. */
     json_t *known = json_object_get(m->known, key);
@@ -135,7 +143,7 @@ static term remembered(struct model *m, const struct scope *outer, struct given 
         m->graph.status = fail_field(m->err, given->formula.path, "is defined in terms of itself");
         return TERM_ZERO;
     }
-    enum { WALL_VALUES = 2 * MET_A_FIELD };
+    enum { WALL_VALUES = 2 * MET_A_DERIVATIVE };
     if (!known) {
         uint8_t walls_met = 0;
         scope.walls_met = &walls_met;
@@ -274,9 +282,15 @@ static term operation_expand(struct model *m, const struct scope *scope, const s
     struct graph *g = &m->graph;
     enum operation op = (enum operation)tree->which;
     const struct syntax *first = tree->arguments, *second = first->next;
-    if ((op == OP_MIN || op == OP_MAX) && tree->count == 2 && bare_index(m, first) &&
-        mentions(m, second, first->which))
-        return reduction_expand(m, scope, tree, op);
+    const struct symbol *index =
+        (op == OP_MIN || op == OP_MAX) && tree->count == 2 ? bare_index(m, first) : NULL;
+    if (index && mentions(m, second, first->which))
+        return scope->bound[index->which] < 0
+                   ? reduction_expand(m, scope, tree, op)
+                   : expand_refuse(m, scope, tree,
+                                   "%s already has a value here; to run over an index use a second one, and "
+                                   "to compare two numbers swap them",
+                                   index->name);
     term value = syntax_expand(m, scope, first);
     if (!second) return graph_apply(g, op, value, 0, 0);
     if (op == OP_WHERE) {
@@ -323,12 +337,14 @@ static term noise_expand(struct model *m, const struct scope *scope, struct symb
     for (int k = 0; k < 2; k++)
         drawn[k] = graph_leaf(g, OP_NOISE, 2 * (group->which + element) + k, (struct offset){0}, 0);
     term scale = DIV(amplitude, CALL(SQRT, graph_leaf(g, OP_STEP_LENGTH, 0, (struct offset){0}, 0)));
+    m->amplitudes[group->which + element] = amplitude;
     return amplitude == TERM_ZERO ? TERM_ZERO : MUL(scale, normal_from(g, drawn[0], drawn[1]));
 }
 
 enum status model_expand(struct model *m) {
     TRY(ALLOC(m->arena, m->slopes, m->field_count));
     TRY(ALLOC(m->arena, m->starts, m->field_count));
+    TRY(ALLOC(m->arena, m->amplitudes, m->field_count));
     for (int axis = 0; axis < m->axes; axis++) {
         m->spacing_terms[axis] = axis && m->spacing[axis] == m->spacing[0]
                                      ? m->spacing_terms[0]

@@ -12,13 +12,14 @@ struct scope {
     struct offset offset;   /* from the cell that is being computed */
     uint8_t walls;          /* the axes along which arrays and positions do not wrap */
     int8_t face;            /* 1 + the side whose condition this is; or 0 */
+    bool is_on_face;        /* fields have their values there, not those of the cell beside it */
     bool is_start;          /* a field stands for its initial value */
     bool may_draw;          /* random() is allowed */
     int32_t sequence;       /* tells this formula's random numbers from those of others */
-    uint8_t *walls_met;     /* gathers the walls of the fields that are used, with MET_A_FIELD */
+    uint8_t *walls_met;     /* gathers the walls of the fields that are used, and the MET_ flags */
 };
 
-enum { MET_A_FIELD = 1 << AXES };
+enum { MET_A_FIELD = 1 << AXES, MET_A_DERIVATIVE = 2 << AXES };
 
 term syntax_expand(struct model *model, const struct scope *scope, const struct syntax *tree);
 

@@ -2,8 +2,6 @@
 
 #include "src/kinds/kind.h"
 
-const char *const precision_names[] = {"float64", "float32", NULL};
-
 static const struct field fields[] = {
     {FIELD(grid_params, shape), .required = true,
      .doc = "Cells along 1 to 3 axes, in NumPy's order: x runs along the last."},

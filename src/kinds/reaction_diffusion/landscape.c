@@ -119,8 +119,9 @@ static enum status ranges_find(const struct landscape *land, const term *rates, 
     return interpret(&job, land->run->err);
 }
 
-/* Transport binds wherever it is fastest, which is the textbook limit. Reactions bind only through the
- * slowest cell: a few cells may be stiff for a moment and come to no harm. */
+/* Transport binds wherever it is fastest, which is the textbook limit, and so does a decay that never
+ * changes. Other reactions bind only through the slowest cell: a few cells may be stiff for a moment and come
+ * to no harm. */
 enum status landscape_decay(const struct landscape *land, const void *state, double time, double enough,
                             struct decay *decay) {
     struct model *m = land->model;
@@ -132,8 +133,14 @@ enum status landscape_decay(const struct landscape *land, const void *state, dou
     TRY(ALLOC(&scratch, transport, m->field_count));
     TRY(ALLOC(&scratch, whole, m->field_count));
     for (int field = 0; field < m->field_count; field++) {
-        transports[field] = graph_derivative(&m->graph, m->slopes[field], field, 0, 2);
-        wholes[field] = graph_derivative(&m->graph, m->slopes[field], field, -1, 1);
+        /* Waves of two cells and of four, less a uniform change. The second is the faster for a wide stencil.
+         */
+        struct graph *g = &m->graph;
+        term of_two = graph_derivative(g, m->slopes[field], field, (double[]){0, 2, 0, 2}),
+             of_four = graph_derivative(g, m->slopes[field], field, (double[]){0, 1, 2, 1});
+        wholes[field] = graph_derivative(g, m->slopes[field], field, (double[]){-1, 1, -1, 1});
+        bool is_linear = !(g->terms[wholes[field]].depends & (ON_STATE | ON_TIME));
+        transports[field] = graph_apply(g, OP_MAX, is_linear ? wholes[field] : of_two, of_four, 0);
         TRY(run_poll(land->run));
     }
     TRY(ranges_find(land, transports, state, time, isinf(enough), transport));

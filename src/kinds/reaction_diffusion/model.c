@@ -139,6 +139,7 @@ static enum status section_declare(struct model *m, const struct section *sectio
             return fail_field(m->err, path, "%s is already %s", symbol->name, kind_words[symbol->kind]);
         TRY(symbol_add(m, section->kind, key, 0, &symbol));
         symbol->value = given;
+        symbol->value.is_parameter = section->kind == SYMBOL_PARAMETER;
         if (section->kind == SYMBOL_INDEX) TRY(index_read(m, symbol, json, path));
         if (section->kind == SYMBOL_FIELD) TRY(field_place(m, symbol));
     }
@@ -214,7 +215,7 @@ static enum status by_field_read(struct model *m, const char *name, json_t *obje
 enum status model_build(struct model *m, const struct grid_params *params, struct arena *arena,
                         struct array_source source) {
     enum { BUILTINS = 3 * AXES + 1 };
-    *m = (struct model){arena, arena->pool->err, source, .vocabulary = {json_object(), model_functions},
+    *m = (struct model){arena, arena->pool->err, source, .vocabulary = {json_object(), model_functions, true},
                         .known = json_object()};
     const struct section sections[] = {
         {"indices", "{\"i\": 4}", params->indices.json, SYMBOL_INDEX},

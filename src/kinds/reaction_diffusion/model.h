@@ -27,7 +27,8 @@ struct given {
     json_t *spec;                      /* otherwise */
     struct array array;                /* once read; has no data while it is in a file that has not been */
     int rank, indices[SUBSCRIPTS_MAX]; /* the indices that its key names */
-    int first_map;                     /* 1 + the number of its first map, once it has any */
+    bool is_parameter;
+    int first_map; /* 1 + the number of its first map, once it has any */
 };
 
 enum condition_kind {
@@ -75,8 +76,8 @@ struct model {
     uint8_t walls; /* of any field */
 
     struct graph graph;
-    term *slopes, *starts; /* for each field; slopes are without noise */
-    term *noises;          /* NULL if there is none */
+    term *slopes, *starts;     /* for each field; slopes are without noise */
+    term *noises, *amplitudes; /* `noises` is NULL if there is none */
     struct map {
         const struct given *given;
         int subscripts;  /* its leading axes that are not the grid's */

@@ -12,9 +12,6 @@ struct grid_params {
     bool blocking;
 };
 
-enum { PRECISION_FLOAT64, PRECISION_FLOAT32 };
-extern const char *const precision_names[];
-
 /* What presets take over unchanged, for a struct that has these members. */
 #define GRID_RUN_FIELDS(structure)                                                                           \
     {FIELD(structure, boundary), .doc = "\"periodic\" (the default), \"no_flux\", {\"value\": V}, "          \

@@ -16,9 +16,16 @@ static enum status array_read(void *context, const json_t *spec, const char *pat
     const struct model *m = &s->model;
     TRY(m->axes == 1 ? input_dense(s->task, spec, path, m->cells, array)
                      : input_table(s->task, spec, path, m->extent[1], array));
-    if (m->axes == 1 && array->rank == 2 && array->shape[0] == m->cells && array->shape[1] == 1)
-        array->rank = 1;
+    if (m->axes == 1 && array->rank == 2 && array_is_vector(array) && array_count(array) == m->cells)
+        array->rank = 1, array->shape[0] = m->cells;
     return OK;
+}
+
+/* Any method but Euler's follows a step's noise as Stratonovich would. This term takes it back to Itô. */
+static term ito_correction(struct graph *g, term amplitude, int field) {
+    term change = graph_derivative(g, amplitude, field, (double[]){1, 0, 0, 0});
+    return WHERE(graph_apply(g, OP_UNEQUAL, amplitude, TERM_ZERO, 0),
+                 MUL(MUL(NUMBER(-0.5), amplitude), change), TERM_ZERO);
 }
 
 static enum status program_make(struct simulation *s) {
@@ -26,8 +33,11 @@ static enum status program_make(struct simulation *s) {
     struct graph *g = &m->graph;
     term *slopes;
     TRY(ALLOC(m->arena, slopes, m->field_count));
-    for (int field = 0; field < m->field_count; field++)
+    for (int field = 0; field < m->field_count; field++) {
         slopes[field] = ADD(m->slopes[field], m->noises ? m->noises[field] : TERM_ZERO);
+        if (m->noises && s->timetable.stepper != STEPPER_EULER)
+            slopes[field] = ADD(slopes[field], ito_correction(g, m->amplitudes[field], field));
+    }
     return graph_schedule(g, slopes, m->field_count, &s->hoisted, &s->program);
 }
 
@@ -133,12 +143,6 @@ static enum status stability_check(struct simulation *s, struct decay *decay) {
     return ERR_DIVERGED;
 }
 
-/* Noise needs a fixed step. This one keeps the variance of the fastest mode within 2.5%. */
-static void noise_step_choose(struct march *march) {
-    if (march->at.dt == 0) march->at.dt = march->span / ceil(fmax(1000, 20 * march->rate * march->span));
-    march->dt = march->at.dt;
-}
-
 static enum status start(struct simulation *s, struct decay *decay) {
     struct run *run = &s->task->run;
     struct march *march = &s->march;
@@ -157,7 +161,6 @@ static enum status start(struct simulation *s, struct decay *decay) {
     if (!resumed || stability != ERR_DIVERGED) TRY(stability);
     march->rate = decay->fastest;
     march->rate_floor = decay->lasting;
-    if (march->tolerance == 0 && march->dt == 0) noise_step_choose(march);
     run_enter(run, STAGE_LOAD);
     TRY(march_open(march));
     return start_check(s);

@@ -57,7 +57,7 @@ static term sample(struct model *m, const struct scope *scope, const struct samp
             at_wall.offset = offset;
             at_wall.offset.along[axis] = (int8_t)(outwards * inside);
             at_wall.face = (int8_t)(side + 1);
-            at_wall.may_draw = false;
+            at_wall.may_draw = at_wall.is_on_face = false;
             outside = ghost(m, &at_wall, &leaf->field->sides[side], outside,
                             MUL(NUMBER(2 * beyond - 1), m->spacing_terms[axis]));
         }
@@ -68,7 +68,13 @@ static term sample(struct model *m, const struct scope *scope, const struct samp
 
 term leaf_expand(struct model *m, const struct scope *scope, enum operation op, int32_t which,
                  const struct symbol *field, const int *subscripts) {
-    return sample(m, scope, &(struct sampled){op, which, field, subscripts}, scope->offset, 0);
+    struct graph *g = &m->graph;
+    const struct sampled leaf = {op, which, field, subscripts};
+    term own = sample(m, scope, &leaf, scope->offset, 0);
+    if (!scope->is_on_face || !field) return own;
+    struct offset beyond = scope->offset;
+    beyond.along[(scope->face - 1) / 2] += (scope->face - 1) % 2 ? 1 : -1;
+    return MUL(NUMBER(0.5), ADD(own, sample(m, scope, &leaf, beyond, 0)));
 }
 
 term coordinate_expand(struct model *m, const struct scope *scope, int axis) {
@@ -98,10 +104,52 @@ static term neighbour(struct model *m, const struct scope *outer, const struct s
     return syntax_expand(m, &scope, operand);
 }
 
+/* Whether the scope's cell has a wall on that side. */
+static term wall_test(struct model *m, const struct scope *scope, int axis, int by) {
+    int inside = by * scope->offset.along[axis];
+    return scope->walls >> axis & 1 && inside >= 0
+               ? graph_leaf(&m->graph, OP_AT_EDGE, 2 * axis + (by > 0), HERE, inside)
+               : TERM_ZERO;
+}
+
+static bool has_condition(const struct model *m, int side, enum condition_kind least,
+                          enum condition_kind most) {
+    for (const struct symbol *field = m->groups; field < m->groups + m->group_count; field++)
+        if (field->sides[side].kind >= least && field->sides[side].kind <= most) return true;
+    return false;
+}
+
+/* An operand's value on the wall, or -1 if mirroring its fields will do: beside a wall with no flux, or when
+ * it holds derivatives. */
+static term on_wall(struct model *m, const struct scope *outer, const struct syntax *operand, int axis,
+                    int by) {
+    int side = 2 * axis + (by > 0);
+    if (wall_test(m, outer, axis, by) == TERM_ZERO || outer->is_start ||
+        !has_condition(m, side, CONDITION_VALUE, CONDITION_ROBIN))
+        return -1;
+    struct scope scope = *outer;
+    uint8_t met = 0;
+    scope.walls_met = &met;
+    term own = syntax_expand(m, &scope, operand);
+    if (m->graph.status || met & MET_A_DERIVATIVE || !(met & MET_A_FIELD) ||
+        m->graph.terms[own].op == OP_FIELD)
+        return -1;
+    scope.face = (int8_t)(side + 1);
+    scope.is_on_face = true;
+    return syntax_expand(m, &scope, operand);
+}
+
+/* A function of fields is mirrored about its own value on the wall: the mirror image of u² is not (−u)². */
 static struct line line_of(struct model *m, const struct scope *scope, const struct syntax *operand,
                            term here, int axis) {
-    term before = neighbour(m, scope, operand, axis, -1);
-    return (struct line){before, here, neighbour(m, scope, operand, axis, 1)};
+    struct graph *g = &m->graph;
+    term ends[2];
+    for (int k = 0, by = -1; k < 2; k++, by = 1) {
+        term wall = on_wall(m, scope, operand, axis, by);
+        ends[k] = neighbour(m, scope, operand, axis, by);
+        if (wall >= 0) ends[k] = WHERE(wall_test(m, scope, axis, by), SUB(ADD(wall, wall), here), ends[k]);
+    }
+    return (struct line){ends[0], here, ends[1]};
 }
 
 static term per_square(struct model *m, term value, int axis) {
@@ -140,18 +188,20 @@ static term face_coefficient(struct graph *g, term a, term b) {
                  TERM_ZERO);
 }
 
-/* At a wall the coefficient is the inner cell's, since a formula such as sqrt(u) may have no value outside.
- */
+/* A flux is set on the wall itself, and a value across the half cell before it. A material's coefficient is
+ * the cell's own. */
 static term coefficient_towards(struct model *m, const struct scope *scope, const struct syntax *coefficient,
                                 term own, int axis, int by) {
     struct graph *g = &m->graph;
-    term other = neighbour(m, scope, coefficient, axis, by);
-    int inside = by * scope->offset.along[axis];
-    if (scope->walls >> axis & 1) {
-        if (inside >= 0)
-            other = WHERE(graph_leaf(g, OP_AT_EDGE, 2 * axis + (by > 0), HERE, inside), own, other);
-    }
-    return by > 0 ? face_coefficient(g, own, other) : face_coefficient(g, other, own);
+    int side = 2 * axis + (by > 0);
+    term other = neighbour(m, scope, coefficient, axis, by), wall = on_wall(m, scope, coefficient, axis, by);
+    term between = by > 0 ? face_coefficient(g, own, other) : face_coefficient(g, other, own);
+    if (g->status) return TERM_ZERO;
+    if (wall < 0) wall = g->terms[own].op == OP_FIELD ? between : own;
+    return WHERE(wall_test(m, scope, axis, by),
+                 has_condition(m, side, CONDITION_VALUE, CONDITION_VALUE) ? face_coefficient(g, own, wall)
+                                                                          : wall,
+                 between);
 }
 
 static term diffuse(struct model *m, const struct scope *scope, const struct syntax *coefficient, term here) {
@@ -178,7 +228,10 @@ static term advect(struct model *m, const struct scope *scope, const struct synt
                                  "advect takes one velocity for each axis, and the grid has %d", m->axes);
         term v = syntax_expand(m, scope, velocity);
         struct line f = line_of(m, scope, operand, here, axis);
+        /* What flows in through a wall has the wall's value, which is halfway to the mirror image's. */
         term backward = SUB(here, f.before), forward = SUB(f.after, here);
+        backward = WHERE(wall_test(m, scope, axis, -1), MUL(NUMBER(0.5), backward), backward);
+        forward = WHERE(wall_test(m, scope, axis, 1), MUL(NUMBER(0.5), forward), forward);
         sum = SUB(sum, MUL(DIV(v, m->spacing_terms[axis]), WHERE(LESS(TERM_ZERO, v), backward, forward)));
     }
     return sum;
@@ -192,8 +245,8 @@ term derivative_expand(struct model *m, const struct scope *outer, const struct 
     uint8_t met = 0;
     scope.walls_met = &met;
     term here = syntax_expand(m, &scope, f);
-    *outer->walls_met |= met;
-    scope.walls = met ? met & ~MET_A_FIELD : m->walls;
+    *outer->walls_met |= met | MET_A_DERIVATIVE;
+    scope.walls = met & MET_A_FIELD ? met & (MET_A_FIELD - 1) : m->walls;
     if (call->which == FUNCTION_LAPLACE) return laplace(m, &scope, f, here);
     if (call->which == FUNCTION_DIFFUSE) return diffuse(m, &scope, call->arguments, here);
     if (call->which == FUNCTION_ADVECT) return advect(m, &scope, f, here);

@@ -24,9 +24,10 @@ static enum status stops_read(const struct model *m, const struct grid_params *p
                  *every = json_object_size(given) == 1 ? json_object_get(given, "every") : NULL;
     double span = params->t_end - params->t_start, count = (double)json_array_size(given),
            interval = json_number_value(every);
+    double slack = 1e-14 * fmax(fabs(params->t_start), fabs(params->t_end));
     int64_t whole;
     if (interval > 0)
-        count = floor(span / interval * (1 + 1e-12));
+        count = floor((span + slack) / interval);
     else if (json_to_integer(given, &whole) && whole >= 0)
         count = (double)whole, interval = whole ? span / count : 0;
     else if (given && !json_is_array(given))
@@ -40,7 +41,7 @@ static enum status stops_read(const struct model *m, const struct grid_params *p
         const json_t *listed = json_array_get(given, (size_t)k);
         double time =
             listed ? json_number_value(listed) : rounded(params->t_start + (double)(k + 1) * interval);
-        if (fabs(time - params->t_end) <= 1e-12 * span) time = params->t_end;
+        if (fabs(time - params->t_end) <= 2 * slack) time = params->t_end;
         if ((listed && !json_is_number(listed)) || time < params->t_start || time > params->t_end ||
             (k && time <= table->stops[k - 1]))
             return fail_field(m->err, "snapshots",
@@ -69,15 +70,15 @@ static enum status pictured_read(struct model *m, const json_t *names, struct ti
 
 enum status timetable_read(struct model *m, const struct grid_params *params, struct timetable *table) {
     bool must_adapt = params->tolerance > 0 || params->stepper >= STEPPER_RK45;
-    *table = (struct timetable){.is_adaptive = must_adapt || (params->dt == 0 && !m->noises),
+    *table = (struct timetable){.is_adaptive = must_adapt || params->dt == 0,
                                 .stepper = (enum stepper)params->stepper};
     if (!table->is_adaptive && table->stepper == STEPPER_AUTO) table->stepper = STEPPER_EULER;
     if (params->t_end < params->t_start)
         return fail_field(m->err, "t_end", "is before t_start, %.15g", params->t_start);
-    if (m->noises && must_adapt)
-        return fail_field(
-            m->err, params->tolerance > 0 ? "tolerance" : "stepper",
-            "adapts the step, and `noise` needs a fixed one: use euler, heun or rk4, with no tolerance");
+    if (m->noises && table->stepper == STEPPER_AUTO) table->stepper = STEPPER_RK45;
+    if (m->noises && table->stepper == STEPPER_RKC)
+        return fail_field(m->err, "stepper",
+                          "rkc takes steps so long that they would smooth `noise` away; use another");
     if (params->precision == PRECISION_FLOAT32 && params->tolerance > 0 &&
         params->tolerance < NARROW_TOLERANCE_MIN)
         return fail_field(m->err, "tolerance", "is below %g, the least that float32 can hold to; use float64",

@@ -62,6 +62,9 @@ static enum status section_override(json_t *section, json_t *given, const char *
             if (strcmp(key, own) == 0 || strcmp(key, bases[count++]) == 0) found = own;
         }
         if (!found) return fail_unknown(err, path_join(name, key, path), what, key, known);
+        if (json_number_value(value) < 0 && strcmp(key, "downhill_flow") != 0 &&
+            strcmp(key, "supply_contrast") != 0)
+            return fail_field(err, path_join(name, key, path), "cannot be negative");
         if (json_object_set(section, found, value)) return fail_memory(err);
     }
     return OK;
@@ -89,9 +92,8 @@ static enum status translate(const void *untyped, const json_t *request, json_t 
         if (given && !json_is_null(given)) failed |= json_object_set(*translated, field->name, given);
     }
     /* Said outright, so that the translation gives the same run when it is sent by itself. */
-    bool is_fixed =
-        params->stepper < STEPPER_RK45 && (params->dt > 0 || json_object_size(params->noise.json));
-    if (!is_fixed && params->tolerance == 0 && !json_object_size(params->noise.json))
+    bool is_fixed = params->stepper < STEPPER_RK45 && params->dt > 0;
+    if (!is_fixed && params->tolerance == 0)
         failed |= json_object_set_new(*translated, "tolerance", json_real(VEGETATION_TOLERANCE));
     return failed ? fail_memory(err) : OK;
 }

@@ -1,0 +1,9 @@
+/* A formula with no derivatives, evaluated on the host at a list of points. */
+#pragma once
+
+#include "src/base/run.h"
+#include "src/expr/parse.h"
+
+/* `columns` has `count` values for each name, one name after another. */
+MUST_USE enum status formula_evaluate(struct run *run, const struct formula *formula, const double *columns,
+                                      int32_t count, double *values);

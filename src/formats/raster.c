@@ -1,0 +1,65 @@
+#include "src/formats/field_view.h"
+
+#include <math.h>
+
+/* In pixels, whose centres are at whole numbers. */
+struct vertex {
+    double x, y, value;
+};
+
+/* A row at a time, so that a long sliver costs only its length. */
+static void triangle_draw(const struct vertex v[3], double *pixels, int64_t width, int64_t height) {
+    double top = fmax(0, ceil(fmin(v[0].y, fmin(v[1].y, v[2].y)))),
+           bottom = fmin((double)height - 1, fmax(v[0].y, fmax(v[1].y, v[2].y)));
+    for (int64_t y = (int64_t)top; (double)y <= bottom; y++) {
+        struct vertex left = {INFINITY}, right = {-INFINITY};
+        for (int k = 0; k < 3; k++) {
+            /* Both triangles at an edge walk it upwards, so that they leave no gap. */
+            const struct vertex *a = &v[k], *b = &v[(k + 1) % 3], *low = a->y < b->y ? a : b,
+                                *high = a->y < b->y ? b : a;
+            if (low->y == high->y || (double)y < low->y || (double)y > high->y) continue;
+            double share = ((double)y - low->y) / (high->y - low->y);
+            struct vertex crossing = {low->x + share * (high->x - low->x), 0,
+                                      low->value + share * (high->value - low->value)};
+            if (crossing.x < left.x) left = crossing;
+            if (crossing.x > right.x) right = crossing;
+        }
+        if (!(left.x < right.x)) continue;
+        for (int64_t x = (int64_t)fmax(0, ceil(left.x)); x < width && (double)x <= right.x; x++)
+            pixels[y * width + x] =
+                left.value + ((double)x - left.x) / (right.x - left.x) * (right.value - left.value);
+    }
+}
+
+enum status raster_make(struct arena *arena, const struct mesh_field *field, int64_t side,
+                        struct array *raster) {
+    const loose_float64 *points = field->points.data;
+    int64_t axes = field->points.shape[1];
+    double low[3] = {INFINITY, INFINITY, INFINITY}, high[3] = {-INFINITY, -INFINITY, -INFINITY};
+    for (int64_t node = 0; node < field->points.shape[0]; node++)
+        for (int axis = 0; axis < axes; axis++) {
+            double at = points[node * axes + axis];
+            low[axis] = at < low[axis] ? at : low[axis], high[axis] = at > high[axis] ? at : high[axis];
+        }
+    double scale = (double)side / fmax(high[0] - low[0], high[1] - low[1]);
+    if (field->cells.shape[1] != 3 || high[2] > low[2] || !isfinite(scale) || scale == 0)
+        return fail(arena->pool->err, ERR_INVALID,
+                    "a picture needs triangles in a plane of constant z; ask for .vtu");
+    int64_t width = (int64_t)fmax(1, round((high[0] - low[0]) * scale)),
+            height = (int64_t)fmax(1, round((high[1] - low[1]) * scale));
+    double *pixels;
+    TRY(ALLOC(arena, pixels, width * height));
+    for (int64_t k = 0; k < width * height; k++) pixels[k] = (double)NAN;
+    for (int64_t cell = 0; cell < field->cells.shape[0]; cell++) {
+        struct vertex v[3];
+        for (int k = 0; k < 3; k++) {
+            int64_t node = ((const loose_int32 *)field->cells.data)[3 * cell + k];
+            v[k] = (struct vertex){(points[node * axes] - low[0]) * scale - 0.5,
+                                   (high[1] - points[node * axes + 1]) * scale - 0.5,
+                                   array_get(&field->values, node)};
+        }
+        triangle_draw(v, pixels, width, height);
+    }
+    *raster = (struct array){DTYPE_FLOAT64, 2, {height, width}, pixels};
+    return OK;
+}

@@ -1,0 +1,234 @@
+/* A mesh's points and cells, its groups, and amounts that vary over it. */
+#include "src/kinds/mesh/problem.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "src/base/names.h"
+#include "src/base/parallel.h"
+#include "src/expr/evaluate.h"
+#include "src/formats/dense.h"
+#include "src/kinds/input.h"
+#include "src/linalg/tuples.h"
+
+enum { GRAIN = 1 << 14, GROUPS_NAMED_MAX = 64 };
+
+static enum status aligned(struct run *run, const void **values, int64_t count, size_t bytes) {
+    if ((uintptr_t)*values % bytes == 0) return OK;
+    void *copy;
+    TRY(arena_alloc(run->host, count, bytes, &copy));
+    parallel_copy(copy, *values, count * (int64_t)bytes);
+    *values = copy;
+    return OK;
+}
+
+static enum status arrays_read(struct problem *p) {
+    struct run *run = p->run;
+    struct mesh *mesh = &p->mesh;
+    struct array points, cells;
+    char shape[SHAPE_TEXT_MAX];
+    TRY(input_table(p->task, json_object_get(p->params->mesh.json, "points"), "mesh.points", -1, &points));
+    TRY(input_table(p->task, json_object_get(p->params->mesh.json, "cells"), "mesh.cells", -1, &cells));
+    if (points.rank != 2 || points.shape[0] == 0 || points.shape[1] < 2 || points.shape[1] > 3)
+        return fail_field(run->err, "mesh.points",
+                          "has shape %s, and must have a row of 2 or 3 coordinates for each node",
+                          array_shape_text(&points, shape));
+    int64_t corners = cells.rank == 2 && cells.shape[0] > 0 ? cells.shape[1] : 0;
+    if (corners < 3 || corners > points.shape[1] + 1)
+        return fail_field(
+            run->err, "mesh.cells",
+            "has shape %s%s; only triangles, and tetrahedra in 3D, are supported, with a row for each",
+            array_shape_text(&cells, shape),
+            corners == 2                    ? ", as lines have"
+            : corners == 4                  ? ", as quadrangles have"
+            : corners == 8                  ? ", as hexahedra have"
+            : corners == 6 || corners == 10 ? ", as prisms or second-order cells have"
+                                            : "");
+    *mesh = (struct mesh){points.shape[0], (int)points.shape[1], (int)corners - 1};
+    struct elements *own = &mesh->elements[mesh->dimension];
+    own->count = cells.shape[0];
+    TRY(error_blame(run->err, "mesh.points",
+                    dense_finite(run, run->host, &points, "element ", array_count(&points),
+                                 (const loose_float64 **)&mesh->points, &(double){0})));
+    TRY(error_blame(run->err, "mesh.cells",
+                    dense_nodes(run, run->host, &cells, p->params->index_base, mesh->nodes,
+                                (const loose_int32 **)&own->nodes)));
+    TRY(aligned(run, (const void **)&mesh->points, array_count(&points), sizeof *mesh->points));
+    return aligned(run, (const void **)&own->nodes, array_count(&cells), sizeof *own->nodes);
+}
+
+enum status geometry_read(struct problem *p) {
+    TRY(named_arrays_are_one(p->params->mesh.json)
+            ? input_mesh(p->task, p->params->mesh.json, "mesh", &p->mesh)
+            : arrays_read(p));
+    p->nodes = p->mesh.nodes;
+    return OK;
+}
+
+/* ---- Groups. */
+
+/* The facets that belong to one cell only. */
+static enum status outer_find(struct problem *p) {
+    struct run *run = p->run;
+    struct simplices cells = cells_of(&p->mesh);
+    SCRATCH(device, run->device);
+    SCRATCH(host, run->host);
+    struct tuples facets;
+    uint32_t *keys;
+    int64_t *starts_run, count = 0;
+    uint8_t *marks, *is_outer;
+    TRY(tuples_alloc(&device, cells.count * cells.corners, cells.corners - 1, false, &facets));
+    RUN_MAP(run, facets_list, facets.count, p->cells, facets);
+    TRY(tuples_sort(run, &device, &facets, p->nodes, &keys, &starts_run));
+    TRY(ALLOC(&device, marks, facets.count));
+    TRY(ALLOC(&host, is_outer, facets.count));
+    RUN_MAP(run, facets_outer, facets.count, facets, starts_run, marks);
+    TRY(DOWNLOAD(run, is_outer, marks, facets.count));
+    const uint8_t *end = is_outer + facets.count;
+    for (const uint8_t *at = is_outer; (at = memchr(at, 1, (size_t)(end - at))); at++) count++;
+    int32_t *nodes;
+    TRY(ALLOC(run->host, nodes, count * facets.width));
+    p->outer = (struct simplices){count, facets.width, nodes};
+    for (const uint8_t *at = is_outer; (at = memchr(at, 1, (size_t)(end - at))); at++)
+        for (int64_t facet = at - is_outer, k = 0; k < cells.corners; k++)
+            if (k != facet % cells.corners) *nodes++ = cells.nodes[facet - facet % cells.corners + k];
+    return OK;
+}
+
+static enum status members_gather(struct problem *p, int dimension, int64_t tag, struct group *group) {
+    const struct elements *all = &p->mesh.elements[dimension];
+    int64_t count = 0;
+    for (int64_t k = 0; k < all->member_count; k++) count += all->members[k].tag == tag;
+    int32_t *places, *nodes;
+    TRY(ALLOC(p->run->host, places, count));
+    TRY(ALLOC(p->run->host, nodes, count * (dimension + 1)));
+    *group = (struct group){{count, dimension + 1, nodes}, places};
+    for (const struct membership *member = all->members; count > 0; member++) {
+        if (member->tag != tag) continue;
+        *places++ = member->element;
+        nodes = mempcpy(nodes, all->nodes + (int64_t)member->element * (dimension + 1),
+                        sizeof *nodes * (size_t)(dimension + 1));
+        count--;
+    }
+    return OK;
+}
+
+static enum status group_unknown(struct problem *p, const char *key, const char *path, int dimension) {
+    const char *known[GROUPS_NAMED_MAX + 2] = {NULL};
+    char tags[GROUPS_NAMED_MAX][16];
+    int count = 0;
+    if (dimension != p->mesh.dimension) known[count++] = WHOLE_SURFACE;
+    for (const struct group_name *name = p->mesh.names; name && name < p->mesh.names + p->mesh.name_count;
+         name++) {
+        bool fits = dimension < 0 || name->dimension == dimension;
+        if (strcmp(name->text, key) == 0)
+            return fits ? fail_field(p->run->err, path, "the group has no elements in the file")
+                        : fail_field(p->run->err, path,
+                                     "is a group of dimension %d, and this needs one of dimension %d",
+                                     name->dimension, dimension);
+        if (fits && count < GROUPS_NAMED_MAX) known[count++] = name->text;
+    }
+    const struct elements *elements = &p->mesh.elements[dimension < 0 ? p->mesh.dimension - 1 : dimension];
+    for (int64_t k = 0; k < elements->member_count && count < GROUPS_NAMED_MAX; k++) {
+        if (k && elements->members[k].tag == elements->members[k - 1].tag) continue;
+        snprintf(tags[count], sizeof *tags, "%d", elements->members[k].tag);
+        if (names_find(known, tags[count]) < 0) known[count] = tags[count], count++;
+    }
+    return fail_unknown(p->run->err, path, "group", key, known);
+}
+
+enum status group_find(struct problem *p, const char *key, const char *path, int dimension,
+                       struct group *group) {
+    const struct mesh *mesh = &p->mesh;
+    if (dimension != mesh->dimension && strcmp(key, WHOLE_SURFACE) == 0) {
+        if (!p->outer.corners) TRY(outer_find(p));
+        *group = (struct group){p->outer};
+        for (int64_t k = 0; k < mesh->name_count; k++)
+            if (strcmp(mesh->names[k].text, key) == 0)
+                json_array_append_new(
+                    p->notes,
+                    json_sprintf("%s is the whole outer surface; the file's group of that name is tag %d",
+                                 path, mesh->names[k].tag));
+        return p->outer.count ? OK
+                              : fail_field(p->run->err, path, "the mesh is closed, and has no outer edge");
+    }
+    char *end;
+    long long tag = strtoll(key, &end, 10);
+    for (int by_tag = 0; by_tag <= (*key && !*end); by_tag++) {
+        for (int k = 1; k <= mesh->dimension + 1; k++) {
+            int d = (2 * mesh->dimension + 1 - k) % (mesh->dimension + 1);
+            const struct group_name *name = NULL;
+            for (int64_t j = 0; j < mesh->name_count; j++)
+                if (mesh->names[j].dimension == d && strcmp(mesh->names[j].text, key) == 0)
+                    name = &mesh->names[j];
+            if ((dimension >= 0 && d != dimension) || (!by_tag && !name)) continue;
+            TRY(members_gather(p, d, by_tag ? tag : name->tag, group));
+            if (group->simplices.count) return OK;
+        }
+    }
+    return group_unknown(p, key, path, dimension);
+}
+
+/* ---- Amounts. */
+
+struct centring {
+    const struct mesh *mesh;
+    struct simplices simplices;
+    double *centres;
+};
+
+static void centres_find(void *context, int64_t begin, int64_t end) {
+    const struct centring *c = context;
+    for (int64_t i = begin; i < end; i++) {
+        for (int axis = 0; axis < 3; axis++) {
+            double sum = 0;
+            for (int k = 0; k < c->simplices.corners && axis < c->mesh->axes; k++)
+                sum +=
+                    c->mesh
+                        ->points[(int64_t)c->simplices.nodes[i * c->simplices.corners + k] * c->mesh->axes +
+                                 axis];
+            c->centres[axis * c->simplices.count + i] = sum / c->simplices.corners;
+        }
+    }
+}
+
+static int64_t first_out_of_bounds(const double *values, int64_t count, double least) {
+    for (int64_t i = 0; i < count; i++)
+        if (!(values[i] >= least) || isinf(values[i])) return i;
+    return -1;
+}
+
+static const char *bound_text(double least) {
+    return least > 0 ? "finite and above 0" : least == 0 ? "finite and not negative" : "finite";
+}
+
+enum status amounts_bound(struct problem *p, const char *path, const double *values, int64_t count,
+                          double least) {
+    int64_t bad = first_out_of_bounds(values, count, least);
+    if (bad < 0) return OK;
+    if (count == 1)
+        return fail_field(p->run->err, path, "is %g, and must be %s", values[bad], bound_text(least));
+    return fail_field(p->run->err, path, "element [%lld] is %g, and must be %s", (long long)bad, values[bad],
+                      bound_text(least));
+}
+
+enum status amount_evaluate(struct problem *p, const json_t *amount, const char *path, struct simplices where,
+                            double least, double *values) {
+    if (json_is_number(amount)) {
+        double number = json_number_value(amount);
+        for (int64_t i = 0; i < where.count; i++) values[i] = number;
+        return amounts_bound(p, path, &number, 1, least);
+    }
+    SCRATCH(scratch, p->run->host);
+    struct formula formula = {path, json_string_value(amount)};
+    struct centring centring = {&p->mesh, where};
+    TRY(formula_parse_in(&formula, coordinate_names, &scratch));
+    TRY(ALLOC(&scratch, centring.centres, 3 * where.count));
+    parallel_for(where.count, GRAIN, centres_find, &centring);
+    TRY(formula_evaluate(p->run, &formula, centring.centres, (int32_t)where.count, values));
+    int64_t bad = first_out_of_bounds(values, where.count, least);
+    if (bad < 0) return OK;
+    const double *at = centring.centres + bad;
+    return fail_field(p->run->err, path, "is %g at (%g, %g, %g), and must be %s", values[bad], at[0],
+                      at[where.count], at[2 * where.count], bound_text(least));
+}

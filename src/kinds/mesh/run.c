@@ -1,0 +1,116 @@
+#include "src/kinds/mesh/problem.h"
+
+#include "src/base/json.h"
+#include "src/kinds/input.h"
+#include "src/kinds/linear/solving.h"
+#include "src/linalg/shelf.h"
+#include "src/linalg/tuples.h"
+
+#define USUAL_TOLERANCE 1e-8
+enum { ITERATIONS_MAX = 1000000 };
+
+struct mesh_state {
+    struct problem problem;
+    struct array start;
+};
+
+static bool is_swept(const struct task *task) {
+    return json_is_number(json_object_get(task->request, "sweeps"));
+}
+
+static enum status plan(struct task *task, const void *untyped_params, void *untyped_state,
+                        double *device_bytes) {
+    const struct mesh_params *params = untyped_params;
+    struct mesh_state *state = untyped_state;
+    struct problem *p = &state->problem;
+    *p = (struct problem){task, &task->run, params};
+    if (params->mesh.json) TRY(geometry_read(p));
+    TRY(input_dense(task, params->values, "values", params->mesh.json ? p->nodes : -1, &state->start));
+    if (!params->mesh.json) TRY(lists_read(p, state->start.rank ? array_count(&state->start) : -1));
+    struct simplices cells = cells_of(&p->mesh);
+    double tuples =
+        (double)cells.count * cells.corners * (cells.corners + (params->weights == WEIGHTS_FEM ? 1 : -1));
+    *device_bytes = TUPLE_BYTES * tuples + (is_swept(task) ? 16 : TUPLE_BYTES) * (double)p->lists.entries +
+                    100.0 * (double)p->nodes;
+    return OK;
+}
+
+void free_values_take(struct problem *p, const double *x) {
+    for (int64_t i = 0; i < p->nodes; i++) p->values[i] = p->role[i] == ROLE_FIXED ? p->values[i] : x[i];
+}
+
+static enum status converge(struct problem *p) {
+    struct run *run = p->run;
+    struct system system;
+    struct linear_operator op;
+    double *host;
+    TRY(system_build(p, true, &system));
+    TRY(ALLOC(run->host, host, p->nodes));
+    TRY(DOWNLOAD(run, host, system.b, p->nodes));
+    TRY(operator_build(run, run->device, system.a, &op));
+    SCOPED(shelf_clear) struct shelf shelf;
+    double tolerance = p->params->tolerance;
+    struct solve_request request = {
+        .tolerances = {tolerance > 0 ? tolerance : USUAL_TOLERANCE, 0, tolerance == 0},
+        .max_iterations = ITERATIONS_MAX,
+        .b = {host, 1, 0, system.largest_b},
+        .x0.columns = 1,
+        .keeper = shelf_open(&shelf, run)};
+    SCOPED(solve_close) struct solve solve;
+    TRY(solve_begin(&solve, run, &op, &request));
+    enum status status = solving_run(p->task, &solve, NULL, NULL);
+    if (!solve.finished) return status;
+    run_enter(run, STAGE_STORE);
+    TRY(solve_export(&solve, host));
+    double change = 0;
+    for (int64_t i = 0; i < p->nodes; i++)
+        change = p->role[i] == ROLE_FIXED ? change : larger(change, fabs(host[i] - p->values[i]));
+    free_values_take(p, host);
+    p->task->result = solving_result(&solve, status);
+    json_object_set_new(p->task->result, "max_change", json_from_double(change));
+    return status;
+}
+
+enum status geometry_output(struct problem *p) {
+    struct simplices cells = cells_of(&p->mesh);
+    if (!cells.count) return OK;
+    TRY(task_output(p->task, "points",
+                    (struct array){DTYPE_FLOAT64, 2, {p->nodes, p->mesh.axes}, p->mesh.points}));
+    TRY(task_output(p->task, "cells",
+                    (struct array){DTYPE_INT32, 2, {cells.count, cells.corners}, cells.nodes}));
+    return task_output(p->task, "node_numbers", array_vector(DTYPE_INT64, p->mesh.numbers, p->nodes));
+}
+
+static enum status answer_output(struct problem *p) {
+    struct array values = array_vector(DTYPE_FLOAT64, p->values, p->nodes);
+    double least = INFINITY, most = -INFINITY;
+    float *narrow = NULL;
+    if (p->params->precision == PRECISION_FLOAT32) TRY(ALLOC(p->run->host, narrow, p->nodes));
+    for (int64_t i = 0; i < p->nodes; i++) {
+        double value = narrow ? (double)(narrow[i] = (float)p->values[i]) : p->values[i];
+        least = -larger(-least, -value), most = larger(most, value);
+    }
+    json_object_update_new(p->task->result, json_pack("{sI so so sO*}", "nodes", (json_int_t)p->nodes, "min",
+                                                      json_from_double(least), "max", json_from_double(most),
+                                                      "notes", json_array_size(p->notes) ? p->notes : NULL));
+    TRY(task_output(p->task, "values", narrow ? array_vector(DTYPE_FLOAT32, narrow, p->nodes) : values));
+    return geometry_output(p);
+}
+
+static enum status run(struct task *task, const void *params, void *untyped_state) {
+    (void)params;
+    struct mesh_state *state = untyped_state;
+    struct problem *p = &state->problem;
+    json_auto_t *notes = p->notes = json_array();
+    p->cells = cells_of(&p->mesh);
+    if (p->cells.count)
+        TRY(UPLOAD_NEW(p->run, p->run->device, p->cells.nodes, p->cells.count * p->cells.corners));
+    TRY(p->run->backend->wait(p->run->stream));
+    run_enter(p->run, STAGE_SETUP);
+    TRY(start_read(p, &state->start));
+    enum status status = is_swept(task) ? sweeps_run(p) : converge(p);
+    if (task->result) TRY(answer_output(p));
+    return status;
+}
+
+const struct runner mesh_runner = {sizeof(struct mesh_state), plan, run};

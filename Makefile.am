@@ -122,4 +122,4 @@ CLEANFILES = $(NVCC_DEPFILES) $(EXTRA_PROGRAMS)
 dist_doc_DATA = README.md CHANGELOG.md LICENSE
 EXTRA_DIST = .clang-format .clang-tidy pyproject.toml api/schemas.json src/kinds/vegetation/models.json \
   docs examples scripts \
-  tests/requirements.txt $(srcdir)/tests/*.py $(srcdir)/tests/bench/*.py
+  tests/requirements.txt tests/sanitize-gpu $(srcdir)/tests/*.py $(srcdir)/tests/bench/*.py

@@ -35,21 +35,38 @@ static enum status request_check(json_t *json, struct new_job *job, struct error
     return OK;
 }
 
-/* A request with no usable kind is refused when it is checked. */
-static enum status request_normalise(json_t *request, struct error *err) {
+/* What normalising did to the first job, so that a sweep's later jobs can share it: each field → its value
+ * before and after. */
+static enum status request_normalise(json_t *request, json_t *first, struct error *err) {
     const struct kind *kind;
-    return kind_of(request, &kind, err) == OK && kind->normalise ? kind->normalise(request, err) : OK;
+    const char *key;
+    json_t *value;
+    /* A request with no usable kind is refused when it is checked. */
+    if (kind_of(request, &kind, err) != OK || !kind->normalise) return OK;
+    bool is_alike = json_object_size(first) > 0;
+    json_object_foreach (first, key, value)
+        is_alike &= json_object_get(request, key) == json_object_get(value, "before");
+    json_object_foreach (is_alike ? first : NULL, key, value)
+        if (json_object_set(request, key, json_object_get(value, "after"))) return fail_memory(err);
+    json_auto_t *before = json_copy(request);
+    TRY(kind->normalise(request, err));
+    if (json_object_size(first) > 0) return OK;
+    json_object_foreach (request, key, value)
+        if (value != json_object_get(before, key))
+            json_object_set_new(
+                first, key, json_pack("{sO* sO}", "before", json_object_get(before, key), "after", value));
+    return OK;
 }
 
 /* A list's shape can be checked only before it becomes a file. Later jobs of a sweep leave that to the
  * worker, so that a long shared list is walked once. */
-static enum status job_make(struct intake *intake, json_t *base, json_t *sweep, int64_t index,
+static enum status job_make(struct intake *intake, json_t *base, json_t *sweep, json_t *first, int64_t index,
                             struct new_job *job) {
     struct error *err = &intake->x->err;
     *job = (struct new_job){
         .id = id_new(), .inputs = json_object(), .request = sweep ? NULL : json_incref(base)};
     if (sweep) TRY(sweep_request(base, sweep, index, &job->request, err));
-    if (sweep) TRY(request_normalise(job->request, err));
+    TRY(request_normalise(job->request, first, err));
     if (index == 0) TRY(request_check(job->request, job, err));
     TRY(intake_arrays(intake, job->request, sweep ? SWEPT_LIST_MAX : SHOWN_VALUES_MAX, job->inputs));
     if (index > 0) TRY(request_check(job->request, job, err));
@@ -66,12 +83,14 @@ static enum status jobs_make(struct intake *intake, struct submission *submissio
     json_auto_t *given = json_incref(json_object_get(base, "sweep"));
     json_t *sweep = json_is_null(given) ? NULL : given;
     json_object_del(base, "sweep");
-    TRY(request_normalise(base, &x->err));
+
+    json_auto_t *first = json_object();
     int64_t count = 1;
     if (sweep) TRY(sweep_count(sweep, &count, &x->err));
     TRY(ALLOC(&intake->arena, submission->jobs, count));
     for (int64_t k = 0; k < count; k++) {
-        enum status status = job_make(intake, base, sweep, k, &submission->jobs[submission->job_count++]);
+        enum status status =
+            job_make(intake, base, sweep, first, k, &submission->jobs[submission->job_count++]);
         if (status != OK && sweep) {
             size_t used = strlen(x->err.detail);
             snprintf(x->err.detail + used, sizeof x->err.detail - used,

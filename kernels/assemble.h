@@ -226,7 +226,8 @@ struct parts_args {
 #define parts_start_args parts_args
 BODY void parts_start_at(const struct parts_args *k, int64_t member) {
     int64_t i = member - 1;
-    if (member > 0 && k->a.row_start[i] == k->a.row_start[i + 1]) k->role[i] = ROLE_FIXED;
+    int64_t length = member > 0 ? k->a.row_start[i + 1] - k->a.row_start[i] : -1;
+    if (length == 0 || (length == 1 && k->a.value[k->a.row_start[i]] == 0)) k->role[i] = ROLE_FIXED;
     k->parent[member] = member > 0 && k->role[i] == ROLE_FREE ? (int32_t)member : 0;
 }
 
@@ -271,6 +272,7 @@ struct eliminate_args {
     struct csr a, to;
     const uint8_t *role;
     const double *values;
+    double level; /* the unknowns are measured from it */
     double *b;
 };
 
@@ -283,7 +285,7 @@ BODY void eliminate_at(const struct eliminate_args *k, int64_t i, struct tally *
         int32_t j = k->a.column[e];
         t->sum[0] += k->a.value[e] * 0;
         if (j == k->a.rows || k->role[j] == ROLE_FIXED) {
-            b += k->a.value[e] * (j == k->a.rows ? 1 : -k->values[j]);
+            b += k->a.value[e] * (j == k->a.rows ? 1 : k->level - k->values[j]);
             continue;
         }
         if (fills) k->to.column[at] = j, k->to.value[at] = k->a.value[e];

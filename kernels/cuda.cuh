@@ -46,6 +46,7 @@ struct staging {
 struct stream {
     cudaStream_t cuda;
     cudaDeviceProp device;
+    bool launches_early; /* the device, and the code that it was given, can */
     struct mailbox *mailbox;
     struct meeting *meeting;
     struct staging staging[2];
@@ -96,12 +97,10 @@ __host__ __device__ constexpr int64_t pieces_of(int64_t count, int64_t piece) {
 template <class... Parameters, class... Arguments>
 void cuda_launch_early(struct stream *stream, void (*kernel)(Parameters...), unsigned blocks,
                        unsigned threads, Arguments... arguments) {
-    cudaFuncAttributes compiled;
-    if (!cuda_check(stream, cudaFuncGetAttributes(&compiled, kernel))) return;
     cudaLaunchAttribute early = {cudaLaunchAttributeProgrammaticStreamSerialization};
     early.val.programmaticStreamSerializationAllowed = 1;
     cudaLaunchConfig_t config = {dim3(blocks), dim3(threads), 0,
-                                 stream->cuda, &early,        compiled.ptxVersion >= 90};
+                                 stream->cuda, &early,        stream->launches_early};
     cuda_check(stream, cudaLaunchKernelEx(&config, kernel, arguments...));
 }
 

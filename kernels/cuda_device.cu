@@ -70,6 +70,9 @@ enum status stream_open(struct stream **opened, struct error *err) {
     if (!stream) return fail_memory(err);
     stream_begin(stream, err);
     stream->device = device_properties;
+    cudaFuncAttributes compiled;
+    CUDA_TRY(stream, cudaFuncGetAttributes(&compiled, probe));
+    stream->launches_early = compiled.ptxVersion >= 90;
     CUDA_TRY(stream, cudaStreamCreateWithFlags(&stream->cuda, cudaStreamNonBlocking));
     CUDA_TRY(stream, cudaMallocHost(&stream->mailbox, sizeof *stream->mailbox));
     CUDA_TRY(stream, cudaMalloc(&stream->meeting, COLUMNS_MAX * sizeof *stream->meeting));

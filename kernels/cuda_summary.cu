@@ -85,8 +85,10 @@ enum status cuda_summarise(struct stream *stream, struct arena *scratch, const s
                                 THREADS / (args->inner == 1 ? 1 : power_of_two_for(by.lines, WARP)));
     int64_t blocks = pieces_of(by.lines, THREADS / by.lanes);
     by.parts = std::clamp<int64_t>(resident / blocks, 1, pieces_of(batches, by.lanes));
-    summary *parts = lines;
-    if (by.parts > 1) TRY(ALLOC(scratch, parts, by.lines * by.parts));
+    /* Allocating would add to a short reduction's time, and the meeting has room for one line's parts. */
+    summary *parts = by.parts > 1 ? reinterpret_cast<summary *>(stream->meeting->tallies) : lines;
+    if (by.parts > 1 && by.lines * by.parts * sizeof *parts > sizeof stream->meeting->tallies)
+        TRY(ALLOC(scratch, parts, by.lines * by.parts));
     strands_kernel<<<dim3(blocks, by.parts), THREADS, 0, stream->cuda>>>(*args, by, parts);
     CUDA_TRY(stream, cudaGetLastError());
     if (by.parts == 1) return cuda_wait(stream);

@@ -77,90 +77,146 @@ SHARED double double_of(int64_t bits) {
 enum { SUMMARY_BATCH = 8 };
 
 #define BATCH_LOAD(type, word)                                                                               \
-    UNROLL                                                                                                   \
-    for (int j = 0; j < SUMMARY_BATCH; j++) {                                                                \
-        type stored = j < count ? ((const type *)k->values)[first + j * stride] : 0;                         \
-        words[j] = word;                                                                                     \
-    }                                                                                                        \
-    return
+    {                                                                                                        \
+        const type *at = (const type *)k->values + first;                                                    \
+        UNROLL                                                                                               \
+        for (int j = 0; j < SUMMARY_BATCH; j++, at += j < count ? stride : 0) {                              \
+            type stored = *at;                                                                               \
+            words[j] = word;                                                                                 \
+        }                                                                                                    \
+        return;                                                                                              \
+    }
 
-/* A word is a 64-bit integer as it is, and the bits of the float64 for any other type. */
+/* A word is a 64-bit integer as it is, and the bits of the float64 for any other type. A short batch repeats
+ * its last. */
 SHARED void batch_load(const struct summary_args *k, int64_t first, int64_t stride, int count,
                        int64_t *words) {
     switch (k->dtype) {
-    case DTYPE_FLOAT32: BATCH_LOAD(float, bits_of((double)stored));
-    case DTYPE_FLOAT16: BATCH_LOAD(uint16_t, bits_of(float16_value(stored)));
-    case DTYPE_INT32: BATCH_LOAD(int32_t, bits_of(stored));
-    case DTYPE_INT16: BATCH_LOAD(int16_t, bits_of(stored));
-    case DTYPE_INT8: BATCH_LOAD(int8_t, bits_of(stored));
-    case DTYPE_UINT32: BATCH_LOAD(uint32_t, bits_of(stored));
-    case DTYPE_UINT16: BATCH_LOAD(uint16_t, bits_of(stored));
-    case DTYPE_UINT8: BATCH_LOAD(uint8_t, bits_of(stored));
-    case DTYPE_BOOL: BATCH_LOAD(uint8_t, bits_of(stored != 0));
-    default: BATCH_LOAD(int64_t, stored);
+    case DTYPE_FLOAT32: BATCH_LOAD(float, bits_of((double)stored))
+    case DTYPE_FLOAT16: BATCH_LOAD(uint16_t, bits_of(float16_value(stored)))
+    case DTYPE_INT32: BATCH_LOAD(int32_t, bits_of(stored))
+    case DTYPE_INT16: BATCH_LOAD(int16_t, bits_of(stored))
+    case DTYPE_INT8: BATCH_LOAD(int8_t, bits_of(stored))
+    case DTYPE_UINT32: BATCH_LOAD(uint32_t, bits_of(stored))
+    case DTYPE_UINT16: BATCH_LOAD(uint16_t, bits_of(stored))
+    case DTYPE_UINT8: BATCH_LOAD(uint8_t, bits_of(stored))
+    case DTYPE_BOOL: BATCH_LOAD(uint8_t, bits_of(stored != 0))
+    default: BATCH_LOAD(int64_t, stored)
     }
 }
 
-/* Until the strand ends, `offset` and `squares` are plain sums about the shift, which is its first value. */
-SHARED void batch_add(const struct summary_args *k, bool is_integer, const int64_t *words, int count,
-                      int32_t done, int32_t places[4], struct summary *s) {
-    enum { LOW, HIGH, NAN_PLACE, COUNT };
-    double values[SUMMARY_BATCH], magnitudes = 0, sum = 0;
-    bool counts[SUMMARY_BATCH];
+/* A summary under way. Its extremes are words, and its `offset` and `squares` plain sums about its first
+ * value. */
+struct strand {
+    struct summary s;
+    int32_t low_at, high_at, nan_at, count;
+};
+
+SHARED bool is_wide_integer(enum dtype dtype) {
+    return dtype == DTYPE_INT64 || dtype == DTYPE_UINT64;
+}
+
+/* Both zeros give 0. */
+SHARED int64_t key_of(enum dtype dtype, int64_t word) {
+    return dtype == DTYPE_UINT64              ? word ^ INT64_MIN
+           : dtype != DTYPE_INT64 && word < 0 ? INT64_MIN - word
+                                              : word;
+}
+
+SHARED double value_of(enum dtype dtype, int64_t word) {
+    return dtype == DTYPE_UINT64  ? (double)(uint64_t)word
+           : dtype == DTYPE_INT64 ? (double)word
+                                  : double_of(word);
+}
+
+/* Of a value that is not NaN. */
+SHARED void extremes_add(enum dtype dtype, int64_t word, int32_t place, struct strand *t) {
+    bool is_exact = is_wide_integer(dtype);
+    if (is_exact ? key_of(dtype, word) < key_of(dtype, t->s.low) : double_of(word) < double_of(t->s.low))
+        t->s.low = word, t->low_at = place;
+    if (is_exact ? key_of(dtype, word) > key_of(dtype, t->s.high) : double_of(word) > double_of(t->s.high))
+        t->s.high = word, t->high_at = place;
+}
+
+SHARED void deviation_add(double value, struct summary *s) {
+    double deviation = value * s->scale - s->shift;
+    s->offset += deviation, s->squares += deviation * deviation;
+}
+
+/* `dtype` is float64 for all that converts to it, which the compiler then knows. */
+SHARED void batch_add(enum dtype dtype, bool wants_squares, const int64_t *words, int count, int32_t done,
+                      struct strand *t) {
+    double sum = 0, magnitudes = 0;
     UNROLL
-    for (int j = 0; j < SUMMARY_BATCH; j++) {
-        int64_t word = words[j], key = word < 0 ? INT64_MIN - word : word; /* both zeros give 0 */
-        double value = double_of(word);
-        if (is_integer && k->dtype == DTYPE_INT64) key = word, value = (double)word;
-        if (is_integer && k->dtype == DTYPE_UINT64) key = word ^ INT64_MIN, value = (double)(uint64_t)word;
-        counts[j] = j < count && value == value;
-        if (value != value && places[NAN_PLACE] < 0) places[NAN_PLACE] = done + j;
-        if (counts[j] && (key < s->low || (is_integer && places[LOW] < 0)))
-            s->low = key, places[LOW] = done + j;
-        if (counts[j] && (key > s->high || (is_integer && places[HIGH] < 0)))
-            s->high = key, places[HIGH] = done + j;
-        values[j] = counts[j] ? value : 0;
-        sum += values[j], magnitudes += fabs(values[j]);
-    }
-    s->sum += sum, s->magnitudes += magnitudes;
-    if (k->wants_squares)
-        summary_rescale(s, magnitudes > SUMMARY_MIDDLE_RANGE       ? 1 / SUMMARY_SCALE_STEP
-                           : magnitudes > 1 / SUMMARY_MIDDLE_RANGE ? 1
-                                                                   : SUMMARY_SCALE_STEP);
-    UNROLL
-    for (int j = 0; j < SUMMARY_BATCH; j++) {
-        if (k->wants_squares && counts[j]) {
-            if (places[COUNT] == 0) s->shift = values[j] * s->scale;
-            double deviation = values[j] * s->scale - s->shift;
-            s->offset += deviation, s->squares += deviation * deviation;
+    for (int j = 0; j < SUMMARY_BATCH; j++)
+        sum += value_of(dtype, words[j]), magnitudes += fabs(value_of(dtype, words[j]));
+    /* Masks would take a GPU longer than the arithmetic does, so a batch with a gap or a NaN goes one by one.
+     */
+    bool is_whole = count >= SUMMARY_BATCH && magnitudes == magnitudes;
+    if (!is_whole) {
+        sum = magnitudes = 0;
+        UNROLL
+        for (int j = 0; j < SUMMARY_BATCH; j++) {
+            double value = value_of(dtype, words[j]);
+            if (j < count && value == value) sum += value, magnitudes += fabs(value);
+            if (value != value && t->nan_at < 0) t->nan_at = done + j;
         }
-        places[COUNT] += counts[j];
     }
+    t->s.sum += sum, t->s.magnitudes += magnitudes;
+    if (wants_squares)
+        summary_rescale(&t->s, magnitudes > SUMMARY_MIDDLE_RANGE       ? 1 / SUMMARY_SCALE_STEP
+                               : magnitudes > 1 / SUMMARY_MIDDLE_RANGE ? 1
+                                                                       : SUMMARY_SCALE_STEP);
+    if (is_whole && t->count > 0) {
+        UNROLL
+        for (int j = 0; j < SUMMARY_BATCH; j++) extremes_add(dtype, words[j], done + j, t);
+        UNROLL
+        for (int j = 0; j < SUMMARY_BATCH; j++)
+            if (wants_squares) deviation_add(value_of(dtype, words[j]), &t->s);
+        t->count += SUMMARY_BATCH;
+        return;
+    }
+    UNROLL
+    for (int j = 0; j < SUMMARY_BATCH; j++) {
+        double value = value_of(dtype, words[j]);
+        if (j >= count || value != value) continue;
+        if (t->count++ == 0)
+            t->s.low = t->s.high = words[j], t->low_at = t->high_at = done + j,
+            t->s.shift = value * t->s.scale;
+        extremes_add(dtype, words[j], done + j, t);
+        if (wants_squares) deviation_add(value, &t->s);
+    }
+}
+
+SHARED struct strand strand_walk(const struct summary_args *k, enum dtype dtype, int64_t at, int64_t stride,
+                                 int32_t count) {
+    struct strand t = {summary_empty(), -1, -1, -1, 0};
+    int64_t words[SUMMARY_BATCH];
+    for (int32_t done = 0; done < count; done += SUMMARY_BATCH, at += SUMMARY_BATCH * stride) {
+        if (count - done >= SUMMARY_BATCH)
+            batch_load(k, at, stride, SUMMARY_BATCH, words);
+        else
+            batch_load(k, at, stride, count - done, words);
+        batch_add(dtype, k->wants_squares, words, count - done, done, &t);
+    }
+    return t;
 }
 
 /* Of `count` positions of a line, `step` apart from `first` on. */
 SHARED struct summary summary_of_strand(const struct summary_args *k, int64_t line, int64_t first,
                                         int64_t step, int32_t count) {
-    struct summary s = summary_empty();
-    int32_t places[4] = {-1, -1, -1, 0};
     int64_t at = k->inner == 1 ? line * k->length + first
                                : (line / k->inner * k->length + first) * k->inner + line % k->inner;
-    for (int32_t done = 0; done < count; done += SUMMARY_BATCH, at += SUMMARY_BATCH * step * k->inner) {
-        int64_t words[SUMMARY_BATCH];
-        batch_load(k, at, step * k->inner, count - done, words);
-        if (k->dtype == DTYPE_INT64 || k->dtype == DTYPE_UINT64)
-            batch_add(k, true, words, count - done, done, places, &s);
-        else
-            batch_add(k, false, words, count - done, done, places, &s);
-    }
+    struct strand t = is_wide_integer(k->dtype) ? strand_walk(k, k->dtype, at, step * k->inner, count)
+                                                : strand_walk(k, DTYPE_FLOAT64, at, step * k->inner, count);
+    struct summary s = t.s;
     first += k->first_position;
-    if (places[0] >= 0) s.low_at = first + places[0] * step, s.high_at = first + places[1] * step;
-    if (places[2] >= 0) s.nan_at = first + places[2] * step;
-    s.count = places[3];
-    if (k->wants_squares && s.count > 0) {
-        double total = s.offset;
-        s.offset = total / s.count;
-        s.squares -= total * s.offset;
-    }
+    if (t.nan_at >= 0) s.nan_at = first + t.nan_at * step;
+    if (t.count == 0) return s;
+    s.low = key_of(k->dtype, s.low), s.high = key_of(k->dtype, s.high);
+    s.low_at = first + t.low_at * step, s.high_at = first + t.high_at * step;
+    s.count = t.count;
+    s.offset = t.s.offset / s.count;
+    s.squares -= t.s.offset * s.offset;
     return s;
 }

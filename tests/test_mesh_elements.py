@@ -144,6 +144,7 @@ def test_the_error_falls_with_order_two(daemon, build, sides):
 
 
 @pytest.mark.parametrize("build", [square, cube])
+@pytest.mark.sanitized
 def test_convection_alone_holds_the_level(daemon, build):
     """What the source gives, the surface takes; with so high a conductivity, at one temperature."""
     points, cells = build(6)
@@ -192,6 +193,7 @@ def test_coefficients_as_arrays_on_a_tilted_surface(daemon):
 def test_a_gmsh_file_as_people_save_it(daemon, save):
     run = solve(daemon, mesh=daemon.upload(save(SMALL)), **ACROSS)
     assert_near(run["values"], [1, 4, 7, 1, 4], 1e-12)
+    assert run.result["max"] == pytest.approx(4)
     assert run["node_numbers"].tolist() == [70, 10, 500, 20, 30]
 
 
@@ -256,6 +258,11 @@ def test_damaged_files_never_crash(daemon, data, name):
             "mesh.cells",
             ["[0][2]", "index_base"],
         ),
+        (
+            {"mesh": {"points": [[0, 0, 1], [1, 0, 1], [1, 1, 1], [0, 1, 1]], "cells": [[0, 1, 2, 3]]}},
+            "mesh.cells",
+            ["quadrangles"],
+        ),
         ({"mesh": "box.msh"}, "mesh", ["upload"]),
     ],
 )
@@ -278,3 +285,15 @@ def test_a_picture_of_a_field(daemon, data):
     assert_near(shades[inside], np.linspace(254, 0, len(shades))[np.nonzero(inside)[0]], 2)
     solid = solve(daemon, mesh=mesh_of(daemon, *cube(3)), fixed={"boundary": 1}).job
     assert ".vtu" in daemon.json("GET", f"/v1/jobs/{solid['id']}/outputs/values.png", 422)["detail"]
+
+
+@pytest.mark.parametrize(
+    "holding",
+    [lambda level: {"fixed": {"boundary": level}}, lambda level: {"convection": {"boundary": [5, level]}}],
+)
+def test_an_offset_does_not_use_up_the_tolerance(daemon, holding):
+    cold, warm = (
+        solve(daemon, mesh=mesh_of(daemon, *square(40)), source=1e-4, **holding(level))["values"]
+        for level in (0, 300)
+    )
+    assert_near(warm - 300, cold, 1e-7 * cold.max())

@@ -37,6 +37,8 @@ def tables(daemon, graph):
         {"neighbors": [row + [-1] * (4 - len(row)) for row in LISTS]},
         {"neighbors": [row + [0] * (4 - len(row)) for row in LISTS], "neighbor_counts": [2, 1, 0, 4, 1]},
         {"neighbors": b"1 2\n0\n\n0 1 2 4\n3\n"},
+        {"neighbors": b"1,0;2,0\n0\n;\n0,0;1,0;2,0;4,0\n3\n"},
+        {"neighbors": b",a,b,c,d\n0,1,2,-1,-1\n1,0,-1,-1,-1\n2,-1,-1,-1,-1\n3,0,1,2,4\n4,3,-1,-1,-1\n"},
         {
             "neighbors": "\ufeffNeighbours of each node\r\n2,3,,\r\n1,,,\r\n,,,\r\n1,2,3,5\r\n# last\r\n4,,,\r\n\r\n".encode(),
             "index_base": 1,
@@ -91,6 +93,7 @@ def test_sweeps_match_numpy(daemon, side, sweeps, precision, damping, tolerance)
     )
 
 
+@pytest.mark.sanitized
 def test_a_node_with_a_million_neighbours(daemon):
     rng, n = np.random.default_rng(2), 1000001
     counts = np.ones(n, int)
@@ -129,6 +132,7 @@ def test_the_converged_field(daemon):
     assert run.result["iterations"] < 1000
 
 
+@pytest.mark.sanitized
 def test_a_part_with_no_fixed_node_takes_the_limit_of_its_sweeps(daemon):
     lists = [[1], [0, 2], [1], [4], [3, 5, 6], [4], [4], []]
     fields = {
@@ -142,6 +146,7 @@ def test_a_part_with_no_fixed_node_takes_the_limit_of_its_sweeps(daemon):
     assert "1 part" in run.result["notes"][0]
 
 
+@pytest.mark.sanitized
 def test_lists_that_go_one_way(daemon):
     fixed = {"nodes": [0, 3], "values": [0, 6]}
     assert_near(
@@ -179,6 +184,10 @@ def test_sweeps_resume_after_a_crash(start):
         ({"neighbors": [1, 0], "neighbor_ends": [2, 1]}, "neighbor_ends", ["[1]", "never fall"]),
         ({"neighbors": LISTS, "neighbor_ends": [1]}, "neighbor_ends", ["flat"]),
         ({"neighbors": b"1 2\n0 x\n0\n"}, "neighbors", ["line 2"]),
+        ({"neighbors": b"1 nan\n0\n"}, "neighbors", ["line 1"]),
+        ({"neighbors": [1, 0], "neighbor_ends": [0, 1, 2]}, "neighbor_ends", ["indptr"]),
+        ({"neighbors": [[1, 2], [0, 2], [0, 1]], "neighbor_counts": [1, 2, 3]}, "neighbors", ["count is 3"]),
+        ({"neighbors": LISTS, "values": 1e50, "precision": "float32"}, "precision", ["float32"]),
         ({"neighbors": LISTS, "values": [1, 2]}, "values", ["5 nodes"]),
         ({"neighbors": LISTS, "values": [1, 2, 3, "NaN", 5]}, "values", ["[3]"]),
         ({"neighbors": LISTS, "fixed": {"nodes": [5], "values": 1}}, "fixed.nodes", ["0 to 4"]),
@@ -198,3 +207,31 @@ def test_mistakes_are_named(daemon, fields, field, words):
     error = failure(daemon, "mesh", sweeps=1, **fields)
     assert error["field"] == field
     assert all(word in error["detail"] for word in words), error["detail"]
+
+
+def test_empty_lists_hold_their_neighbours(daemon):
+    assert_near(
+        relax(daemon, neighbors=[[], [0, 2], [1, 3], []], values=[0, 5, 5, 9])["values"], [0, 3, 6, 9], 1e-8
+    )
+
+
+def test_a_hub_converges(daemon):
+    n = 200000
+    star = sp.csr_matrix((np.ones(2 * n - 2), np.r_[1:n, np.zeros(n - 1, int)], np.r_[0, n - 1 : 2 * n - 1]))
+    mask = daemon.upload(npy(np.isin(np.arange(n), [1, 2])))
+    assert_near(
+        relax(daemon, **tables(daemon, star), fixed={"nodes": mask, "values": [0, 1]})["values"][3:],
+        0.5,
+        1e-6,
+    )
+
+
+def test_a_sweep_over_the_lists(daemon):
+    batch = daemon.run(
+        kind="mesh",
+        neighbors=LISTS,
+        values=VALUES,
+        sweeps=1,
+        sweep=[{}, {"neighbors": [[1], [], [], [], [0]]}, {"damping": 1}],
+    )
+    assert [job["outputs"]["values"]["values"] for job in batch["jobs"]] == [ONCE, [2, 2, 4, 8, 1], ONCE]

@@ -66,6 +66,7 @@ def agrees(daemon, a, axis=None, skip_nan=False, content=None):
     [(1,), (7,), (300007,), (1, 1), (3, 50021), (50021, 3), (517, 301), (140000, 2), (5, 67, 11)],
     ids=str,
 )
+@pytest.mark.sanitized
 def test_every_axis_of_every_shape(daemon, shape):
     a = np.random.default_rng(1).standard_normal(shape).round(1)  # with many ties
     for axis in (None, *range(len(shape)), -1):
@@ -95,6 +96,7 @@ def test_every_dtype_keeps_its_own_values(daemon, dtype, order):
     assert (result["min"], result["argmax"]) == (a.min(), a.argmax())
 
 
+@pytest.mark.sanitized
 def test_plain_cases(daemon):
     def of(array, op):
         return Run(daemon, "reduce", array=array, ops=[op]).result[op]
@@ -104,6 +106,7 @@ def test_plain_cases(daemon):
     assert of([2, -5, 5, -5], "argmax_abs") == 1
     assert of([-0.0, 0.0], "argmax") == of([0.0, -0.0], "argmin") == 0
     assert of(4, "sum") == 4
+    assert "line 1" in failure(daemon, "reduce", array=daemon.upload(b"NA\n1\n3\n"))["detail"]
     assert of({"generate": "poisson", "shape": [30, 30]}, "norm_inf") == 8
     assert of(daemon.upload("\ufeffheight\r\n3\r\n\r\n4\r\n".encode()), "norm_2") == 5
 

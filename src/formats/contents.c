@@ -25,7 +25,7 @@ static const struct {
     SIGNATURE("\xd0\xcf\x11\xe0", "an Excel workbook"),
 };
 
-enum status contents_read(struct run *run, struct arena *arena, struct span file, bool is_ragged,
+enum status contents_read(struct run *run, struct arena *arena, struct span file, enum wanted wanted,
                           struct contents *contents) {
     *contents = (struct contents){0};
     TRY(gzip_undo(run, arena, &file));
@@ -44,6 +44,7 @@ enum status contents_read(struct run *run, struct arena *arena, struct span file
                     "the file is a tar archive; unpack it and send the matrix file inside");
     TRY(text_to_utf8(arena, &file));
     if (gmsh_recognise(file)) return gmsh_read(run, arena, file, &contents->mesh);
+    if (wanted == WANTED_MESH) return OK;
     if (mtx_recognise(file)) return mtx_read(run, arena, file, contents);
     enum { TEXT_PROOF_BYTES = 4096 };
     for (const char *at = file.at; at < file.end - 1 && at < file.at + TEXT_PROOF_BYTES; at++)
@@ -56,8 +57,8 @@ enum status contents_read(struct run *run, struct arena *arena, struct span file
         return fail(run->err, ERR_INVALID,
                     "the file is JSON, which belongs in the request itself; in a form, send it with curl -F "
                     "'FIELD=<FILE'");
-    contents->is_table = !is_ragged;
-    return (is_ragged ? ragged_read : table_read)(run, arena, file, contents);
+    contents->is_table = wanted == WANTED_NUMBERS;
+    return (wanted == WANTED_LISTS ? ragged_read : table_read)(run, arena, file, contents);
 }
 
 enum status raw_read(struct run *run, struct arena *arena, struct span file, struct array *array) {

@@ -31,9 +31,11 @@ struct contents {
     bool may_be_one_column; /* its commas may be decimal marks, or group thousands */
 };
 
-/* Tells the format from the bytes, after unzipping them if they are gzipped. With `is_ragged`, plain text is
- * lists of whole numbers. */
-MUST_USE enum status contents_read(struct run *run, struct arena *arena, struct span file, bool is_ragged,
+/* What a field takes, which settles how plain text is read. */
+enum wanted { WANTED_NUMBERS, WANTED_LISTS, WANTED_MESH };
+
+/* Tells the format from the bytes, after unzipping them if they are gzipped. */
+MUST_USE enum status contents_read(struct run *run, struct arena *arena, struct span file, enum wanted wanted,
                                    struct contents *contents);
 
 /* Replaces gzipped bytes by what they hold, and leaves others alone. */
@@ -46,6 +48,8 @@ bool mtx_recognise(struct span text);
 MUST_USE enum status mtx_read(struct run *run, struct arena *arena, struct span text,
                               struct contents *contents);
 
+/* Whether its first column names the rows, as pandas and R write it. */
+bool table_has_labels(struct span text);
 MUST_USE enum status table_read(struct run *run, struct arena *arena, struct span text,
                                 struct contents *contents);
 

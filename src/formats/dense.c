@@ -105,10 +105,11 @@ enum status dense_nodes(struct run *run, struct arena *arena, const struct array
     if (bad < 0) return OK;
     char position[SHAPE_TEXT_MAX];
     double value = array_get(array, bad);
-    return fail(run->err, ERR_INVALID, "element %s is %.17g, and nodes are numbered from %lld to %lld%s",
-                array_position_text(array, bad, position), value, (long long)base,
-                (long long)(base + nodes - 1),
-                value == (double)(base ? 0 : nodes) ? "; is index_base right?" : "");
+    return fail(
+        run->err, ERR_INVALID, "element %s is %.17g, and nodes are numbered from %lld to %lld%s",
+        array_position_text(array, bad, position), value, (long long)base, (long long)(base + nodes - 1),
+        value == (double)(base ? 0 : nodes) ? "; is index_base right? A padded table needs -1, or counts"
+                                            : "");
 }
 
 static int64_t offsets_piece(void *context, int64_t begin, int64_t end) {

@@ -9,19 +9,20 @@
 
 enum { POLL_LINES = 1 << 16 };
 
-static bool is_separator(char c) {
-    return is_space(c) || c == ',' || c == ';' || c == '|' || c == '"';
+static bool is_separator(char c, char point) {
+    return is_space(c) || (c == ',' && point != ',') || c == ';' || c == '|' || c == '"';
 }
 
 /* Gives how many numbers the line has, or -1 with the word that is not one. A comment ends it. */
 static int64_t line_read(struct span line, int32_t *numbers, struct span *bad) {
+    char point = memchr(line.at, ';', (size_t)span_size(line)) ? ',' : '.';
     for (int64_t count = 0;; count++) {
-        while (line.at < line.end && is_separator(*line.at)) line.at++;
+        while (line.at < line.end && is_separator(*line.at, point)) line.at++;
         if (line.at == line.end || (is_comment_mark(*line.at) && !is_spreadsheet_error(line))) return count;
-        for (*bad = (struct span){line.at, line.at}; bad->end < line.end && !is_separator(*bad->end);)
+        for (*bad = (struct span){line.at, line.at}; bad->end < line.end && !is_separator(*bad->end, point);)
             bad->end++;
         double value;
-        if (number_parse(bad->at, bad->end, '.', &value) != bad->end || !(fabs(value) <= INT32_MAX) ||
+        if (number_parse(bad->at, bad->end, point, &value) != bad->end || !(fabs(value) <= INT32_MAX) ||
             value != floor(value))
             return -1;
         numbers[count] = (int32_t)value;
@@ -29,12 +30,13 @@ static int64_t line_read(struct span line, int32_t *numbers, struct span *bad) {
     }
 }
 
-static bool is_comment(struct span line) {
-    while (line.at < line.end && is_separator(*line.at)) line.at++;
-    return line.at < line.end;
+static const char *word_start(struct span line) {
+    while (line.at < line.end && is_separator(*line.at, '.')) line.at++;
+    return line.at;
 }
 
 enum status ragged_read(struct run *run, struct arena *arena, struct span text, struct contents *contents) {
+    if (table_has_labels(text)) return table_read(run, arena, text, contents);
     struct lines lines = lines_of(text), counting = lines;
     struct span line, bad;
     while (lines_next(&counting, &line)) {
@@ -46,11 +48,11 @@ enum status ragged_read(struct run *run, struct arena *arena, struct span text, 
     starts[0] = 0;
     while (lines_next(&lines, &line)) {
         int64_t count = line_read(line, numbers + total, &bad);
-        if (count < 0 && (total > 0 || strchr("0123456789+-", *bad.at)))
+        if (count < 0 && (total > 0 || strchr("0123456789+-", *word_start(line))))
             return fail(run->err, ERR_INVALID, "line %lld: " QUOTED " is not a node's number",
                         (long long)lines.number, QUOTE(bad));
         if (count < 0) contents->header_line = lines.number, rows = 0;
-        if (count > 0 || (count == 0 && !is_comment(line))) starts[++rows] = total += count;
+        if (count > 0 || (count == 0 && word_start(line) == line.end)) starts[++rows] = total += count;
         if (lines.number % POLL_LINES == 0) TRY(run_poll(run));
     }
     contents->dense = array_vector(DTYPE_INT32, numbers, total);

@@ -173,13 +173,22 @@ static enum status header_skip(struct lines *lines, struct table *table, struct 
         struct census census = census_of(line);
         table->separator = labels_separator(line, after);
         table->has_labels = table->separator;
-        if (!table->has_labels && 2 * census.numbers > census.words) return OK;
+        bool is_missing_value =
+            (span_size(line) == 2 && SPAN_STARTS(line, "NA")) || is_spreadsheet_error(line);
+        if (!table->has_labels && (2 * census.numbers > census.words || is_missing_value)) return OK;
         *header = line;
         *lines = after;
     }
     if (table->has_labels) return OK;
     return fail(err, ERR_INVALID,
                 "the file has no rows of numbers; send Matrix Market, .npy, .npz, CSV or columns of text");
+}
+
+bool table_has_labels(struct span text) {
+    struct lines lines = lines_of(text);
+    struct table table = {0};
+    struct error unused;
+    return header_skip(&lines, &table, &text, &unused) == OK && table.has_labels;
 }
 
 /* ---- The dialect. */

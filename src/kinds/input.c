@@ -22,10 +22,10 @@ static enum status file_open(struct task *task, struct arena *arena, const json_
 }
 
 static enum status file_decode(struct task *task, struct arena *arena, const json_t *spec, const json_t *file,
-                               bool is_ragged, struct span *bytes, struct contents *contents) {
+                               enum wanted wanted, struct span *bytes, struct contents *contents) {
     TRY(file_open(task, arena, file, bytes));
     const char *dtype = json_member_text(spec, "dtype");
-    if (!dtype) return contents_read(&task->run, arena, *bytes, is_ragged, contents);
+    if (!dtype) return contents_read(&task->run, arena, *bytes, wanted, contents);
     array_spec_shape(spec, &contents->dense);
     contents->dense.dtype = (enum dtype)names_find(dtype_names, dtype);
     return raw_read(&task->run, arena, *bytes, &contents->dense);
@@ -41,22 +41,22 @@ static bool points_into(const struct contents *contents, struct span file) {
 
 /* A large file is decoded once. One that is used where it lies is not kept, so that deleting it frees the
  * disk. */
-static enum status file_contents(struct task *task, const json_t *spec, const json_t *file, bool is_ragged,
-                                 struct contents *contents) {
+static enum status file_contents(struct task *task, const json_t *spec, const json_t *file,
+                                 enum wanted wanted, struct contents *contents) {
     struct span bytes;
     if (!json_object_get(file, "path"))
-        return file_decode(task, task->run.host, spec, file, is_ragged, &bytes, contents);
+        return file_decode(task, task->run.host, spec, file, wanted, &bytes, contents);
     SCRATCH(peeking, task->run.host);
     TRY(file_open(task, &peeking, file, &bytes));
     if (SPAN_STARTS(bytes, NPY_MAGIC))
-        return file_decode(task, task->run.host, spec, file, is_ragged, &bytes, contents);
+        return file_decode(task, task->run.host, spec, file, wanted, &bytes, contents);
     struct cached *cached;
-    TRY(task->cache_open(task, json_pack("[s b O]", "decoded", is_ragged, spec), &cached));
+    TRY(task->cache_open(task, json_pack("[s i O]", "decoded", (int)wanted, spec), &cached));
     if (cached->value) {
         *contents = *(const struct contents *)cached->value;
         return OK;
     }
-    TRY(file_decode(task, &cached->host, spec, file, is_ragged, &bytes, contents));
+    TRY(file_decode(task, &cached->host, spec, file, wanted, &bytes, contents));
     if (points_into(contents, bytes)) {
         arena_absorb(task->run.host, &cached->host);
         return task->cache_publish(task, cached);
@@ -84,8 +84,8 @@ static enum status sparse_of(struct task *task, const json_t *spec, const char *
     return member_read(task, spec, path, "data", &sparse->values);
 }
 
-static enum status any_contents_of(struct task *task, const json_t *spec, const char *path, bool is_ragged,
-                                   struct contents *contents) {
+static enum status any_contents_of(struct task *task, const json_t *spec, const char *path,
+                                   enum wanted wanted, struct contents *contents) {
     struct run *run = &task->run;
     enum array_form form = array_spec_form(spec);
     *contents = (struct contents){.is_sparse = form == FORM_CSR || form == FORM_COO};
@@ -103,7 +103,7 @@ static enum status any_contents_of(struct task *task, const json_t *spec, const 
     const json_t *file = json_object_get(json_object_get(task->order->body, "files"),
                                          job ? key : json_member_text(spec, "dataset"));
     if (job && !file) return fail_field(run->err, path, "job %s has no output \"%s\"", job, output);
-    return error_blame(run->err, path, file_contents(task, spec, file, is_ragged, contents));
+    return error_blame(run->err, path, file_contents(task, spec, file, wanted, contents));
 }
 
 static enum status mesh_refuse(struct task *task, const char *path, const struct contents *contents) {
@@ -115,24 +115,26 @@ static enum status mesh_refuse(struct task *task, const char *path, const struct
 
 static enum status contents_of(struct task *task, const json_t *spec, const char *path,
                                struct contents *contents) {
-    TRY(any_contents_of(task, spec, path, false, contents));
+    TRY(any_contents_of(task, spec, path, WANTED_NUMBERS, contents));
     return mesh_refuse(task, path, contents);
 }
 
 enum status input_mesh(struct task *task, const json_t *spec, const char *path, struct mesh *mesh) {
     struct contents contents;
-    TRY(any_contents_of(task, spec, path, false, &contents));
+    TRY(any_contents_of(task, spec, path, WANTED_MESH, &contents));
     *mesh = contents.mesh;
     return mesh->nodes ? OK
                        : fail_field(task->run.err, path,
-                                    "is not a Gmsh file; send arrays as mesh.points and mesh.cells");
+                                    "is not a Gmsh file of format 2.2 or 4.1; convert it, or send arrays as "
+                                    "mesh.points and mesh.cells");
 }
 
 enum status input_ragged(struct task *task, const json_t *spec, const char *path, struct contents *contents) {
-    TRY(any_contents_of(task, spec, path, true, contents));
+    TRY(any_contents_of(task, spec, path, WANTED_LISTS, contents));
     if (contents->is_sparse)
-        return fail_field(task->run.err, path,
-                          "is a sparse matrix; send its indices, with its indptr as neighbor_ends");
+        return fail_field(
+            task->run.err, path,
+            "is a sparse matrix; send its indices, with its indptr less the first 0 as neighbor_ends");
     return mesh_refuse(task, path, contents);
 }
 

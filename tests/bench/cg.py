@@ -58,14 +58,14 @@ def cupy_cg(a, b, few, many):
     )
 
 
-def graph_cg(a, b, few, many):
+def graph_cg(a, b, few, many, *mode):
     """µs an iteration, and the residual after `few`."""
     with tempfile.NamedTemporaryFile() as file:
         for array in (np.array([len(b), a.nnz]), a.indptr.astype("i4"), a.indices.astype("i4"), a.data, b):
             array.tofile(file)
         file.flush()
         seconds, residual = subprocess.check_output(
-            [BUILD / "cusparse-cg", file.name, str(few), str(many)]
+            [BUILD / "cusparse-cg", file.name, str(few), str(many), *mode]
         ).split()
     return float(seconds) * 1e6, float(residual)
 

@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 import scipy.sparse as sp
-from cg import cusparse, slope
+from cg import graph_cg, slope
 from common import arguments, header, row, running, systems, workloads
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
@@ -54,7 +54,7 @@ def meshes(daemon):
     ]:
         graph = adjacency(cells, len(points))
         order = reverse_cuthill_mckee(graph, symmetric_mode=True)
-        peer, _ = cusparse(
+        peer, _ = graph_cg(
             sp.csr_matrix(graph[order][:, order] / 7), np.ones(len(points)), 20, 320, "products"
         )
         few, many = (1000, 9000) if len(points) < 2e5 else (500, 2500)

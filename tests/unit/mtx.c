@@ -61,7 +61,7 @@ static struct array form_read(struct arena *arena, const char *name) {
     assert_int_equal(arena_map_file(arena, path, &file.at, &size), OK);
     file.end = file.at + size;
     struct contents contents;
-    assert_int_equal(contents_read(&run, arena, file, false, &contents), OK);
+    assert_int_equal(contents_read(&run, arena, file, WANTED_NUMBERS, &contents), OK);
     if (contents.is_sparse)
         assert_int_equal(sparse_to_dense(&run, arena, &contents.sparse, &contents.dense), OK);
     return contents.dense;

@@ -29,12 +29,28 @@ static enum status vector_take(struct run *run, const struct array *array, const
     return OK;
 }
 
+/* The numbers of the nodes that a mask of booleans picks. */
+static enum status mask_expand(struct problem *p, struct array *array) {
+    double *picked;
+    int64_t count = 0;
+    if (array_count(array) != p->nodes)
+        return fail_field(p->run->err, "fixed.nodes",
+                          "is a mask, and must have one boolean for each of the %lld nodes",
+                          (long long)p->nodes);
+    TRY(ALLOC(p->run->host, picked, p->nodes));
+    for (int64_t i = 0; i < p->nodes; i++)
+        if (array_get(array, i) != 0) picked[count++] = (double)(i + p->params->index_base);
+    *array = array_vector(DTYPE_FLOAT64, picked, count);
+    return OK;
+}
+
 static enum status listed_fix(struct problem *p) {
     struct run *run = p->run;
     const json_t *given = json_object_get(p->params->fixed.json, "values");
     struct array array;
     const loose_int32 *listed;
     TRY(input_dense(p->task, json_object_get(p->params->fixed.json, "nodes"), "fixed.nodes", -1, &array));
+    if (array.dtype == DTYPE_BOOL) TRY(mask_expand(p, &array));
     TRY(error_blame(run->err, "fixed.nodes",
                     dense_nodes(run, run->host, &array, p->params->index_base, p->nodes, &listed)));
     int64_t count = array_count(&array);
@@ -175,7 +191,8 @@ static enum status facets_read(struct problem *p, const char *field, const char 
     *set = (struct element_set){facets, .mass = {mass}, .load = {load}};
     bool has_effect = false;
     for (int64_t i = 0; i < facets.count; i++) {
-        if (mass) load[i] *= mass[i];
+        if (mass && isnan(p->level)) p->level = load[i];
+        if (mass) load[i] = mass[i] * (load[i] - p->level);
         for (int k = 0; k < facets.corners; k++) {
             uint8_t *role = &p->role[facets.nodes[i * facets.corners + k]];
             has_effect |= *role != ROLE_FIXED;

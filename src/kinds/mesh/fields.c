@@ -83,7 +83,7 @@ static enum status amounts_check(json_t *given, const char *field, struct error 
 }
 
 static enum status convection_check(json_t *given, struct error *err) {
-    if (given && !json_is_object(given))
+    if (given && (!json_is_object(given) || json_is_number(json_object_get(given, "coefficient"))))
         return fail_field(err, "convection",
                           "must be an object such as {\"boundary\": {\"coefficient\": 7, \"ambient\": 20}}");
     char path[PATH_TEXT_MAX], inner[PATH_TEXT_MAX];
@@ -121,6 +121,8 @@ static enum status graph_check(const struct mesh_params *p, struct error *err) {
             err, "fixed",
             "must be {\"nodes\", \"values\"} in numbers, since neighbors have no groups or coordinates");
     if (!fixed_is_listed(p->fixed.json)) return amounts_check(p->fixed.json, "fixed", err);
+    if (json_object_size(p->fixed.json) > 2)
+        return fail_field(err, "fixed", "must be either {\"nodes\", \"values\"} or by group, not both");
     TRY(members_check(p->fixed.json, "fixed", (const char *const[]){"nodes", "values", NULL}, err));
     return json_is_string(values) ? amount_check(values, "fixed.values", err) : OK;
 }

@@ -22,6 +22,20 @@ static enum status aligned(struct run *run, const void **values, int64_t count, 
     return OK;
 }
 
+/* Quadrangles in 3D have four nodes too. Whether the first cells all lie in planes, as no tetrahedra do. */
+static bool cells_are_flat(const struct mesh *mesh) {
+    enum { SAMPLED = 100 };
+    struct elements_list_args view = {cells_of(mesh), mesh->points, mesh->axes};
+    for (int64_t i = 0; i < view.simplices.count && i < SAMPLED; i++) {
+        const int32_t *nodes = view.simplices.nodes + 4 * i;
+        struct vector3 normal = cross(corner_from_first(&view, nodes, 1), corner_from_first(&view, nodes, 2)),
+                       third = corner_from_first(&view, nodes, 3);
+        if (fabs(dot(normal, third)) > 1e-7 * sqrt(dot(normal, normal)) * sqrt(dot(third, third)))
+            return false;
+    }
+    return true;
+}
+
 static enum status arrays_read(struct problem *p) {
     struct run *run = p->run;
     struct mesh *mesh = &p->mesh;
@@ -54,7 +68,11 @@ static enum status arrays_read(struct problem *p) {
                     dense_nodes(run, run->host, &cells, p->params->index_base, mesh->nodes,
                                 (const loose_int32 **)&own->nodes)));
     TRY(aligned(run, (const void **)&mesh->points, array_count(&points), sizeof *mesh->points));
-    return aligned(run, (const void **)&own->nodes, array_count(&cells), sizeof *own->nodes);
+    TRY(aligned(run, (const void **)&own->nodes, array_count(&cells), sizeof *own->nodes));
+    return corners == 4 && cells_are_flat(mesh)
+               ? fail_field(run->err, "mesh.cells",
+                            "are flat, as quadrangles are; only triangles and tetrahedra are supported")
+               : OK;
 }
 
 enum status geometry_read(struct problem *p) {
@@ -122,7 +140,9 @@ static enum status group_unknown(struct problem *p, const char *key, const char 
          name++) {
         bool fits = dimension < 0 || name->dimension == dimension;
         if (strcmp(name->text, key) == 0)
-            return fits ? fail_field(p->run->err, path, "the group has no elements in the file")
+            return fits ? fail_field(p->run->err, path,
+                                     "the group has no elements in the file; Gmsh drops the groups of format "
+                                     "2.2 when it saves all elements")
                         : fail_field(p->run->err, path,
                                      "is a group of dimension %d, and this needs one of dimension %d",
                                      name->dimension, dimension);

@@ -17,6 +17,10 @@ static enum status starts_read(struct problem *p, int64_t nodes) {
         return fail_field(run->err, field, "has shape %s, and must have one number for each node",
                           array_shape_text(&given, shape));
     /* SciPy's indptr has a 0 in front. */
+    if (are_ends && nodes < 0 && array_count(&given) > 0 && array_get(&given, 0) == 0)
+        return fail_field(run->err, field,
+                          "starts with 0, which may be SciPy's indptr or a first node with no neighbours; "
+                          "give values, one for each node, to settle it");
     int64_t skipped = are_ends && array_count(&given) == nodes + 1 && array_get(&given, 0) == 0;
     p->lists.rows = given.rank ? array_count(&given) - skipped : nodes;
     TRY(ALLOC(run->host, p->lists.row_start, p->lists.rows + 1));
@@ -103,12 +107,15 @@ enum status lists_read(struct problem *p, int64_t nodes) {
     TRY(input_ragged(p->task, p->params->neighbors, "neighbors", &given));
     if (p->params->neighbor_counts || p->params->neighbor_ends) TRY(starts_read(p, nodes));
     struct array flat = given.dense;
+    if (flat.dtype == DTYPE_BOOL)
+        return fail_field(run->err, "neighbors", "holds booleans, and must hold the numbers of nodes");
     int64_t total = p->lists.row_start ? p->lists.row_start[p->lists.rows] : -1;
     /* With counts, a table is padded to one width. */
     int64_t rows = p->lists.rows, count = array_count(&flat);
     bool is_table = total < 0 ? rows_of(&given) >= 0
-                              : rows > 0 && count > total && count % rows == 0 && rows_of(&given) >= rows &&
-                                    count > rows_of(&given);
+                              : rows > 0 && count % rows == 0 && rows_of(&given) >= rows &&
+                                    count > rows_of(&given) &&
+                                    (count > total || (!given.line_starts.data && flat.shape[0] == rows));
     if (is_table)
         TRY(rows_read(p, &given, total >= 0 ? p->lists.rows : nodes, &flat));
     else if (total < 0)

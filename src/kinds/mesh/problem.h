@@ -16,7 +16,10 @@ struct problem {
     struct mesh mesh; /* has no nodes if the request lists neighbours */
     struct csr lists; /* those, on the host, from 0 */
     double *values;   /* on the host: the start, and at the end the answer */
-    uint8_t *role;    /* likewise */
+    /* A solve is for u less this, so that an offset, as in kelvin, does not use up the tolerance. It is NaN
+     * until the fixed or ambient values have set it. */
+    double level;
+    uint8_t *role; /* on the host */
 
     struct simplices cells; /* on the device */
     struct simplices

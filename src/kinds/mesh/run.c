@@ -36,7 +36,8 @@ static enum status plan(struct task *task, const void *untyped_params, void *unt
 }
 
 void free_values_take(struct problem *p, const double *x) {
-    for (int64_t i = 0; i < p->nodes; i++) p->values[i] = p->role[i] == ROLE_FIXED ? p->values[i] : x[i];
+    for (int64_t i = 0; i < p->nodes; i++)
+        p->values[i] = p->role[i] == ROLE_FIXED ? p->values[i] : x[i] + p->level;
 }
 
 static enum status converge(struct problem *p) {
@@ -44,6 +45,12 @@ static enum status converge(struct problem *p) {
     struct system system;
     struct linear_operator op;
     double *host;
+    double least = INFINITY, most = -INFINITY;
+    for (int64_t i = 0; i < p->nodes; i++)
+        if (p->role[i] == ROLE_FIXED) least = fmin(least, p->values[i]), most = fmax(most, p->values[i]);
+    p->level = least > most ? (p->params->convection.json ? (double)NAN : 0)
+               : least > 0  ? least
+                            : fmin(most, 0);
     TRY(system_build(p, true, &system));
     TRY(ALLOC(run->host, host, p->nodes));
     TRY(DOWNLOAD(run, host, system.b, p->nodes));
@@ -64,7 +71,7 @@ static enum status converge(struct problem *p) {
     TRY(solve_export(&solve, host));
     double change = 0;
     for (int64_t i = 0; i < p->nodes; i++)
-        change = p->role[i] == ROLE_FIXED ? change : larger(change, fabs(host[i] - p->values[i]));
+        change = p->role[i] == ROLE_FIXED ? change : larger(change, fabs(host[i] + p->level - p->values[i]));
     free_values_take(p, host);
     p->task->result = solving_result(&solve, status);
     json_object_set_new(p->task->result, "max_change", json_from_double(change));
@@ -81,20 +88,42 @@ enum status geometry_output(struct problem *p) {
     return task_output(p->task, "node_numbers", array_vector(DTYPE_INT64, p->mesh.numbers, p->nodes));
 }
 
+/* Gmsh also saves points that only served to draw the shape, such as the centre of an arc. NULL if all nodes
+ * count. */
+static enum status used_find(struct problem *p, bool **is_used) {
+    struct simplices cells = cells_of(&p->mesh);
+    *is_used = NULL;
+    if (!p->mesh.numbers) return OK;
+    TRY(ALLOC(p->run->host, *is_used, p->nodes));
+    memset(*is_used, false, (size_t)p->nodes);
+    for (int64_t k = 0; k < cells.count * cells.corners; k++) (*is_used)[cells.nodes[k]] = true;
+    const bool *unused = memchr(*is_used, false, (size_t)p->nodes);
+    if (unused)
+        json_array_append_new(p->notes, json_sprintf("nodes that are in no cell, such as %lld, keep their "
+                                                     "starting values, and are left out of min and max",
+                                                     node_name(p, unused - *is_used)));
+    return OK;
+}
+
 static enum status answer_output(struct problem *p) {
+    bool *is_used;
+    TRY(used_find(p, &is_used));
     struct array values = array_vector(DTYPE_FLOAT64, p->values, p->nodes);
     double least = INFINITY, most = -INFINITY;
     float *narrow = NULL;
     if (p->params->precision == PRECISION_FLOAT32) TRY(ALLOC(p->run->host, narrow, p->nodes));
     for (int64_t i = 0; i < p->nodes; i++) {
         double value = narrow ? (double)(narrow[i] = (float)p->values[i]) : p->values[i];
-        least = -larger(-least, -value), most = larger(most, value);
+        if (!is_used || is_used[i]) least = -larger(-least, -value), most = larger(most, value);
     }
     json_object_update_new(p->task->result, json_pack("{sI so so sO*}", "nodes", (json_int_t)p->nodes, "min",
                                                       json_from_double(least), "max", json_from_double(most),
                                                       "notes", json_array_size(p->notes) ? p->notes : NULL));
     TRY(task_output(p->task, "values", narrow ? array_vector(DTYPE_FLOAT32, narrow, p->nodes) : values));
-    return geometry_output(p);
+    TRY(geometry_output(p));
+    return narrow && !isfinite(most - least)
+               ? fail_field(p->run->err, "precision", "the values are too large for float32")
+               : OK;
 }
 
 static enum status run(struct task *task, const void *params, void *untyped_state) {

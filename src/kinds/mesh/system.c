@@ -89,10 +89,11 @@ static enum status loose_parts_settle(struct problem *p, const struct csr *graph
     TRY(DOWNLOAD(run, starts, graph->row_start, p->nodes + 1));
     memset(sums, 0, sizeof *sums * (size_t)(p->nodes + 1));
     for (int64_t i = 0; i < p->nodes; i++) {
-        double weight = fmax(1, (double)(starts[i + 1] - starts[i]));
+        double weight = (double)(starts[i + 1] - starts[i]);
+        if (!roots[i]) continue;
         sums[roots[i]].weight += weight;
         sums[roots[i]].mean += (p->values[i] - sums[roots[i]].mean) * (weight / sums[roots[i]].weight);
-        parts += roots[i] == i + 1 && starts[i + 1] > starts[i];
+        parts += roots[i] == i + 1;
     }
     for (int64_t i = 0; i < p->nodes; i++)
         if (roots[i]) p->values[i] = sums[roots[i]].mean, p->role[i] = ROLE_FIXED;
@@ -161,7 +162,7 @@ enum status system_build(struct problem *p, bool must_hold, struct system *syste
     TRY(DOWNLOAD(run, p->role, parts.role, p->nodes));
     if (must_hold) TRY(parts_hold(p, &graph, &parts));
 
-    struct eliminate_args args = {parts.a, {.rows = p->nodes}, parts.role, p->values};
+    struct eliminate_args args = {parts.a, {.rows = p->nodes}, parts.role, p->values, p->level};
     struct tally found;
     TRY(UPLOAD_NEW(run, &scratch, args.values, p->nodes));
     TRY(ALLOC(run->device, args.b, p->nodes));

@@ -25,38 +25,19 @@ BODY void lists_take_at(const struct lists_take_args *k, int64_t i, struct tally
         k->to.column[k->to.row_start[i] + e] = k->a.column[first + e];
 }
 
-/* Sliced ELL of 16-bit codes. Most are a neighbour's distance in the new order; the lowest few are a place
- * among the slice's far neighbours, and the highest is padding. */
-struct sliced_lists {
-    int64_t *slice_start, *far_start; /* the second for each node */
-    int16_t *code;
-    int32_t *far;
-};
-
-enum { FAR_CODES_END = INT16_MIN + (int)SLICE_ROWS * SHORT_LIST_MAX, PADDING_CODE = INT16_MAX };
-
-/* With no to.code it only counts each node's far neighbours. */
+/* Sliced ELL with no values. */
 struct lists_slice_args {
     struct csr a;
     const int32_t *order, *position;
-    struct sliced_lists to;
+    struct slices slices;
 };
 
 BODY void lists_slice_at(const struct lists_slice_args *k, int64_t i) {
     int64_t from, length = ordered_row_length(&k->a, k->order, i, &from), end = from + length,
                   slice = i / SLICE_ROWS;
-    int64_t far = k->to.code ? k->to.far_start[i] : 0;
-    for (int64_t to = k->to.slice_start[slice] + i % SLICE_ROWS; to < k->to.slice_start[slice + 1];
-         to += SLICE_ROWS, from++) {
-        int64_t code = from < end ? k->position[k->a.column[from]] - i : (int64_t)PADDING_CODE;
-        bool is_far = from < end && (code < FAR_CODES_END || code >= PADDING_CODE);
-        if (k->to.code && is_far)
-            k->to.far[far] = (int32_t)(code + i),
-            code = INT16_MIN + far - k->to.far_start[slice * SLICE_ROWS];
-        if (k->to.code) k->to.code[to] = (int16_t)code;
-        far += is_far;
-    }
-    if (!k->to.code) k->to.far_start[i] = far;
+    for (int64_t to = k->slices.slice_start[slice] + i % SLICE_ROWS; to < k->slices.slice_start[slice + 1];
+         to += SLICE_ROWS, from++)
+        k->slices.column[to] = from < end ? k->position[k->a.column[from]] : (int32_t)NO_NEIGHBOUR;
 }
 
 /* to[i] = from[order[i]], each in either precision. */
@@ -72,7 +53,7 @@ BODY void values_gather_at(const struct values_gather_args *k, int64_t i) {
 }
 
 struct average_args {
-    struct sliced_lists slices;
+    struct slices slices;
     const void *in;
     void *out;
     double damping;
@@ -88,8 +69,7 @@ enum { AVERAGE_BATCH = 8 };
     BODY void name(const struct average_args *k, int64_t i) {                                                \
         int64_t first = k->slices.slice_start[i / SLICE_ROWS];                                               \
         int width = (int)(k->slices.slice_start[i / SLICE_ROWS + 1] - first) / SLICE_ROWS, count = 0;        \
-        const int16_t *list = k->slices.code + first + i % SLICE_ROWS;                                       \
-        const int32_t *far = k->slices.far + k->slices.far_start[i / SLICE_ROWS * SLICE_ROWS];               \
+        const int32_t *list = k->slices.column + first + i % SLICE_ROWS;                                     \
         const number *in = (const number *)k->in;                                                            \
         number sum = 0;                                                                                      \
         for (int done = 0; done == 0 || done < width; done += AVERAGE_BATCH) {                               \
@@ -98,12 +78,7 @@ enum { AVERAGE_BATCH = 8 };
             UNROLL                                                                                           \
             for (int j = 0; j < AVERAGE_BATCH; j++)                                                          \
                 neighbours[j] =                                                                              \
-                    done + j < width ? LOAD_ONCE(list + (ptrdiff_t)(done + j) * SLICE_ROWS) : PADDING_CODE;  \
-            UNROLL                                                                                           \
-            for (int j = 0; j < AVERAGE_BATCH; j++)                                                          \
-                neighbours[j] = neighbours[j] < FAR_CODES_END   ? far[neighbours[j] - INT16_MIN]             \
-                                : neighbours[j] == PADDING_CODE ? NO_NEIGHBOUR                               \
-                                                                : neighbours[j] + (int32_t)i;                \
+                    done + j < width ? LOAD_ONCE(list + (ptrdiff_t)(done + j) * SLICE_ROWS) : NO_NEIGHBOUR;  \
             last_launch_await();                                                                             \
             UNROLL                                                                                           \
             for (int j = 0; j < AVERAGE_BATCH; j++) values[j] = neighbours[j] >= 0 ? in[neighbours[j]] : 0;  \

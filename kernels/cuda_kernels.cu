@@ -175,10 +175,14 @@ __global__ __launch_bounds__(THREADS) void product_kernel(const __grid_constant_
         product_row(&args, first + own, team, table);
 }
 
+constexpr int AVERAGE_THREADS = 512;
+
 template <auto body>
-__global__ __launch_bounds__(THREADS, 4) void average_kernel(const __grid_constant__ average_args args,
-                                                             int64_t count) {
-    int64_t i = (args.backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x) * int64_t{THREADS} + threadIdx.x;
+__global__ __launch_bounds__(AVERAGE_THREADS,
+                             4) void average_kernel(const __grid_constant__ average_args args,
+                                                    int64_t count) {
+    int64_t i =
+        (args.backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x) * int64_t{AVERAGE_THREADS} + threadIdx.x;
     if (i < count) body(&args, i);
 }
 
@@ -187,7 +191,7 @@ __global__ __launch_bounds__(THREADS, 4) void average_kernel(const __grid_consta
 void cuda_average(struct stream *stream, const average_args *args, int64_t count) {
     cuda_launch_early(stream,
                       args->is_narrow ? average_kernel<average_narrow_at> : average_kernel<average_wide_at>,
-                      pieces_of(count, THREADS), THREADS, *args, count);
+                      pieces_of(count, AVERAGE_THREADS), AVERAGE_THREADS, *args, count);
 }
 
 /* Tables are in shared memory while a warp's fit there. */

@@ -14,10 +14,13 @@ ONE_STEP = {"shape": [3], "dt": 1, "t_end": 1}
 
 def test_arithmetic_follows_mathematics(daemon):
     cases = {
-        "(-1)^2": 1, "-2^2": -4, "-2**2": -4, "2^3^2": 512, "2^-1": 0.5, "1/2": 0.5, "7 - 2 - 1": 4, "8/4/2": 1,
-        "2-100": -98, "1e-3 + .5 + 2. + 1d2": 102.501, "- -3": 3, "+3": 3, "-7 % 3": 2, "2·3 − 1": 5, "2*π - 2*pi": 0,
+        "(-1)^2": 1, "-2^2": -4, "-2**2": -4, "2^3^2": 512, "2^-1": 0.5, "1/2": 0.5, "7 - 2 - 1": 4,
+        "8/4/2": 1,
+        "2-100": -98, "1e-3 + .5 + 2. + 1d2": 102.501, "- -3": 3, "+3": 3, "-7 % 3": 2, "2·3 − 1": 5,
+        "2*π - 2*pi": 0,
         "e": math.e, "1 < 2": 1, "2 <= 1": 0, "1 + 1 == 2": 1, "1 != 1": 0, "3 > 2 >= 2": 1, "1 < 3 < 2": 0,
-        "1 < 2 and 2 < 1": 0, "0 or 5": 1, "(2 > 1) & (3 > 1)": 1, "0 || 0": 0, "not 1 > 2": 1, "1 or 0 and 0": 1,
+        "1 < 2 and 2 < 1": 0, "0 or 5": 1, "(2 > 1) & (3 > 1)": 1, "0 || 0": 0, "not 1 > 2": 1,
+        "1 or 0 and 0": 1,
         "where(0, 1, 2)": 2, "min(3, 1, 2)": 1, "max(3, 1, 7)": 7, "1 +\r\n\t2": 3, "Lx + dx": 4,
     }  # fmt: skip
     run = Run(daemon, **ONE_STEP, equations={f"f{k}": text for k, text in enumerate(cases)})
@@ -33,7 +36,8 @@ def test_functions_of_fields(daemon, precision, tolerance):
         "abs sign sqrt cbrt exp expm1 log log1p log2 log10 sin cos tan arcsin arccos arctan sinh cosh tanh"
     )
     cases = {f"{name}(a)": getattr(np, name)(a) for name in names.split()} | {
-        "floor(b + 0.05)": np.floor(b + 0.05), "ceil(b + 0.05)": np.ceil(b + 0.05), "round(b + 0.05)": np.round(b + 0.05),
+        "floor(b + 0.05)": np.floor(b + 0.05), "ceil(b + 0.05)": np.ceil(b + 0.05),
+        "round(b + 0.05)": np.round(b + 0.05),
         "asinh(a) + 2*acosh(b) + 4*atanh(a)": np.arcsinh(a) + 2 * np.arccosh(b) + 4 * np.arctanh(a),
         "erf(a) + 2*erfc(a) + 4*gamma(b)": special.erf(a) + 2 * special.erfc(a) + 4 * special.gamma(b),
         "a^b + a^5 + b^-2 + a^0.5 + (-a)^3 + 2^a": a**b + a**5 + b**-2 + a**0.5 - a**3 + 2**a,
@@ -112,7 +116,8 @@ def test_indices(daemon):
     )
     run = Run(
         daemon, shape=[4, 5], dt=0.125, t_end=0.125, indices={"i": 3, "k": 3, "j": 2},
-        parameters={"q": q, "a[i, k]": a, "same": 0.5, "rank[i]": "i + 1"}, initial={"P": p, "M[j]": m, "C": pairs},
+        parameters={"q": q, "a[i, k]": a, "same": 0.5, "rank[i]": "i + 1"},
+        initial={"P": p, "M[j]": m, "C": pairs},
         define={"limit[i]": "min(j, M[j]/q[i, j])", "below[i]": "where(i > 0, below[i - 1] + P[i - 1], 0)"},
         equations={
             "P[i]": "limit[i] - P[i]*sum(k, a[i][k]*P[k]) + same[i]*below[i] + max(i, 1)/rank[i]",
@@ -156,7 +161,8 @@ def test_random_starts(daemon):
     fields = {
         "shape": [200, 300], "t_end": 0, "indices": {"i": 2}, "parameters": {"lot": "random()"},
         "equations": {"u": 0, "n": 0, "rest": 0, "P[i]": 0, "Q[i]": 0},
-        "initial": {"u": "random()", "n": "normal()", "rest": "1 - u", "P": "random() - random()", "Q": "lot"},
+        "initial": {"u": "random()", "n": "normal()", "rest": "1 - u", "P": "random() - random()",
+                    "Q": "lot"},
     }  # fmt: skip
     run = Run(daemon, **fields, seed=7)
     u, n, p = run["u"], run["n"], run["P"]

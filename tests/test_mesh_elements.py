@@ -11,9 +11,13 @@ from grids import Run, assert_near, failure
 from meshes import cube, square
 from systems import npy
 
-FILES = "annulus box cylinder_stokes square_bin_physnames gmsh-3d-binary-64 gmsh-3d-ascii-64 ex17-2.2 ex17-4.1 model geometry"
+FILES = (
+    "annulus box cylinder_stokes square_bin_physnames gmsh-3d-binary-64 gmsh-3d-ascii-64 ex17-2.2 ex17-4.1 "
+    "model geometry"
+)
 
-# Two triangles, the second in two regions and so listed twice, with gaps in the node numbers and a node that is in no cell.
+# Two triangles, the second in two regions and so listed twice, with gaps in the node numbers and a
+# node that is in no cell.
 SMALL = """$MeshFormat
 2.2 0 8
 $EndMeshFormat
@@ -98,7 +102,8 @@ def test_the_insulated_wire_agrees_with_scikit_fem(daemon, data, version):
     a = 101 * laplace.assemble(wire) + 11 * laplace.assemble(insulation) + 7 * mass.assemble(skin)
     expected = fem.solve(a, 5 * unit_load.assemble(wire) + 7 * 20 * unit_load.assemble(skin))
     run = solve(
-        daemon, mesh=daemon.upload(content_of(data, f"ex17-{version}")), conductivity={"wire": 101, "2": 11}, source={"wire": 5},
+        daemon, mesh=daemon.upload(content_of(data, f"ex17-{version}")), conductivity={"wire": 101, "2": 11},
+        source={"wire": 5},
         convection={"convection": {"coefficient": 7, "ambient": 20}}, tolerance=1e-11,
     )  # fmt: skip
     assert_near(run["values"], expected, 1e-8)

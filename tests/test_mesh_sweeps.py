@@ -40,7 +40,8 @@ def tables(daemon, graph):
         {"neighbors": b"1,0;2,0\n0\n;\n0,0;1,0;2,0;4,0\n3\n"},
         {"neighbors": b",a,b,c,d\n0,1,2,-1,-1\n1,0,-1,-1,-1\n2,-1,-1,-1,-1\n3,0,1,2,4\n4,3,-1,-1,-1\n"},
         {
-            "neighbors": "\ufeffNeighbours of each node\r\n2,3,,\r\n1,,,\r\n,,,\r\n1,2,3,5\r\n# last\r\n4,,,\r\n\r\n".encode(),
+            "neighbors": "\ufeffNeighbours of each node\r\n".encode()
+            + b"2,3,,\r\n1,,,\r\n,,,\r\n1,2,3,5\r\n# last\r\n4,,,\r\n\r\n",
             "index_base": 1,
         },
         {

@@ -32,8 +32,10 @@ def test_steps_match_numpy(daemon, shape, condition):
     u, speed = rng.random(shape), rng.standard_normal(shape)
     velocities = ", ".join(["speed", "-0.3", "0.2"][: len(shape)])
     fields = {
-        "shape": shape, "spacing": spacing, "dt": 0.02, "t_end": 0.38, "boundary": condition, "parameters": {"speed": speed},
-        "equations": {"u": f"laplace(u) + advect(u, {velocities}) + u*d_dx(u) - 0.2*d2_dx2(u)"}, "initial": {"u": u},
+        "shape": shape, "spacing": spacing, "dt": 0.02, "t_end": 0.38, "boundary": condition,
+        "parameters": {"speed": speed},
+        "equations": {"u": f"laplace(u) + advect(u, {velocities}) + u*d_dx(u) - 0.2*d2_dx2(u)"},
+        "initial": {"u": u},
     }  # fmt: skip
     for _ in range(19):
         slope = 0
@@ -59,9 +61,11 @@ def test_steps_match_numpy(daemon, shape, condition):
 @pytest.mark.parametrize("precision", ["float32", "float64"])
 def test_blocking_changes_no_bit(daemon, stepper, precision):
     fields = {
-        "shape": [131, 258], "dt": 0.1, "t_end": 150.05, "stepper": stepper, "precision": precision, "noise": {"v": 0.01},
+        "shape": [131, 258], "dt": 0.1, "t_end": 150.05, "stepper": stepper, "precision": precision,
+        "noise": {"v": 0.01},
         "equations": {"u": "laplace(u) + u - u^3 - v + 0.1*sin(t)", "v": "0.5*laplace(v) + 0.1*(u - v)"},
-        "initial": {"u": "random() - 0.5"}, "boundary": {"u": {"x-": {"value": "cos(t + y)"}, "x+": "no_flux"}},
+        "initial": {"u": "random() - 0.5"},
+        "boundary": {"u": {"x-": {"value": "cos(t + y)"}, "x+": "no_flux"}},
     }  # fmt: skip
     if daemon.device == "cpu":
         pytest.skip("only a GPU blocks")
@@ -72,7 +76,8 @@ def test_blocking_changes_no_bit(daemon, stepper, precision):
 def test_conditions_by_field_and_side(daemon):
     """Each steady state is a plane, which the grid holds exactly."""
     run = Run(
-        daemon, shape=[6, 8], spacing=0.25, t_end=1e4, steady_tolerance=1e-11, indices={"i": 2}, parameters={"high": [3, 5]},
+        daemon, shape=[6, 8], spacing=0.25, t_end=1e4, steady_tolerance=1e-11, indices={"i": 2},
+        parameters={"high": [3, 5]},
         equations={"a": "laplace(a)", "b": "laplace(b)", "c": "laplace(c)", "P[i]": "laplace(P[i])"},
         boundary={
             "y": "no_flux", "x-": {"value": 1},
@@ -92,7 +97,8 @@ def test_conditions_by_field_and_side(daemon):
 
 def test_layers_conduct_in_series(daemon):
     run = Run(
-        daemon, shape=[20], spacing=0.1, t_end=300, equations={"u": "diffuse(where(x < 1, 1, 0.01), u)"}, tolerance=1e-9,
+        daemon, shape=[20], spacing=0.1, t_end=300, equations={"u": "diffuse(where(x < 1, 1, 0.01), u)"},
+        tolerance=1e-9,
         boundary={"x-": {"value": 0}, "x+": {"value": 101}},
     )  # fmt: skip
     x = centres(20, 0.1)

@@ -61,7 +61,7 @@ def test_order_in_time(daemon, stepper, expected):
     ("stepper", "order"), [("euler", 1), ("heun", 2), ("rk4", 4), ("rk45", 5), ("rkc", 2)]
 )
 def test_order_with_time_in_the_equation(daemon, stepper, order):
-    """For the last two, dt caps a step that the tolerance would allow to be longer. Fast diffusion gives rkc many stages."""
+    """For the last two, dt is what caps the step. Fast diffusion gives rkc many stages."""
     fields = {"shape": [8], "t_end": 2, "stepper": stepper, "initial": {"u": 1}}
     fields |= {"tolerance": 0.1} if stepper in ("rk45", "rkc") else {}
     equation = "cos(t)*u^2/2" + (" + 1e4*laplace(u)" if stepper == "rkc" else "")
@@ -133,7 +133,8 @@ def test_without_dt_the_answer_is_accurate(daemon, stepper, units):
 
     expected = solve_ivp(slope, (0, 3), start, method="DOP853", rtol=1e-11, atol=1e-11).y[:, -1]
     run = Run(
-        daemon, shape=[24], t_end=3, stepper=stepper, parameters={"s": units}, initial={"u": start[:24], "v": 3 * units},
+        daemon, shape=[24], t_end=3, stepper=stepper, parameters={"s": units},
+        initial={"u": start[:24], "v": 3 * units},
         equations={"u": "1 + u^2*v/s - 4*u + 5*laplace(u)", "v": "3*s*u - u^2*v + 20*laplace(v)"},
     )  # fmt: skip
     # Local errors add up at worst.

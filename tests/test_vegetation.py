@@ -211,12 +211,27 @@ def test_rietkerk_patterns(gpu, rain, mean, cover, fields):
     assert cover in (0, 1) or 40 <= wavelength(run["total_biomass"], 2) <= 50
 
 
-def test_rietkerk_bands_climb_a_slope(gpu):
-    run = grow(
-        gpu, model="rietkerk", parameters={"downhill_flow": 10}, dt=0.05, t_end=10000, snapshots=[9900, 10000]
-    )
-    assert bands_and_speed(run, 2) == (2, pytest.approx(0.0675, abs=0.003))
-    assert 10.1 < run.result["mean_biomass"] < 10.6
+SLOPE = {
+    "model": "rietkerk",
+    "parameters": {"downhill_flow": 10},
+    "dt": 0.05,
+    "t_end": 10000,
+    "snapshots": [9900, 10000],
+}
+
+
+def test_straight_bands_climb_a_slope(daemon):
+    """The figures are from the same scheme in NumPy, in one dimension."""
+    run = grow(daemon, **SLOPE, shape=[2, 100], initial={"biomass": "5*(1 + cos(4*pi*x/Lx))"})
+    assert bands_and_speed(run, 2) == (2, pytest.approx(0.06141, abs=2e-5))
+    assert_near(run.result["mean_biomass"], 10.8412, 2e-4)
+
+
+def test_bands_form_on_a_slope(gpu):
+    """Depending on the start, they range from straight ones to 0.069 m/d and a mean of 10.2."""
+    run = grow(gpu, **SLOPE)
+    assert bands_and_speed(run, 2) == (2, pytest.approx(0.065, abs=0.004))
+    assert 10.2 < run.result["mean_biomass"] < 10.85
 
 
 @pytest.mark.parametrize(
@@ -224,7 +239,7 @@ def test_rietkerk_bands_climb_a_slope(gpu):
     [(2, 4, 4.244, 1.086), (1.2, 2, 2.40, 1.43), (3.5, None, 7.64701, None)],
 )
 def test_klausmeier_bands(gpu, rain, bands, mean, speed):
-    """The start favours the stated number of bands, since a random one may settle on a neighbouring number."""
+    """The start favours the stated number of bands, since a random one may settle on another."""
     initial = {"biomass": f"balance*(0.99 + 0.02*random() + 0.01*cos(2*pi*{bands or 4}*x/Lx))"}
     run = grow(
         gpu, model="klausmeier", parameters={"rainfall": rain}, initial=initial, dt=0.002, snapshots=[99, 100]
@@ -241,7 +256,10 @@ def test_gray_scott_patterns(gpu, feed, kill, mean):
     run = Run(
         gpu, **GRAY_SCOTT | {"parameters": {"F": feed, "k": kill}}, shape=[256, 256], dt=1, t_end=20000,
         define={"middle": "max(abs(x - Lx/2), abs(y - Ly/2)) < 10*dx"},
-        initial={"U": "where(middle, 0.5, 1)*(0.99 + 0.02*random())", "V": "where(middle, 0.25, 0)*(0.99 + 0.02*random())"},
+        initial={
+            "U": "where(middle, 0.5, 1)*(0.99 + 0.02*random())",
+            "V": "where(middle, 0.25, 0)*(0.99 + 0.02*random())",
+        },
     )  # fmt: skip
     v = run["V"]
     assert_near(v.mean(), mean, 0.004)

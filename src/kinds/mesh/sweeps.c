@@ -19,7 +19,7 @@ struct sweeper {
     int32_t *order, *position;
     int64_t done, round; /* a round is an even number of sweeps that is replayed as a whole */
 
-    struct sliced_lists slices;
+    struct slices slices;
     struct long_lists_args long_lists;
     int64_t segment_count, long_count;
     struct system system; /* instead, for weights */
@@ -74,14 +74,8 @@ static enum status means_prepare(struct sweeper *s, int64_t *entries) {
     TRY(ALLOC(run->device, s->slices.slice_start, count + 1));
     TRY(RUN_FOLD(run, slices_measure, count, &found, lists.to, s->order, s->slices.slice_start));
     TRY(run->backend->scan(run->stream, &scratch, s->slices.slice_start, count));
-    int64_t padded = count * SLICE_ROWS, far_count;
-    TRY(ALLOC(run->device, s->slices.far_start, padded + 1));
-    RUN_MAP(run, lists_slice, padded, lists.to, s->order, s->position, s->slices);
-    TRY(run->backend->scan(run->stream, &scratch, s->slices.far_start, padded));
-    TRY(DOWNLOAD(run, &far_count, s->slices.far_start + padded, 1));
-    TRY(ALLOC(run->device, s->slices.far, far_count));
-    TRY(ALLOC(run->device, s->slices.code, (int64_t)found.sum[0]));
-    RUN_MAP(run, lists_slice, padded, lists.to, s->order, s->position, s->slices);
+    TRY(ALLOC(run->device, s->slices.column, (int64_t)found.sum[0]));
+    RUN_MAP(run, lists_slice, count * SLICE_ROWS, lists.to, s->order, s->position, s->slices);
     return s->long_count ? long_lists_cut(s, &lists.a) : OK;
 }
 

@@ -94,12 +94,14 @@ enum { BACKWARD_ERROR, LARGEST_R, LARGEST_TERMS };
 enum { ENERGY, ENERGY_BOUND };
 
 BODY void backward_error_at(const struct backward_error_args *k, int64_t i, struct tally *t) {
-    real magnitude = 0, length = 0;
+    real magnitude = 0;
+    int64_t length = 0;
     for (struct row_walk walk = row_walk_of(&k->a, i); row_walk_next(&k->a, &walk); length++)
         magnitude += fabs(walk.value * k->x[walk.column]);
     /* Summing a long row rounds by more, whatever x is. */
     if (k->r[i] != 0)
-        tally_max(t, BACKWARD_ERROR, fabs(k->r[i]) / (magnitude + fabs(k->b[i])) / larger(1, length / 100));
+        tally_max(t, BACKWARD_ERROR,
+                  fabs(k->r[i]) / (magnitude + fabs(k->b[i])) / larger(1, (real)length / 100));
     tally_max(t, LARGEST_R, k->weight[i] * fabs(k->r[i]));
     tally_max(t, LARGEST_TERMS, k->weight[i] * magnitude);
     t->sum[ENERGY] += k->x[i] * k->b[i];

@@ -166,7 +166,7 @@ static int64_t piece_interpret(void *context, int64_t begin, int64_t end) {
     for (int32_t k = 0; k < program->length; k++)
         if (!(program->code[k].depends & ON_CELL))
             values[k].at = self->uniforms + bytes * GROUP * (size_t)program->slot[k];
-    struct cell_run run;
+    struct cell_run run = {0};
     for (int64_t k = begin; k < end; k++) {
         run.first = k * self->run_step;
         run.count = (int)MIN(RUN_CELLS, self->cells - run.first);

@@ -23,7 +23,7 @@ static operation_loop *const TYPED(loops)[OP_COUNT] = {OPERATIONS(LOOP_ENTRY)};
 
 static void TYPED(copy)(void *untyped_out, struct plane from, int64_t first, int count) {
     number *out = untyped_out;
-    if (from.is_narrow == (sizeof(number) == sizeof(float)))
+    if (from.is_narrow == (sizeof *out < sizeof(double)))
         memcpy(out, (const number *)from.values + first, sizeof *out * (size_t)count);
     else
         for (int i = 0; i < count; i++) out[i] = (number)state_get(from.values, from.is_narrow, first + i);

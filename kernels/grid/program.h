@@ -14,7 +14,7 @@
     X(SUBTRACT_PRODUCT, 3, fused(-a, b, c)) \
     X(LESS, 2, a < b ? 1 : 0) X(LESS_EQUAL, 2, a <= b ? 1 : 0) X(EQUAL, 2, a == b ? 1 : 0) \
     X(UNEQUAL, 2, a != b ? 1 : 0) X(WHERE, 3, a != 0 ? b : c) \
-    X(MIN, 2, (a < b) | (a != a) ? a : b) X(MAX, 2, (a > b) | (a != a) ? a : b) \
+    X(MIN, 2, ((a < b) | (a != a)) ? a : b) X(MAX, 2, ((a > b) | (a != a)) ? a : b) \
     X(ABS, 1, fabs(a)) X(SIGN, 1, a > 0 ? 1 : a < 0 ? -1 : a)
 #define COSTLY_OPERATIONS(X) \
     X(RECIPROCAL, 1, reciprocal(a)) X(DIVIDE, 2, a / b) X(SQRT, 1, sqrt(a)) X(FLOOR, 1, floor(a)) \

@@ -31,7 +31,7 @@ static enum status shades_fill(const struct array *array, double low, double hig
                                                   : value >= high
                                                       ? 1
                                                       : (value / 2 - low / 2) / (high / 2 - low / 2);
-        shades[i] = isfinite(value) && isfinite(share) ? (uint8_t)(share * (SHADES - 1) + 0.5) : SHADES;
+        shades[i] = isfinite(value) && isfinite(share) ? (uint8_t)lrint(share * (SHADES - 1)) : SHADES;
     }
     return OK;
 }

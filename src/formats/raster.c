@@ -37,7 +37,7 @@ enum status raster_make(struct arena *arena, const struct mesh_field *field, int
     int64_t axes = field->points.shape[1];
     double low[3] = {INFINITY, INFINITY, INFINITY}, high[3] = {-INFINITY, -INFINITY, -INFINITY};
     for (int64_t node = 0; node < field->points.shape[0]; node++)
-        for (int axis = 0; axis < axes; axis++) {
+        for (int axis = 0; axis < axes && axis < 3; axis++) {
             double at = points[node * axes + axis];
             low[axis] = at < low[axis] ? at : low[axis], high[axis] = at > high[axis] ? at : high[axis];
         }

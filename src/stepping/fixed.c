@@ -60,7 +60,8 @@ static enum status replay(struct march *m, double steps) {
  */
 static enum status blow_up_locate(struct march *m, double good) {
     double bad = INFINITY;
-    for (double middle = good;; middle = floor((m->saved.steps + bad) / 2)) {
+    for (bool is_first = true;; is_first = false) {
+        double middle = is_first ? good : floor((m->saved.steps + bad) / 2);
         if (is_finite(m)) {
             TRY(march_save(m));
         } else {

@@ -87,8 +87,8 @@ static enum status conditions_read(struct model *m, json_t *json, const char *pa
                                   m->axes == 1 ? 'i' : 'e');
             struct symbol *named = NULL;
             if (found < 0) TRY(model_field_find(m, key, inner, &named, &(struct given){0}));
-            TRY(named ? conditions_read(m, value, inner, named)
-                      : condition_set(m, value, inner, field, side < 0 ? 3U << 2 * found : 1U << side));
+            TRY(found < 0 ? conditions_read(m, value, inner, named)
+                          : condition_set(m, value, inner, field, side < 0 ? 3U << 2 * found : 1U << side));
         }
     }
     return OK;

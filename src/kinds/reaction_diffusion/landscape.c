@@ -37,7 +37,7 @@ enum status landscape_open(struct landscape *land) {
         const struct array *array = &map->given->array;
         int64_t each = 1;
         for (int axis = map->subscripts; axis < array->rank; axis++) each *= array->shape[axis];
-        if (map->element == 0)
+        if (k == 0 || map->element == 0)
             TRY(error_blame(
                 run->err, map->given->formula.path,
                 dense_finite(run, run->host, array, "element ", array_count(array), &values, &(double){0})));

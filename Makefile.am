@@ -48,23 +48,23 @@ libcompute_a_SOURCES = \
   src/linalg/pack_diagonals.c src/linalg/pack_slices.c src/linalg/precondition.c src/linalg/shelf.c \
   src/linalg/shelf.h src/linalg/solve.c src/linalg/solve.h src/linalg/strategy.c src/linalg/strategy.h \
   src/linalg/tuples.c src/linalg/tuples.h src/stepping/adaptive.c src/stepping/fixed.c \
-  src/stepping/march.c src/stepping/march.h src/stepping/methods.c src/stepping/methods.h \
-  src/stepping/radius.c src/kinds/input.c src/kinds/input.h src/kinds/task.c src/kinds/task.h \
-  src/kinds/linear/run.c src/kinds/linear/solving.c src/kinds/linear/solving.h src/kinds/mesh/conditions.c \
-  src/kinds/mesh/geometry.c src/kinds/mesh/lists.c src/kinds/mesh/problem.h src/kinds/mesh/run.c \
-  src/kinds/mesh/sweeps.c src/kinds/mesh/system.c src/kinds/reaction_diffusion/landscape.c \
-  src/kinds/reaction_diffusion/landscape.h src/kinds/reaction_diffusion/record.c \
-  src/kinds/reaction_diffusion/run.c src/kinds/reaction_diffusion/simulation.h src/kinds/reduce/lines.c \
-  src/kinds/reduce/lines.h src/kinds/reduce/run.c src/kinds/vegetation/run.c kernels/aggregate.h \
-  kernels/algebra.h kernels/assemble.h kernels/average.h kernels/backend.c kernels/backend.h \
-  kernels/bicgstab.h kernels/body.h kernels/cg.h kernels/cpu.c kernels/cpu.h kernels/cpu_loop.c \
-  kernels/cpu_product.c kernels/cpu_summary.c kernels/generate.h kernels/gmres.h kernels/level.h \
-  kernels/matrix.h kernels/method.h kernels/minres.h kernels/pack.h kernels/precondition.h \
-  kernels/prolongator.h kernels/residual.h kernels/summary.h kernels/survey.h kernels/grid/cpu_grid.c \
-  kernels/grid/grid.c kernels/grid/grid.h kernels/grid/interpret.c kernels/grid/interpret.h \
-  kernels/grid/interpret_typed.h kernels/grid/source.c kernels/grid/source.h kernels/grid/stage.h \
-  kernels/grid/tiling.c kernels/grid/generated_common.cuh kernels/grid/generated_stage.cuh \
-  kernels/grid/generated_tile.cuh
+  src/stepping/landmarks.c src/stepping/march.c src/stepping/march.h src/stepping/methods.c \
+  src/stepping/methods.h src/stepping/radius.c src/kinds/input.c src/kinds/input.h src/kinds/task.c \
+  src/kinds/task.h src/kinds/linear/run.c src/kinds/linear/solving.c src/kinds/linear/solving.h \
+  src/kinds/mesh/conditions.c src/kinds/mesh/geometry.c src/kinds/mesh/lists.c src/kinds/mesh/problem.h \
+  src/kinds/mesh/run.c src/kinds/mesh/sweeps.c src/kinds/mesh/system.c \
+  src/kinds/reaction_diffusion/landscape.c src/kinds/reaction_diffusion/landscape.h \
+  src/kinds/reaction_diffusion/record.c src/kinds/reaction_diffusion/run.c \
+  src/kinds/reaction_diffusion/simulation.h src/kinds/reduce/lines.c src/kinds/reduce/lines.h \
+  src/kinds/reduce/run.c src/kinds/vegetation/run.c kernels/aggregate.h kernels/algebra.h \
+  kernels/assemble.h kernels/average.h kernels/backend.c kernels/backend.h kernels/bicgstab.h \
+  kernels/body.h kernels/cg.h kernels/cpu.c kernels/cpu.h kernels/cpu_loop.c kernels/cpu_product.c \
+  kernels/cpu_summary.c kernels/generate.h kernels/gmres.h kernels/level.h kernels/matrix.h \
+  kernels/method.h kernels/minres.h kernels/pack.h kernels/precondition.h kernels/prolongator.h \
+  kernels/residual.h kernels/summary.h kernels/survey.h kernels/grid/cpu_grid.c kernels/grid/grid.c \
+  kernels/grid/grid.h kernels/grid/interpret.c kernels/grid/interpret.h kernels/grid/interpret_typed.h \
+  kernels/grid/source.c kernels/grid/source.h kernels/grid/stage.h kernels/grid/tiling.c \
+  kernels/grid/generated_common.cuh kernels/grid/generated_stage.cuh kernels/grid/generated_tile.cuh
 if HAVE_CUDA
 libcompute_a_SOURCES += \
   kernels/cuda_device.cu kernels/cuda_kernels.cu kernels/cuda_library.cu kernels/cuda_loop.cu \

@@ -357,6 +357,41 @@ ROBERTSON = {"a": "-0.04*a + 1e4*b*c", "b": "0.04*a - 1e4*b*c - 3e7*b^2", "c": "
 def test_awkward_scales(daemon, fields, name, expected):
     run = Run(daemon, shape=[4], timeout_s=60, **fields)
     assert_near(run[name], expected, 5e-4)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{}, {"stepper": "rkc"}, {"precision": "float32"}, {"snapshots": [1234]}, {"noise": {"u": 1e-12}}],
+    ids=str,
+)
+@pytest.mark.parametrize(
+    ("pulse", "total"),
+    [
+        ("where(1234 < t < 1234.5, 2, 0)", 1),
+        ("where(x > 0 and t >= 1234 and t < 1234.000001, 1e6, 0)", 1),
+        ("where(t % 365 < 0.1, 50, 0)", 45),
+        ("where(abs(t - 777) < 0.01, 1, 0)", 0.02),
+        ("where(floor(t) == 2000, 3, 0)", 3),
+        ("max(0, 1 - abs(t - 1500.3))", 1),
+        ("exp(-((t - 1234)/0.05)^2 - 0*x)", 0.05 * np.sqrt(np.pi)),
+        ("sin(2*pi*t/1000) > 0.999999", 3000 * np.arccos(0.999999) / np.pi),
+    ],
+)
+def test_a_brief_pulse_is_not_passed_over(daemon, pulse, total, fields):
+    run = Run(daemon, shape=[4], t_end=3000, equations={"u": pulse}, **fields)
+    assert run["u"] == pytest.approx(total, rel=2e-3 if "precision" in fields else 2e-4)
+
+
+def test_storms_agree_with_short_fixed_steps(daemon):
+    fields = {
+        "species": 2,
+        "shape": [12, 12],
+        "t_end": 800,
+        "parameters": {"rainfall": "where(t % 36.5 < 0.25, 250, 0)"},
+    }
+    run, euler = Run(daemon, "vegetation", **fields), Run(daemon, "vegetation", **fields, dt=2**-8)
+    assert_near(run["biomass"], euler["biomass"], 0.01 * euler["biomass"].max())
+    assert run.result["evaluations"] < euler.result["steps"] / 4
     assert run.result["evaluations"] < 200000
 
 

@@ -184,16 +184,11 @@ enum status interpret(const struct interpretation *job, struct error *err) {
         aligned_alloc(CACHE_LINE, precision->bytes * GROUP * (size_t)(program->uniform_slots + 1));
     SCOPED(memory_free) double *exact = calloc((size_t)program->length, sizeof *exact);
     if (!uniforms || !exact) return fail_memory(err);
-    for (int32_t k = 0; k < program->length; k++) {
-        const struct instruction *now = &program->code[k];
-        if (now->depends & ON_CELL) continue;
-        exact[k] = now->op == OP_TIME          ? job->time
-                   : now->op == OP_STEP_LENGTH ? job->step_length
-                   : now->op < OP_OUTPUT
-                       ? now->value
-                       : operation_apply(now->op, exact[now->in[0]], exact[now->in[1]], exact[now->in[2]]);
-        precision->ramp(uniforms + precision->bytes * GROUP * (size_t)program->slot[k], exact[k], 0, GROUP);
-    }
+    program_uniforms(program, job->time, job->step_length, exact);
+    for (int32_t k = 0; k < program->length; k++)
+        if (!(program->code[k].depends & ON_CELL))
+            precision->ramp(uniforms + precision->bytes * GROUP * (size_t)program->slot[k], exact[k], 0,
+                            GROUP);
     struct interpreter self = {job, precision, (int64_t)job->extent[0] * job->extent[1] * job->extent[2],
                                RUN_CELLS * MAX(1, job->run_stride), uniforms};
     int64_t grain = MAX(2, PIECE_WORK / (RUN_CELLS * (int64_t)program->length));

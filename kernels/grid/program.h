@@ -87,3 +87,6 @@ struct program {
     /* For the interpreter. Values that vary by cell share a few slots; each other one has its own. */
     int32_t *slot, cell_slots, uniform_slots;
 };
+
+/* The value of each instruction that is the same in every cell, and 0 for the others. */
+void program_uniforms(const struct program *program, double time, double step_length, double *values);

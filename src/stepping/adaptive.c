@@ -115,9 +115,9 @@ static enum status attempt(struct march *m) {
            shortest = fmax(4 * DBL_EPSILON * fabs(at->t), 1e-30 * m->span);
     bool is_shortest = at->dt <= shortest;
     at->dt = fmax(at->dt, shortest);
-    bool arrives = way <= at->dt * (1 + 1e-9) || way < 2 * shortest;
+    bool is_near = way <= at->dt * (1 + 1e-9) || way < 2 * shortest;
     /* The length is one that t can hold exactly, and leaves no sliver before the stop. */
-    double length = arrives ? way : (at->t + fmin(at->dt, way / 2)) - at->t;
+    double end = landmark_approach(m, is_near ? stop : at->t + fmin(at->dt, way / 2)), length = end - at->t;
     TRY(step_try(m, stepper, length));
     double ratio = error_ratio(m, length);
     double factor = fmin(5, fmax(0.1, 0.85 * pow(ratio, -1.0 / schemes[stepper].error_order)));
@@ -144,8 +144,8 @@ static enum status attempt(struct march *m) {
     memcpy(m->measures, m->trial, sizeof *m->trial * (size_t)m->grid.slopes->outputs);
     scales_update(m);
     at->steps++;
-    at->t = arrives ? stop : at->t + length;
-    at->stop += arrives;
+    at->t = end;
+    at->stop += end == stop;
     if (length >= at->last_dt / 4) march_check_steady(m, length);
     return OK;
 }

@@ -50,6 +50,7 @@ struct march {
     int64_t chunk;
     int forced_steps, spoilt_trials; /* in a row */
     struct field_measure *trial;
+    double *uniforms; /* room for the slopes' at two times */
     struct stiffness {
         double radius, direction_size; /* the size is 0 until there is a direction */
         double measured_at, next_change, patience;
@@ -77,6 +78,8 @@ MUST_USE enum status march_save(struct march *march);
 
 MUST_USE enum status fixed_advance(struct march *march);
 MUST_USE enum status adaptive_advance(struct march *march);
+/* Where a step that aims at `end` should end instead: just before a landmark, or from there just past it. */
+double landmark_approach(const struct march *march, double end);
 /* Estimates the spectral radius of the Jacobian at the state. Spoils all else but the direction, and `host`.
  */
 MUST_USE enum status radius_estimate(struct march *march);

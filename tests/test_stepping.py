@@ -372,6 +372,7 @@ def test_awkward_scales(daemon, fields, name, expected):
         ("where(t % 365 < 0.1, 50, 0)", 45),
         ("where(abs(t - 777) < 0.01, 1, 0)", 0.02),
         ("where(floor(t) == 2000, 3, 0)", 3),
+        ("t*(1 < t)*(t < 2)", 1.5),
         ("max(0, 1 - abs(t - 1500.3))", 1),
         ("exp(-((t - 1234)/0.05)^2 - 0*x)", 0.05 * np.sqrt(np.pi)),
         ("sin(2*pi*t/1000) > 0.999999", 3000 * np.arccos(0.999999) / np.pi),
@@ -380,6 +381,21 @@ def test_awkward_scales(daemon, fields, name, expected):
 def test_a_brief_pulse_is_not_passed_over(daemon, pulse, total, fields):
     run = Run(daemon, shape=[4], t_end=3000, equations={"u": pulse}, **fields)
     assert run["u"] == pytest.approx(total, rel=2e-3 if "precision" in fields else 2e-4)
+
+
+@pytest.mark.parametrize(
+    "wave",
+    [
+        "(t < 10)*sin(9*t)",
+        "(t < 10)*(x > 0)*sin(9*t)",
+        "where(t < 10, sin(9*t), 0)",
+        "where(t >= 10, 0, sin(9*t))",
+    ],
+)
+def test_a_wave_costs_no_steps_once_it_is_switched_off(daemon, wave):
+    run = Run(daemon, shape=[4], t_end=1e5, equations={"u": wave})
+    assert_near(run["u"], (1 - np.cos(90)) / 9, 1e-5)
+    assert run.result["steps"] < 1000
 
 
 def test_storms_agree_with_short_fixed_steps(daemon):

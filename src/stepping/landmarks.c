@@ -23,6 +23,25 @@ static double phase_of(const struct instruction *now, const double *values, doub
     }
 }
 
+/* Whether an operand has no effect at either time, as in a wave that has been switched off. The landmarks of
+ * the switch then suffice. */
+static bool is_muted(const struct march *m, const struct instruction *now, int operand) {
+    const struct program *program = m->grid.slopes;
+    const int32_t *in = now->in;
+    switch (now->op) {
+    case OP_MULTIPLY:
+    case OP_MULTIPLY_ADD:
+    case OP_MULTIPLY_SUBTRACT:
+    case OP_SUBTRACT_PRODUCT:
+        return operand < 2 && m->uses[in[1 - operand]].vanishes && !m->uses[in[operand]].vanishes;
+    case OP_WHERE:
+        if (operand == 0 || program->code[in[0]].depends & ON_CELL) return false;
+        if (operand == 1) return m->uses[in[0]].vanishes;
+        return m->uniforms[in[0]] != 0 && m->uniforms[program->length + in[0]] != 0;
+    default: return false;
+    }
+}
+
 static bool phases_differ(const struct march *m, double time) {
     const struct program *program = m->grid.slopes;
     const double *first = m->uniforms;
@@ -30,9 +49,20 @@ static bool phases_differ(const struct march *m, double time) {
     program_uniforms(program, time, 1, second);
     for (int32_t k = 0; k < program->length; k++) {
         const struct instruction *now = &program->code[k];
+        m->uses[k].matters = now->op == OP_OUTPUT;
+        m->uses[k].vanishes =
+            now->depends & ON_CELL
+                ? now->op == OP_MULTIPLY && (m->uses[now->in[0]].vanishes || m->uses[now->in[1]].vanishes)
+                : first[k] == 0 && second[k] == 0;
+    }
+    for (int32_t k = program->length; k-- > 0;) {
+        const struct instruction *now = &program->code[k];
+        if (!m->uses[k].matters) continue;
         if ((now->depends & (ON_TIME | ON_CELL)) == ON_TIME &&
             islessgreater(phase_of(now, first, first[k]), phase_of(now, second, second[k])))
             return true;
+        for (int operand = 0; operand < operation_operands(now->op); operand++)
+            m->uses[now->in[operand]].matters |= !is_muted(m, now, operand);
     }
     return false;
 }

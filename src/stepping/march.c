@@ -16,6 +16,7 @@ enum status march_open(struct march *m) {
     TRY(ALLOC(run->host, m->measures, m->grid.slopes->outputs));
     TRY(ALLOC(run->host, m->trial, m->grid.slopes->outputs));
     TRY(ALLOC(run->host, m->uniforms, 2 * (int64_t)m->grid.slopes->length));
+    TRY(ALLOC(run->host, m->uses, m->grid.slopes->length));
     TRY(arena_alloc(run->device, 1, bytes, &m->buffers.state));
     TRY(arena_alloc(run->device, 1, bytes, &m->buffers.next));
     if (m->grid.stage_count != 1) TRY(arena_alloc(run->device, 1, bytes, &m->buffers.spare));

@@ -50,7 +50,10 @@ struct march {
     int64_t chunk;
     int forced_steps, spoilt_trials; /* in a row */
     struct field_measure *trial;
-    double *uniforms; /* room for the slopes' at two times */
+    double *uniforms; /* the slopes' at both ends of a step */
+    struct instruction_use {
+        bool vanishes, matters;
+    } * uses;
     struct stiffness {
         double radius, direction_size; /* the size is 0 until there is a direction */
         double measured_at, next_change, patience;

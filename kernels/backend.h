@@ -13,11 +13,11 @@
 #include "kernels/generate.h"
 #include "kernels/gmres.h"
 #include "kernels/grid/grid.h"
+#include "kernels/margins.h"
 #include "kernels/minres.h"
 #include "kernels/pack.h"
 #include "kernels/prolongator.h"
 #include "kernels/residual.h"
-#include "kernels/summary.h"
 #include "kernels/survey.h"
 #include "src/base/arena.h"
 
@@ -26,7 +26,8 @@
     SURVEY_KERNELS(MAP, FOLD) PACK_KERNELS(MAP, FOLD) GENERATE_KERNELS(MAP, FOLD) \
     RESIDUAL_KERNELS(MAP, FOLD) METHOD_KERNELS(MAP, FOLD) GMRES_KERNELS(MAP, FOLD) \
     ALGEBRA_KERNELS(MAP, FOLD) LEVEL_KERNELS(MAP, FOLD) AGGREGATE_KERNELS(MAP, FOLD) \
-    PROLONGATOR_KERNELS(MAP, FOLD) AVERAGE_KERNELS(MAP, FOLD) ASSEMBLE_KERNELS(MAP, FOLD)
+    PROLONGATOR_KERNELS(MAP, FOLD) AVERAGE_KERNELS(MAP, FOLD) ASSEMBLE_KERNELS(MAP, FOLD) \
+    MARGINS_KERNELS(MAP, FOLD)
 #define ROWS_KERNELS(X) PRECONDITION_ROWS(X) ALGEBRA_ROWS(X) AVERAGE_ROWS(X)
 /* Each list of phases, and how many of the Krylov vectors it uses. */
 #define PHASE_LISTS(X) X(cg, 4) X(pcg, 4) X(minres, 8) X(bicgstab, 7)
@@ -119,6 +120,8 @@ struct backend {
     /* A summary for each line, in the order of `outer` and then `inner`. */
     MUST_USE enum status (*summarise)(struct stream *stream, struct arena *scratch,
                                       const struct summary_args *args, struct summary *lines);
+    /* The box's one summary. It does not wait, and the parts are in `scratch`. */
+    MUST_USE enum status (*margins)(struct stream *stream, struct arena *scratch, struct margins_args *args, struct summary *whole);
     MAP_SLOT(average)
 
     MUST_USE enum status (*replay)(struct stream *stream, struct replay *replay, int64_t times);

@@ -59,10 +59,18 @@ BODY int32_t team_count(struct team team, bool holds, int32_t *count) {
     return place;
 }
 
+/* Only the team's own lanes need to call this one. */
+BODY double team_sum(struct team team, double sum) {
+    unsigned ours = 0xffffffff >> (32 - team.lanes) << (threadIdx.x % 32 - team.lane);
+    for (int distance = team.lanes / 2; distance; distance /= 2) sum += __shfl_xor_sync(ours, sum, distance);
+    return sum;
+}
+
 /* Compare and swap, which any one lane may call. */
 #define team_claim atomicCAS
 #else
 #define teams_any(holds) (holds)
+#define team_sum(team, sum) (sum)
 
 BODY int32_t team_count(struct team team, bool holds, int32_t *count) {
     (void)team;

@@ -17,3 +17,4 @@ void cpu_product(const struct matrix *a, const real *x, real *y, int64_t begin, 
 enum status cpu_advance(struct stream *stream, struct loop *loop);
 enum status cpu_summarise(struct stream *stream, struct arena *scratch, const struct summary_args *args,
                           struct summary *lines);
+enum status cpu_margins(struct stream *stream, struct arena *scratch, struct margins_args *args, struct summary *whole);

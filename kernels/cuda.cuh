@@ -72,6 +72,7 @@ enum status cuda_sort(struct stream *stream, struct arena *scratch, uint32_t *ke
 enum status cuda_product(struct stream *stream, struct arena *scratch, const struct product_args *args);
 enum status cuda_summarise(struct stream *stream, struct arena *scratch, const summary_args *args,
                            summary *lines);
+enum status cuda_margins(struct stream *stream, struct arena *scratch, margins_args *args, summary *whole);
 void cuda_average(struct stream *stream, const average_args *args, int64_t count);
 enum status cuda_advance(struct stream *stream, struct loop *loop);
 void cuda_loop_close(struct stream *stream, struct loop *loop);

@@ -66,10 +66,38 @@ __global__ __launch_bounds__(THREADS) void parts_kernel(const summary *parts, di
     if (at.lane == 0 && at.line < by.lines) lines[at.line] = own;
 }
 
+#ifndef MB
+#define MB 3
+#endif
+constexpr int MARGIN_BLOCKS = MB;
+
+/* A block has one tile, and its teams take turns with those of the other bands at the rows. */
+__global__ __launch_bounds__(THREADS, MARGIN_BLOCKS) void margins_kernel(const __grid_constant__ margins_args args, int lanes, summary *parts) {
+    int teams = THREADS / lanes, lane = threadIdx.x % lanes;
+    int64_t first = blockIdx.x * lanes * SUMMARY_BATCH, row = blockIdx.y * teams + threadIdx.x / lanes, step = args.bands * teams;
+    margin_path path = {{lane, lanes}, blockIdx.x, first + lane, row, step, static_cast<int32_t>(pieces_of(args.box.outer - row, step))};
+    double across[SUMMARY_BATCH] = {};
+    summary own = summary_of_path(&args, path, across);
+
+    __shared__ double columns[SUMMARY_BATCH][THREADS];
+    for (int j = 0; j < SUMMARY_BATCH; j++) columns[j][threadIdx.x] = across[j];
+    lanes_merge(own, position({1, THREADS, 1, true}), THREADS, args.box.wants_squares);
+    if (threadIdx.x == 0) parts[blockIdx.y * args.tiles + blockIdx.x] = own;
+    if (threadIdx.x >= lanes * SUMMARY_BATCH || first + threadIdx.x >= args.box.length) return;
+    double sum = 0;
+    for (int team = 0; team < teams; team++) sum += columns[threadIdx.x / lanes][team * lanes + lane];
+    args.column_parts[blockIdx.y * args.box.length + first + threadIdx.x] = sum;
+}
+
 int power_of_two_for(int64_t count, int most) {
     int power = 1;
     while (power < most && power < count) power *= 2;
     return power;
+}
+
+void parts_merge(struct stream *stream, const summary *parts, int64_t line_count, int count, bool wants_squares, summary *lines) {
+    division by = {line_count, power_of_two_for(count, THREADS), count, true};
+    cuda_launch_early(stream, parts_kernel, pieces_of(by.lines, THREADS / by.lanes), THREADS, parts, by, wants_squares, lines);
 }
 
 } // namespace
@@ -91,9 +119,21 @@ enum status cuda_summarise(struct stream *stream, struct arena *scratch, const s
         TRY(ALLOC(scratch, parts, by.lines * by.parts));
     strands_kernel<<<dim3(blocks, by.parts), THREADS, 0, stream->cuda>>>(*args, by, parts);
     CUDA_TRY(stream, cudaGetLastError());
-    if (by.parts == 1) return cuda_wait(stream);
-    by = {by.lines, power_of_two_for(by.parts, THREADS), by.parts, true};
-    cuda_launch_early(stream, parts_kernel, pieces_of(by.lines, THREADS / by.lanes), THREADS, parts, by,
-                      args->wants_squares, lines);
+    if (by.parts > 1) parts_merge(stream, parts, by.lines, by.parts, args->wants_squares, lines);
     return cuda_wait(stream);
+}
+
+enum status cuda_margins(struct stream *stream, struct arena *scratch, margins_args *args, summary *whole) {
+    int64_t rows = args->box.outer, columns = args->box.length;
+    int lanes = power_of_two_for(pieces_of(columns, SUMMARY_BATCH), WARP);
+    args->tiles = pieces_of(columns, lanes * SUMMARY_BATCH);
+    args->bands = std::clamp<int64_t>(MARGIN_BLOCKS * stream->device.multiProcessorCount / args->tiles, 1, pieces_of(rows, THREADS / lanes));
+    int64_t blocks = args->tiles * args->bands;
+    TRY(ALLOC(scratch, args->row_parts, args->tiles * rows + args->bands * columns + blocks * (sizeof(summary) / sizeof(double))));
+    args->column_parts = args->row_parts + args->tiles * rows;
+    auto *parts = reinterpret_cast<summary *>(args->column_parts + args->bands * columns);
+    margins_kernel<<<dim3(args->tiles, args->bands), THREADS, 0, stream->cuda>>>(*args, lanes, parts);
+    CUDA_TRY(stream, cudaGetLastError());
+    parts_merge(stream, parts, 1, blocks, args->box.wants_squares, whole);
+    return stream->failure;
 }

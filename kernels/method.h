@@ -142,6 +142,14 @@ BODY void vector_mix_at(const struct vector_mix_args *k, int64_t i) {
     k->to[i] = k->a * first + (k->second ? k->b * k->second[i] : 0);
 }
 
+struct vector_fill_args {
+    real *to, value;
+};
+
+BODY void vector_fill_at(const struct vector_fill_args *k, int64_t i) {
+    k->to[i] = k->value;
+}
+
 struct vector_dot_args {
     const real *first, *second;
 };
@@ -152,5 +160,5 @@ BODY void vector_dot_at(const struct vector_dot_args *k, int64_t i, struct tally
 
 #define METHOD_KERNELS(MAP, FOLD)                                                                            \
     FOLD(krylov_clear)                                                                                       \
-    MAP(vector_mix)                                                                                          \
+    MAP(vector_mix) MAP(vector_fill)                                                                                          \
     FOLD(vector_dot)

@@ -143,9 +143,10 @@ SHARED void deviation_add(double value, struct summary *s) {
     s->offset += deviation, s->squares += deviation * deviation;
 }
 
-/* `dtype` is float64 for all that converts to it, which the compiler then knows. */
-SHARED void batch_add(enum dtype dtype, bool wants_squares, const int64_t *words, int count, int32_t done,
-                      struct strand *t) {
+/* `dtype` is float64 for all that converts to it, which the compiler then knows. Gives the batch's sum of magnitudes,
+ * and adds each to its place in `across`, if there is one. */
+SHARED double batch_add(enum dtype dtype, bool wants_squares, const int64_t *words, int count, int32_t done,
+                      struct strand *t, double *across) {
     double sum = 0, magnitudes = 0;
     UNROLL
     for (int j = 0; j < SUMMARY_BATCH; j++)
@@ -173,8 +174,10 @@ SHARED void batch_add(enum dtype dtype, bool wants_squares, const int64_t *words
         UNROLL
         for (int j = 0; j < SUMMARY_BATCH; j++)
             if (wants_squares) deviation_add(value_of(dtype, words[j]), &t->s);
+        UNROLL
+        for (int j = 0; j < SUMMARY_BATCH; j++) if (across) across[j] += fabs(value_of(dtype, words[j]));
         t->count += SUMMARY_BATCH;
-        return;
+        return magnitudes;
     }
     UNROLL
     for (int j = 0; j < SUMMARY_BATCH; j++) {
@@ -185,7 +188,27 @@ SHARED void batch_add(enum dtype dtype, bool wants_squares, const int64_t *words
             t->s.shift = value * t->s.scale;
         extremes_add(dtype, words[j], done + j, t);
         if (wants_squares) deviation_add(value, &t->s);
+        if (across) across[j] += fabs(value);
     }
+    return magnitudes;
+}
+
+/* Batches start `batch_step` positions apart from `first` on, and their elements are `step` apart. */
+SHARED int64_t place_position(int32_t place, int64_t first, int64_t batch_step, int64_t step) {
+    return first + place / SUMMARY_BATCH * batch_step + place % SUMMARY_BATCH * step;
+}
+
+SHARED struct summary strand_summary(const struct strand *t, enum dtype dtype, int64_t first, int64_t batch_step, int64_t step) {
+    struct summary s = t->s;
+    if (t->nan_at >= 0) s.nan_at = place_position(t->nan_at, first, batch_step, step);
+    if (t->count == 0) return s;
+    s.low = key_of(dtype, s.low), s.high = key_of(dtype, s.high);
+    s.low_at = place_position(t->low_at, first, batch_step, step);
+    s.high_at = place_position(t->high_at, first, batch_step, step);
+    s.count = t->count;
+    s.offset = t->s.offset / s.count;
+    s.squares -= t->s.offset * s.offset;
+    return s;
 }
 
 SHARED struct strand strand_walk(const struct summary_args *k, enum dtype dtype, int64_t at, int64_t stride,
@@ -197,7 +220,7 @@ SHARED struct strand strand_walk(const struct summary_args *k, enum dtype dtype,
             batch_load(k, at, stride, SUMMARY_BATCH, words);
         else
             batch_load(k, at, stride, count - done, words);
-        batch_add(dtype, k->wants_squares, words, count - done, done, &t);
+        batch_add(dtype, k->wants_squares, words, count - done, done, &t, NULL);
     }
     return t;
 }
@@ -209,14 +232,5 @@ SHARED struct summary summary_of_strand(const struct summary_args *k, int64_t li
                                : (line / k->inner * k->length + first) * k->inner + line % k->inner;
     struct strand t = is_wide_integer(k->dtype) ? strand_walk(k, k->dtype, at, step * k->inner, count)
                                                 : strand_walk(k, DTYPE_FLOAT64, at, step * k->inner, count);
-    struct summary s = t.s;
-    first += k->first_position;
-    if (t.nan_at >= 0) s.nan_at = first + t.nan_at * step;
-    if (t.count == 0) return s;
-    s.low = key_of(k->dtype, s.low), s.high = key_of(k->dtype, s.high);
-    s.low_at = first + t.low_at * step, s.high_at = first + t.high_at * step;
-    s.count = t.count;
-    s.offset = t.s.offset / s.count;
-    s.squares -= t.s.offset * s.offset;
-    return s;
+    return strand_summary(&t, k->dtype, first + k->first_position, SUMMARY_BATCH * step, step);
 }

@@ -63,7 +63,7 @@ def agrees(daemon, a, axis=None, skip_nan=False, content=None):
 
 @pytest.mark.parametrize(
     "shape",
-    [(1,), (7,), (300007,), (1, 1), (3, 50021), (50021, 3), (517, 301), (140000, 2), (5, 67, 11)],
+    [(1,), (7,), (300007,), (1, 1), (3, 50021), (50021, 3), (517, 301), (140000, 2), (2, 140000), (999, 37), (5, 67, 11)],
     ids=str,
 )
 @pytest.mark.sanitized
@@ -90,6 +90,7 @@ def test_every_dtype_keeps_its_own_values(daemon, dtype, order):
     else:
         a = rng.random((23, 41)) < 0.3 if dtype.kind == "b" else rng.standard_normal((23, 41))
     a = np.asarray(a, dtype, order=order)
+    agrees(daemon, a)
     for axis in (0, 1):
         assert agrees(daemon, a, axis)["max"].dtype == dtype.newbyteorder("=")
     result = Run(daemon, "reduce", array=daemon.upload(npy(a)), ops="min, argmax").result

@@ -4,7 +4,7 @@
 
 #include "src/base/parallel.h"
 
-enum { CHUNK_LINES = 1 << 17, GRAIN = 1 << 14 };
+enum { CHUNK_LINES = 1 << 17, GRAIN = 1 << 14, ROW_BYTES = 128 /* so that the sums of short rows take little of a chunk */ };
 
 /* The array as [outer, length, inner]. */
 static struct summary_args view_of(const struct reducer *r, const struct array *array, int axis) {
@@ -25,7 +25,9 @@ double reducer_bytes(const struct reducer *r, int axis) {
     struct summary_args view = view_of(r, &r->array, axis);
     double bytes = r->sparse ? 8.0 * (double)contents_entries(&(struct contents){true, .sparse = *r->sparse})
                              : (double)array_bytes(&r->array);
-    return fmin(bytes, (double)r->chunk_bytes) +
+    bool is_matrix = axis < 0 && r->array.rank == 2 && !r->sparse;
+    double margins = is_matrix ? 8.0 * (double)(r->array.shape[0] + r->array.shape[1]) + bytes / 8 : 0;
+    return fmin(bytes, (double)r->chunk_bytes) + fmin(margins, (double)r->chunk_bytes / 4) +
            sizeof(struct summary) * (double)(MIN(lines_max(r), view.outer * view.inner) + 1024);
 }
 
@@ -60,7 +62,6 @@ static enum status chunk_load(struct reducer *r, const struct array *array, stru
     if (!r->chunk) TRY(arena_alloc(run->device, room, (size_t)bytes, &r->chunk));
     if (!r->staged && !is_plain) TRY(arena_alloc(run->host, room, (size_t)bytes, &r->staged));
     chunk->values = r->chunk;
-    if (rows == 1 && r->resident_first == first && r->resident_count == count) return OK;
     for (int64_t row = 0; row < rows; row++) {
         const void *from = is_plain ? (const char *)array->data + (first + row * gap) * bytes : r->staged;
         if (!is_plain)
@@ -68,8 +69,6 @@ static enum status chunk_load(struct reducer *r, const struct array *array, stru
                          &(struct staging){array, first + row * gap, r->staged});
         run->backend->upload(run->stream, (char *)r->chunk + row * count * bytes, from, count * bytes);
     }
-    r->resident_first = first;
-    r->resident_count = rows == 1 ? count : 0;
     return run->backend->wait(run->stream);
 }
 
@@ -120,6 +119,53 @@ static enum status dense_visit(struct reducer *r, const struct array *array, int
             TRY(visit(context, outer * whole.inner + inner, box.outer * box.inner, s.lines));
         }
     }
+    return OK;
+}
+
+static enum status totals_make(struct run *run, struct arena *arena, int64_t count, double **totals) {
+    TRY(ALLOC(arena, *totals, count));
+    RUN_MAP(run, vector_fill, count, *totals, 0);
+    return OK;
+}
+
+/* The columns from `first` on that a box can hold, a chunk of rows at a time. */
+static enum status strip_summarise(struct reducer *r, int64_t first, double *row_totals, struct matrix_summary *summary) {
+    struct run *run = r->run;
+    int64_t rows = r->array.shape[0], columns = r->array.shape[1];
+    struct margins_largest_args sums = {{view_of(r, &r->array, 1), columns}};
+    struct summary_args *box = &sums.of.box;
+    box->length = MIN(lines_max(r), columns - first);
+    int64_t step = MIN(r->chunk_bytes / dtype_bytes(box->dtype) / box->length, r->chunk_bytes / ROW_BYTES);
+    SCRATCH(strip, run->device);
+    struct summary *device, part;
+    TRY(ALLOC(&strip, device, 1));
+    if (step < rows) TRY(totals_make(run, &strip, box->length, &sums.column_totals));
+    for (int64_t row = 0; row < rows; row += step) {
+        box->outer = MIN(step, rows - row);
+        box->first_position = row * columns + first;
+        sums.row_totals = row_totals ? row_totals + row : NULL;
+        SCRATCH(scratch, run->device);
+        struct tally largest;
+        run_enter(run, STAGE_LOAD);
+        TRY(run_poll(run));
+        TRY(chunk_load(r, &r->array, box, box->first_position, box->outer, box->length, columns));
+        run_enter(run, STAGE_SOLVE);
+        TRY(run->backend->margins(run->stream, &scratch, &sums.of, device));
+        TRY(run->backend->kernels->margins_largest(run->stream, &sums, box->outer + box->length, &largest));
+        run_enter(run, STAGE_STORE);
+        TRY(DOWNLOAD(run, &part, device, 1));
+        summary_merge(&summary->whole, part, r->wants_squares);
+        summary->column_sum = larger(summary->column_sum, largest.max[0]);
+        summary->row_sum = larger(summary->row_sum, largest.max[1]);
+    }
+    return OK;
+}
+
+static enum status dense_matrix(struct reducer *r, struct matrix_summary *summary) {
+    SCRATCH(scratch, r->run->device);
+    double *row_totals = NULL;
+    if (r->array.shape[1] > lines_max(r)) TRY(totals_make(r->run, &scratch, r->array.shape[0], &row_totals));
+    for (int64_t first = 0; first < r->array.shape[1]; first += lines_max(r)) TRY(strip_summarise(r, first, row_totals, summary));
     return OK;
 }
 
@@ -179,11 +225,9 @@ static void rows_summarise(void *context, int64_t begin, int64_t end) {
 
 static enum status csr_prepare(struct reducer *r, int axis) {
     struct run *run = r->run;
-    if (r->csr.row_start && r->csr_axis == axis) return OK;
     struct contents contents = {true, .sparse = *r->sparse};
     contents.sparse.may_be_special = true;
     if (axis == 0) sparse_transpose(&contents.sparse);
-    r->csr_axis = axis;
     run_enter(run, STAGE_LOAD);
     TRY(error_blame(run->err, "array", contents_to_csr(run, run->host, &contents, &r->csr)));
     if ((uintptr_t)r->csr.value % sizeof(double) == 0) return OK;
@@ -212,6 +256,38 @@ static enum status sparse_visit(struct reducer *r, int axis, lines_visitor *visi
         TRY(visit(context, v.first, count, v.lines));
     }
     return OK;
+}
+
+static enum status whole_keep(void *summary, int64_t first, int64_t count, const struct summary *whole) {
+    (void)first, (void)count;
+    ((struct matrix_summary *)summary)->whole = *whole;
+    return OK;
+}
+
+static enum status sparse_matrix(struct reducer *r, struct matrix_summary *summary) {
+    TRY(sparse_visit(r, -1, whole_keep, summary));
+    const struct host_csr *a = &r->csr;
+    SCRATCH(scratch, r->run->host);
+    double *columns;
+    TRY(ALLOC(&scratch, columns, a->columns));
+    memset(columns, 0, sizeof *columns * (size_t)a->columns);
+    run_enter(r->run, STAGE_SOLVE);
+    for (int64_t row = 0; row < a->rows; row++) {
+        double sum = 0;
+        for (int64_t entry = a->row_start[row]; entry < a->row_start[row + 1]; entry++) {
+            double magnitude = larger(0, fabs(a->value[entry]));
+            sum += magnitude;
+            summary->column_sum = larger(summary->column_sum, columns[a->column[entry]] += magnitude);
+        }
+        summary->row_sum = larger(summary->row_sum, sum);
+        if (row % CHUNK_LINES == 0) TRY(run_poll(r->run));
+    }
+    return OK;
+}
+
+enum status reducer_matrix(struct reducer *r, struct matrix_summary *summary) {
+    *summary = (struct matrix_summary){summary_empty()};
+    return (r->sparse ? sparse_matrix : dense_matrix)(r, summary);
 }
 
 enum status reducer_visit(struct reducer *r, int axis, lines_visitor *visit, void *context) {

@@ -14,9 +14,7 @@ struct reducer {
     int64_t chunk_bytes;
 
     struct host_csr csr; /* of a sparse one; transposed for its columns */
-    int csr_axis;
     void *chunk, *staged;
-    int64_t resident_first, resident_count; /* the elements that `chunk` holds */
 };
 
 /* Gets lines [first, first + count). Positions along the whole array are row-major. */
@@ -26,6 +24,13 @@ double reducer_bytes(const struct reducer *reducer, int axis);
 
 /* An axis of -1 makes the whole array one line. */
 MUST_USE enum status reducer_visit(struct reducer *reducer, int axis, lines_visitor *visit, void *context);
+
+/* A matrix as one line, with its largest sums of magnitudes, which leave NaN out. */
+struct matrix_summary {
+    struct summary whole;
+    double column_sum, row_sum;
+};
+MUST_USE enum status reducer_matrix(struct reducer *reducer, struct matrix_summary *summary);
 
 /* Copies the element at a position of a line of the last visit, in this machine's byte order. */
 void reducer_element(const struct reducer *reducer, int axis, int64_t line, int64_t position, void *element);

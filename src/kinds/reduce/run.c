@@ -16,7 +16,8 @@ struct reduce_state {
     struct array answers[REDUCTIONS];
     int64_t first_line;
     const struct summary *lines;
-    double matrix_norm;
+    bool has_margins; /* a whole matrix's norm_1 or norm_inf is wanted */
+    struct matrix_summary matrix;
 };
 
 /* ---- From a summary to answers. */
@@ -75,8 +76,8 @@ static double number_for(const struct reduce_state *state, int64_t line, const s
     case REDUCE_SUM: return s->sum;
     case REDUCE_MEAN: return s->count > 0 ? s->sum / s->count : (double)NAN;
     case REDUCE_STD: return s->count > 0 ? sqrt(squares / s->count) / s->scale : (double)NAN;
-    case REDUCE_NORM_1: return s->magnitudes;
-    case REDUCE_NORM_INF: return largest_magnitude(state, line, s);
+    case REDUCE_NORM_1: return state->has_margins ? state->matrix.column_sum : s->magnitudes;
+    case REDUCE_NORM_INF: return state->has_margins ? state->matrix.row_sum : largest_magnitude(state, line, s);
     default:
         return isfinite(squares + mean) ? sqrt(squares + s->count * mean * mean) / s->scale
                                         : (double)INFINITY;
@@ -117,22 +118,7 @@ static enum status answers_fill(void *context, int64_t first, int64_t count, con
                       (long long)empty);
 }
 
-static enum status matrix_norm_update(void *context, int64_t first, int64_t count,
-                                      const struct summary *lines) {
-    struct reduce_state *state = context;
-    for (int64_t k = 0; k < count && !isnan(state->matrix_norm); k++) {
-        double sum = number_for(state, first + k, &lines[k], REDUCE_NORM_1);
-        if (!(sum <= state->matrix_norm)) state->matrix_norm = sum;
-    }
-    return OK;
-}
-
 /* ---- The job. */
-
-static bool is_matrix_norm(const struct reduce_state *state, enum reduction op) {
-    return state->reductions.axis < 0 && state->reducer.array.rank == 2 &&
-           (op == REDUCE_NORM_1 || op == REDUCE_NORM_INF);
-}
 
 static enum status plan(struct task *task, const void *untyped_params, void *untyped_state,
                         double *device_bytes) {
@@ -150,6 +136,7 @@ static enum status plan(struct task *task, const void *untyped_params, void *unt
     TRY(reductions_read(params, &reducer->array, &state->reductions, task->run.err));
     const bool *wanted = state->reductions.wanted;
     reducer->wants_squares = wanted[REDUCE_STD] || wanted[REDUCE_NORM_2] || wanted[REDUCE_NORM_FRO];
+    state->has_margins = state->reductions.axis < 0 && reducer->array.rank == 2 && (wanted[REDUCE_NORM_1] || wanted[REDUCE_NORM_INF]);
     while (reducer->chunk_bytes > task->device_memory / 4) reducer->chunk_bytes /= 2;
     *device_bytes = reducer_bytes(reducer, state->reductions.axis);
     return OK;
@@ -160,24 +147,16 @@ static enum status answers_make(struct reduce_state *state) {
     struct array shape = {0};
     for (int axis = 0; axis < reducer->array.rank && state->reductions.axis >= 0; axis++)
         if (axis != state->reductions.axis) shape.shape[shape.rank++] = reducer->array.shape[axis];
-    bool needs_lines = false;
     for (enum reduction op = 0; op < REDUCTIONS; op++) {
         if (!state->reductions.wanted[op]) continue;
         shape.dtype = dtype_for(op, reducer->array.dtype);
         TRY(arena_alloc(reducer->run->host, array_count(&shape), (size_t)dtype_bytes(shape.dtype),
                         (void **)&shape.data));
         state->answers[op] = shape;
-        needs_lines |= !is_matrix_norm(state, op);
-    }
-    if (needs_lines) TRY(reducer_visit(reducer, state->reductions.axis, answers_fill, state));
-    reducer->wants_squares = false;
-    for (enum reduction op = REDUCTIONS; op-- > 0;) {
-        if (!state->reductions.wanted[op] || !is_matrix_norm(state, op)) continue;
-        state->matrix_norm = 0;
-        TRY(reducer_visit(reducer, op == REDUCE_NORM_INF, matrix_norm_update, state));
-        *(double *)state->answers[op].data = state->matrix_norm;
-    }
-    return OK;
+        }
+    if (!state->has_margins) return reducer_visit(reducer, state->reductions.axis, answers_fill, state);
+    TRY(reducer_matrix(reducer, &state->matrix));
+    return answers_fill(state, 0, 1, &state->matrix.whole);
 }
 
 static enum status run(struct task *task, const void *params, void *untyped_state) {

@@ -1,9 +1,10 @@
 ACLOCAL_AMFLAGS = -I m4
 ARFLAGS = cr
 
-AM_CPPFLAGS = -I$(srcdir) -D_GNU_SOURCE $(JANSSON_CFLAGS) $(DAEMON_CFLAGS) $(GNUTLS_CFLAGS)
+AM_CPPFLAGS = -I$(srcdir) -D_GNU_SOURCE $(JANSSON_CFLAGS) $(DAEMON_CFLAGS) $(GNUTLS_CFLAGS) $(LAPACKE_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread $(OPENMP_CFLAGS) -Wa,-I$(srcdir) -fstack-protector-strong -Wall -Wextra -Wshadow \
   -Wdouble-promotion -Wmissing-prototypes -Wvla -Wno-missing-field-initializers -Wno-format-truncation -fno-math-errno
+AM_CXXFLAGS = $(KISSFFT_CFLAGS) -Wall -Wextra -fcx-limited-range
 AM_LDFLAGS = -Wl,--as-needed
 AM_NVCCFLAGS = -std=c++20 -I$(srcdir) $(JANSSON_CFLAGS) $(CUDA_GENCODE)
 if WERROR
@@ -27,51 +28,60 @@ libcommon_a_SOURCES = \
   src/kinds/fields.c src/kinds/fields.h src/kinds/generator.c src/kinds/generator.h src/kinds/kind.c \
   src/kinds/kind.h src/kinds/linear/fields.c src/kinds/linear/linear.h src/kinds/mesh/fields.c \
   src/kinds/mesh/mesh.h src/kinds/reduce/fields.c src/kinds/reduce/reduce.h src/kinds/vegetation/fields.c \
-  src/kinds/reaction_diffusion/boundary.c src/kinds/reaction_diffusion/expand.c \
-  src/kinds/reaction_diffusion/expand.h src/kinds/reaction_diffusion/fields.c \
-  src/kinds/reaction_diffusion/model.c src/kinds/reaction_diffusion/model.h \
-  src/kinds/reaction_diffusion/reaction_diffusion.h src/kinds/reaction_diffusion/stencil.c \
-  src/kinds/reaction_diffusion/timetable.c src/kinds/reaction_diffusion/timetable.h
+  src/kinds/eliashberg/fields.c src/kinds/eliashberg/eliashberg.h src/kinds/reaction_diffusion/boundary.c \
+  src/kinds/reaction_diffusion/expand.c src/kinds/reaction_diffusion/expand.h \
+  src/kinds/reaction_diffusion/fields.c src/kinds/reaction_diffusion/model.c \
+  src/kinds/reaction_diffusion/model.h src/kinds/reaction_diffusion/reaction_diffusion.h \
+  src/kinds/reaction_diffusion/stencil.c src/kinds/reaction_diffusion/timetable.c \
+  src/kinds/reaction_diffusion/timetable.h
 
 # Readers, solvers and back ends, which the daemon never links.
 libcompute_a_SOURCES = \
   src/base/parallel.c src/base/parallel.h src/base/run.c src/base/run.h src/expr/evaluate.c \
-  src/expr/evaluate.h src/formats/contents.c src/formats/contents.h src/formats/dense.c \
-  src/formats/dense.h src/formats/gmsh.c src/formats/gmsh_cursor.c src/formats/gmsh_cursor.h \
-  src/formats/gzip.c src/formats/lines.c src/formats/lines.h src/formats/mesh.h src/formats/mtx.c \
-  src/formats/npz.c src/formats/ragged.c src/formats/sparse.c src/formats/sparse.h src/formats/table.c \
-  src/formats/triplets.c src/formats/zip.c src/formats/zip.h src/linalg/aggregate.c src/linalg/aggregate.h \
-  src/linalg/algebra.c src/linalg/algebra.h src/linalg/amg.h src/linalg/amg_build.c src/linalg/amg_cycle.c \
-  src/linalg/choices.h src/linalg/column.c src/linalg/column.h src/linalg/direct.c src/linalg/direct.h \
-  src/linalg/direct_child.c src/linalg/gmres.c src/linalg/ilu.c src/linalg/ilu.h src/linalg/iteration.c \
-  src/linalg/iteration.h src/linalg/operator.c src/linalg/operator.h src/linalg/pack.h \
-  src/linalg/pack_diagonals.c src/linalg/pack_slices.c src/linalg/precondition.c src/linalg/shelf.c \
-  src/linalg/shelf.h src/linalg/solve.c src/linalg/solve.h src/linalg/strategy.c src/linalg/strategy.h \
-  src/linalg/tuples.c src/linalg/tuples.h src/stepping/adaptive.c src/stepping/fixed.c \
-  src/stepping/landmarks.c src/stepping/march.c src/stepping/march.h src/stepping/methods.c \
-  src/stepping/methods.h src/stepping/radius.c src/kinds/input.c src/kinds/input.h src/kinds/task.c \
-  src/kinds/task.h src/kinds/linear/run.c src/kinds/linear/solving.c src/kinds/linear/solving.h \
-  src/kinds/mesh/conditions.c src/kinds/mesh/geometry.c src/kinds/mesh/lists.c src/kinds/mesh/problem.h \
-  src/kinds/mesh/run.c src/kinds/mesh/sweeps.c src/kinds/mesh/system.c \
-  src/kinds/reaction_diffusion/landscape.c src/kinds/reaction_diffusion/landscape.h \
-  src/kinds/reaction_diffusion/record.c src/kinds/reaction_diffusion/run.c \
-  src/kinds/reaction_diffusion/simulation.h src/kinds/reduce/lines.c src/kinds/reduce/lines.h \
-  src/kinds/reduce/run.c src/kinds/vegetation/run.c kernels/aggregate.h kernels/algebra.h \
-  kernels/assemble.h kernels/average.h kernels/backend.c kernels/backend.h kernels/bicgstab.h \
-  kernels/body.h kernels/cg.h kernels/cpu.c kernels/cpu.h kernels/cpu_loop.c kernels/cpu_product.c \
-  kernels/cpu_summary.c kernels/generate.h kernels/gmres.h kernels/level.h kernels/margins.h \
-  kernels/matrix.h kernels/method.h kernels/minres.h kernels/pack.h kernels/precondition.h \
-  kernels/prolongator.h kernels/residual.h kernels/summary.h kernels/survey.h kernels/grid/cpu_grid.c \
-  kernels/grid/grid.c kernels/grid/grid.h kernels/grid/interpret.c kernels/grid/interpret.h \
-  kernels/grid/interpret_typed.h kernels/grid/source.c kernels/grid/source.h kernels/grid/stage.h \
-  kernels/grid/tiling.c kernels/grid/generated_common.cuh kernels/grid/generated_stage.cuh \
-  kernels/grid/generated_tile.cuh
+  src/expr/evaluate.h src/formats/contents.c src/formats/contents.h src/formats/curves.c \
+  src/formats/dense.c src/formats/dense.h src/formats/gmsh.c src/formats/gmsh_cursor.c \
+  src/formats/gmsh_cursor.h src/formats/gzip.c src/formats/lines.c src/formats/lines.h src/formats/mesh.h \
+  src/formats/mtx.c src/formats/npz.c src/formats/ragged.c src/formats/sparse.c src/formats/sparse.h \
+  src/formats/table.c src/formats/triplets.c src/formats/zip.c src/formats/zip.h src/linalg/aggregate.c \
+  src/linalg/aggregate.h src/linalg/algebra.c src/linalg/algebra.h src/linalg/amg.h src/linalg/amg_build.c \
+  src/linalg/amg_cycle.c src/linalg/anderson.c src/linalg/anderson.h src/linalg/arnoldi.c \
+  src/linalg/arnoldi.h src/linalg/choices.h src/linalg/column.c src/linalg/column.h src/linalg/direct.c \
+  src/linalg/direct.h src/linalg/direct_child.c src/linalg/gmres.c src/linalg/host_vector.c \
+  src/linalg/host_vector.h src/linalg/ilu.c src/linalg/ilu.h src/linalg/iteration.c src/linalg/iteration.h \
+  src/linalg/operator.c src/linalg/operator.h src/linalg/pack.h src/linalg/pack_diagonals.c \
+  src/linalg/pack_slices.c src/linalg/precondition.c src/linalg/shelf.c src/linalg/shelf.h \
+  src/linalg/solve.c src/linalg/solve.h src/linalg/strategy.c src/linalg/strategy.h src/linalg/tuples.c \
+  src/linalg/tuples.h src/stepping/adaptive.c src/stepping/fixed.c src/stepping/landmarks.c \
+  src/stepping/march.c src/stepping/march.h src/stepping/methods.c src/stepping/methods.h \
+  src/stepping/radius.c src/kinds/input.c src/kinds/input.h src/kinds/task.c src/kinds/task.h \
+  src/kinds/eliashberg/band.c src/kinds/eliashberg/band.h src/kinds/eliashberg/batch.c \
+  src/kinds/eliashberg/batch.h src/kinds/eliashberg/columns.c src/kinds/eliashberg/columns.h \
+  src/kinds/eliashberg/converge.c src/kinds/eliashberg/converge.h src/kinds/eliashberg/critical.c \
+  src/kinds/eliashberg/grid.c src/kinds/eliashberg/modes.h src/kinds/eliashberg/pade.c \
+  src/kinds/eliashberg/report.c src/kinds/eliashberg/run.c src/kinds/eliashberg/spectrum.c \
+  src/kinds/eliashberg/spectrum.h src/kinds/eliashberg/trials.c src/kinds/eliashberg/z_chi.c \
+  src/kinds/linear/run.c src/kinds/linear/solving.c src/kinds/linear/solving.h src/kinds/mesh/conditions.c \
+  src/kinds/mesh/geometry.c src/kinds/mesh/lists.c src/kinds/mesh/problem.h src/kinds/mesh/run.c \
+  src/kinds/mesh/sweeps.c src/kinds/mesh/system.c src/kinds/reaction_diffusion/landscape.c \
+  src/kinds/reaction_diffusion/landscape.h src/kinds/reaction_diffusion/record.c \
+  src/kinds/reaction_diffusion/run.c src/kinds/reaction_diffusion/simulation.h src/kinds/reduce/lines.c \
+  src/kinds/reduce/lines.h src/kinds/reduce/run.c src/kinds/vegetation/run.c kernels/aggregate.h \
+  kernels/algebra.h kernels/assemble.h kernels/average.h kernels/backend.c kernels/backend.h \
+  kernels/bicgstab.h kernels/body.h kernels/cg.h kernels/convolution.h kernels/cpu.c kernels/cpu.h \
+  kernels/cpu_crews.c kernels/cpu_loop.c kernels/cpu_product.c kernels/cpu_summary.c kernels/crew.h \
+  kernels/eliashberg.h kernels/fourier.h kernels/generate.h kernels/gmres.h kernels/interactions.h \
+  kernels/level.h kernels/margins.h kernels/matrix.h kernels/method.h kernels/minres.h kernels/pack.h \
+  kernels/precondition.h kernels/prolongator.h kernels/residual.h kernels/summary.h kernels/survey.h \
+  kernels/kiss.cc kernels/grid/cpu_grid.c kernels/grid/grid.c kernels/grid/grid.h kernels/grid/interpret.c \
+  kernels/grid/interpret.h kernels/grid/interpret_typed.h kernels/grid/source.c kernels/grid/source.h \
+  kernels/grid/stage.h kernels/grid/tiling.c kernels/grid/generated_common.cuh \
+  kernels/grid/generated_stage.cuh kernels/grid/generated_tile.cuh
 if HAVE_CUDA
 libcompute_a_SOURCES += \
-  kernels/cuda_device.cu kernels/cuda_kernels.cu kernels/cuda_library.cu kernels/cuda_loop.cu \
-  kernels/cuda_summary.cu kernels/cuda.cuh kernels/cuda_graph.cuh kernels/cuda_phase.cuh \
-  kernels/cuda_resident.cuh kernels/cuda_squad.cuh kernels/grid/cuda_compile.cu kernels/grid/cuda_grid.cu \
-  kernels/grid/cuda_grid.cuh
+  kernels/cuda_crews.cu kernels/cuda_device.cu kernels/cuda_fourier.cu kernels/cuda_kernels.cu \
+  kernels/cuda_library.cu kernels/cuda_loop.cu kernels/cuda_summary.cu kernels/cuda.cuh \
+  kernels/cuda_graph.cuh kernels/cuda_phase.cuh kernels/cuda_resident.cuh kernels/cuda_squad.cuh \
+  kernels/grid/cuda_compile.cu kernels/grid/cuda_grid.cu kernels/grid/cuda_grid.cuh
 endif
 
 gpusolved_SOURCES = \
@@ -87,7 +97,8 @@ gpusolved_SOURCES = \
   src/formats/print.h
 gpusolved_LDADD = libcommon.a $(DAEMON_LIBS) $(GNUTLS_LIBS) $(JANSSON_LIBS) -lm
 
-COMPUTE_LIBS = libcompute.a libcommon.a $(SUPERLU_LIBS) $(ZIP_LIBS) $(JANSSON_LIBS) $(CUDA_LIBS) -lm
+COMPUTE_LIBS = libcompute.a libcommon.a $(SUPERLU_LIBS) $(LAPACKE_LIBS) $(ZIP_LIBS) $(JANSSON_LIBS) $(CUDA_LIBS) \
+  -lstdc++ -lm
 gpusolve_worker_SOURCES = \
   src/worker/attempt.c src/worker/budget.c src/worker/cache.c src/worker/kernels.c src/worker/main.c \
   src/worker/outputs.c src/worker/worker.h

@@ -6,8 +6,9 @@ AC_CONFIG_HEADERS([config.h])
 AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-pax -Wall])
 AM_SILENT_RULES([yes])
 
-: "${CFLAGS=-O3 -g}"
+: "${CFLAGS=-O3 -g}" "${CXXFLAGS=-O3 -g}"
 AC_PROG_CC
+AC_PROG_CXX
 AC_PROG_RANLIB
 AM_PROG_AR
 AC_OPENMP
@@ -17,6 +18,8 @@ PKG_CHECK_MODULES([JANSSON], [jansson >= 2.13])
 PKG_CHECK_MODULES([DAEMON], [libmicrohttpd >= 0.9.71 sqlite3 >= 3.34 libpng >= 1.6.23])
 PKG_CHECK_MODULES([GNUTLS], [gnutls])
 PKG_CHECK_MODULES([ZIP], [libdeflate libzip >= 1.5 zlib])
+PKG_CHECK_MODULES([LAPACKE], [lapacke])
+PKG_CHECK_MODULES([KISSFFT], [kissfft-float])
 AC_CHECK_LIB([superlu], [dgssvx], [SUPERLU_LIBS=-lsuperlu], [AC_MSG_ERROR([SuperLU 5 or newer is required])])
 AC_SUBST([SUPERLU_LIBS])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])

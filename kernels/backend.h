@@ -10,9 +10,12 @@
 #include "kernels/assemble.h"
 #include "kernels/bicgstab.h"
 #include "kernels/cg.h"
+#include "kernels/convolution.h"
+#include "kernels/fourier.h"
 #include "kernels/generate.h"
 #include "kernels/gmres.h"
 #include "kernels/grid/grid.h"
+#include "kernels/interactions.h"
 #include "kernels/margins.h"
 #include "kernels/minres.h"
 #include "kernels/pack.h"
@@ -27,7 +30,9 @@
     RESIDUAL_KERNELS(MAP, FOLD) METHOD_KERNELS(MAP, FOLD) GMRES_KERNELS(MAP, FOLD) \
     ALGEBRA_KERNELS(MAP, FOLD) LEVEL_KERNELS(MAP, FOLD) AGGREGATE_KERNELS(MAP, FOLD) \
     PROLONGATOR_KERNELS(MAP, FOLD) AVERAGE_KERNELS(MAP, FOLD) ASSEMBLE_KERNELS(MAP, FOLD) \
-    MARGINS_KERNELS(MAP, FOLD)
+    MARGINS_KERNELS(MAP, FOLD) ELIASHBERG_KERNELS(MAP, FOLD) CONVOLUTION_KERNELS(MAP, FOLD) \
+    INTERACTION_KERNELS(MAP, FOLD)
+#define CREW_KERNELS(X) ELIASHBERG_CREWS(X) INTERACTION_CREWS(X)
 #define ROWS_KERNELS(X) PRECONDITION_ROWS(X) ALGEBRA_ROWS(X) AVERAGE_ROWS(X)
 /* Each list of phases, and how many of the Krylov vectors it uses. */
 #define PHASE_LISTS(X) X(cg, 4) X(pcg, 4) X(minres, 8) X(bicgstab, 7)
@@ -87,6 +92,11 @@ struct kernels {
     ROWS_KERNELS(MAP_SLOT)
 };
 
+/* The count is of groups. */
+struct crew_kernels {
+    CREW_KERNELS(MAP_SLOT)
+};
+
 struct backend {
     /* Once per process. */
     MUST_USE enum status (*open)(int index, struct device_facts *facts, struct error *err);
@@ -121,13 +131,25 @@ struct backend {
     MUST_USE enum status (*summarise)(struct stream *stream, struct arena *scratch,
                                       const struct summary_args *args, struct summary *lines);
     /* The box's one summary. It does not wait, and the parts are in `scratch`. */
-    MUST_USE enum status (*margins)(struct stream *stream, struct arena *scratch, struct margins_args *args, struct summary *whole);
+    MUST_USE enum status (*margins)(struct stream *stream, struct arena *scratch, struct margins_args *args,
+                                    struct summary *whole);
     MAP_SLOT(average)
+
+    /* Close it whatever the result. Applying may change `from`. */
+    MUST_USE enum status (*fourier_open)(struct stream *stream, struct arena *device,
+                                         struct fourier *fourier);
+    void (*fourier_apply)(struct stream *stream, const struct fourier *fourier, double *from, double *to);
+    void (*fourier_close)(struct stream *stream, struct fourier *fourier);
+    int64_t direct_sum_terms; /* a convolution of up to this many terms is quicker without transforms */
+    /* If set, it may take that many iterations in one launch, swapping `in` and `out`, and says whether it
+     * did. */
+    bool (*z_chi_steps)(struct stream *stream, const struct eliashberg_args *args, int steps);
 
     MUST_USE enum status (*replay)(struct stream *stream, struct replay *replay, int64_t times);
     void (*replay_close)(struct stream *stream, struct replay *replay);
 
     const struct kernels *kernels;
+    const struct crew_kernels *crews;
     const struct grid_backend *grid;
 
     MUST_USE enum status (*advance)(struct stream *stream, struct loop *loop);

@@ -74,7 +74,6 @@ SWEEP_KERNELS(CPU_SWEEP)
                             name##_finish(&args, i, column, name##_part(&args, i, column, 0, 1));)
 ROWS_KERNELS(CPU_ROWS)
 
-#define CPU_SLOT(name) .name = name##_on_cpu,
 static const struct kernels cpu_kernels = {KERNELS(CPU_SLOT, CPU_SLOT) SWEEP_KERNELS(CPU_SLOT)
                                                ROWS_KERNELS(CPU_SLOT)};
 
@@ -208,10 +207,16 @@ const struct backend cpu_backend = {.open = cpu_open,
                                     .scan = cpu_scan,
                                     .sort = cpu_sort,
                                     .kernels = &cpu_kernels,
+                                    .crews = &cpu_crews,
+                                    .fourier_open = cpu_fourier_open,
+                                    .fourier_apply = cpu_fourier_apply,
+                                    .fourier_close = cpu_fourier_close,
+                                    .direct_sum_terms = 64 * INT64_C(64),
                                     .grid = &cpu_grid,
                                     .loop_close = cpu_loop_close,
                                     .product = cpu_product_rows,
-                                    .summarise = cpu_summarise, .margins = cpu_margins,
+                                    .summarise = cpu_summarise,
+                                    .margins = cpu_margins,
                                     .average = cpu_average,
                                     .replay = cpu_replay,
                                     .replay_close = cpu_replay_close,

@@ -17,4 +17,11 @@ void cpu_product(const struct matrix *a, const real *x, real *y, int64_t begin, 
 enum status cpu_advance(struct stream *stream, struct loop *loop);
 enum status cpu_summarise(struct stream *stream, struct arena *scratch, const struct summary_args *args,
                           struct summary *lines);
-enum status cpu_margins(struct stream *stream, struct arena *scratch, struct margins_args *args, struct summary *whole);
+enum status cpu_margins(struct stream *stream, struct arena *scratch, struct margins_args *args,
+                        struct summary *whole);
+
+#define CPU_SLOT(name) .name = name##_on_cpu,
+extern const struct crew_kernels cpu_crews;
+enum status cpu_fourier_open(struct stream *stream, struct arena *device, struct fourier *fourier);
+void cpu_fourier_apply(struct stream *stream, const struct fourier *fourier, double *from, double *to);
+void cpu_fourier_close(struct stream *stream, struct fourier *fourier);

@@ -62,12 +62,15 @@ static void tile_summarise(void *context, int64_t item, int64_t end) {
     const struct margining *job = context;
     const struct margins_args args = *job->args;
     int64_t band = item / args.tiles, tile = item % args.tiles, first = tile * TILE_COLUMNS,
-            width = MIN(TILE_COLUMNS, args.box.length - first), row_end = MIN(args.box.outer, (band + 1) * job->band_rows);
+            width = MIN(TILE_COLUMNS, args.box.length - first),
+            row_end = MIN(args.box.outer, (band + 1) * job->band_rows);
     double across[TILE_COLUMNS] = {0};
     struct summary own = summary_empty();
     for (int64_t row = band * job->band_rows; row < row_end; row += STRAND_ACROSS_ROWS) {
         for (int64_t done = 0; done < width; done += SUMMARY_BATCH) {
-            struct margin_path path = {{0, 1}, tile, first + done, row, 1, (int32_t)MIN(STRAND_ACROSS_ROWS, row_end - row), done > 0};
+            struct margin_path path = {{0, 1},  tile, first + done,
+                                       row,     1,    (int32_t)MIN(STRAND_ACROSS_ROWS, row_end - row),
+                                       done > 0};
             summary_merge(&own, summary_of_path(&args, path, across + done), args.box.wants_squares);
         }
     }
@@ -75,17 +78,20 @@ static void tile_summarise(void *context, int64_t item, int64_t end) {
     memcpy(args.column_parts + band * args.box.length + first, across, sizeof *across * (size_t)width);
 }
 
-enum status cpu_margins(struct stream *stream, struct arena *scratch, struct margins_args *args, struct summary *whole) {
+enum status cpu_margins(struct stream *stream, struct arena *scratch, struct margins_args *args,
+                        struct summary *whole) {
     (void)stream;
     int64_t rows = args->box.outer, columns = args->box.length;
     args->tiles = howmany(columns, TILE_COLUMNS);
-    struct margining job = {args, MAX(howmany(rows * args->tiles, PIECES_MAX), PIECE_VALUES / MIN(columns, TILE_COLUMNS))};
+    struct margining job = {
+        args, MAX(howmany(rows * args->tiles, PIECES_MAX), PIECE_VALUES / MIN(columns, TILE_COLUMNS))};
     args->bands = howmany(rows, job.band_rows);
     TRY(ALLOC(scratch, args->row_parts, args->tiles * rows));
     TRY(ALLOC(scratch, args->column_parts, args->bands * columns));
     TRY(ALLOC(scratch, job.partial, args->tiles * args->bands));
     parallel_for(args->tiles * args->bands, 1, tile_summarise, &job);
     *whole = summary_empty();
-    for (int64_t item = 0; item < args->tiles * args->bands; item++) summary_merge(whole, job.partial[item], args->box.wants_squares);
+    for (int64_t item = 0; item < args->tiles * args->bands; item++)
+        summary_merge(whole, job.partial[item], args->box.wants_squares);
     return OK;
 }

@@ -66,6 +66,11 @@ void cuda_capture_end(struct stream *stream, cudaGraphExec_t *graph);
     } while (0)
 
 extern const struct kernels cuda_kernels;
+extern const struct crew_kernels cuda_crews;
+bool cuda_z_chi_steps(struct stream *stream, const eliashberg_args *args, int steps);
+enum status cuda_fourier_open(struct stream *stream, struct arena *device, struct fourier *fourier);
+void cuda_fourier_apply(struct stream *stream, const struct fourier *fourier, double *from, double *to);
+void cuda_fourier_close(struct stream *stream, struct fourier *fourier);
 enum status cuda_scan(struct stream *stream, struct arena *scratch, int64_t *lengths, int64_t count);
 enum status cuda_sort(struct stream *stream, struct arena *scratch, uint32_t *keys, int32_t *values,
                       int64_t count, int bits);

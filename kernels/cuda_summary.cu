@@ -72,10 +72,15 @@ __global__ __launch_bounds__(THREADS) void parts_kernel(const summary *parts, di
 constexpr int MARGIN_BLOCKS = MB;
 
 /* A block has one tile, and its teams take turns with those of the other bands at the rows. */
-__global__ __launch_bounds__(THREADS, MARGIN_BLOCKS) void margins_kernel(const __grid_constant__ margins_args args, int lanes, summary *parts) {
+__global__ __launch_bounds__(THREADS,
+                             MARGIN_BLOCKS) void margins_kernel(const __grid_constant__ margins_args args,
+                                                                int lanes, summary *parts) {
     int teams = THREADS / lanes, lane = threadIdx.x % lanes;
-    int64_t first = blockIdx.x * lanes * SUMMARY_BATCH, row = blockIdx.y * teams + threadIdx.x / lanes, step = args.bands * teams;
-    margin_path path = {{lane, lanes}, blockIdx.x, first + lane, row, step, static_cast<int32_t>(pieces_of(args.box.outer - row, step))};
+    int64_t first = blockIdx.x * lanes * SUMMARY_BATCH, row = blockIdx.y * teams + threadIdx.x / lanes,
+            step = args.bands * teams;
+    margin_path path = {{lane, lanes}, blockIdx.x,
+                        first + lane,  row,
+                        step,          static_cast<int32_t>(pieces_of(args.box.outer - row, step))};
     double across[SUMMARY_BATCH] = {};
     summary own = summary_of_path(&args, path, across);
 
@@ -95,9 +100,11 @@ int power_of_two_for(int64_t count, int most) {
     return power;
 }
 
-void parts_merge(struct stream *stream, const summary *parts, int64_t line_count, int count, bool wants_squares, summary *lines) {
+void parts_merge(struct stream *stream, const summary *parts, int64_t line_count, int count,
+                 bool wants_squares, summary *lines) {
     division by = {line_count, power_of_two_for(count, THREADS), count, true};
-    cuda_launch_early(stream, parts_kernel, pieces_of(by.lines, THREADS / by.lanes), THREADS, parts, by, wants_squares, lines);
+    cuda_launch_early(stream, parts_kernel, pieces_of(by.lines, THREADS / by.lanes), THREADS, parts, by,
+                      wants_squares, lines);
 }
 
 } // namespace
@@ -127,9 +134,11 @@ enum status cuda_margins(struct stream *stream, struct arena *scratch, margins_a
     int64_t rows = args->box.outer, columns = args->box.length;
     int lanes = power_of_two_for(pieces_of(columns, SUMMARY_BATCH), WARP);
     args->tiles = pieces_of(columns, lanes * SUMMARY_BATCH);
-    args->bands = std::clamp<int64_t>(MARGIN_BLOCKS * stream->device.multiProcessorCount / args->tiles, 1, pieces_of(rows, THREADS / lanes));
+    args->bands = std::clamp<int64_t>(MARGIN_BLOCKS * stream->device.multiProcessorCount / args->tiles, 1,
+                                      pieces_of(rows, THREADS / lanes));
     int64_t blocks = args->tiles * args->bands;
-    TRY(ALLOC(scratch, args->row_parts, args->tiles * rows + args->bands * columns + blocks * (sizeof(summary) / sizeof(double))));
+    TRY(ALLOC(scratch, args->row_parts,
+              args->tiles * rows + args->bands * columns + blocks * (sizeof(summary) / sizeof(double))));
     args->column_parts = args->row_parts + args->tiles * rows;
     auto *parts = reinterpret_cast<summary *>(args->column_parts + args->bands * columns);
     margins_kernel<<<dim3(args->tiles, args->bands), THREADS, 0, stream->cuda>>>(*args, lanes, parts);

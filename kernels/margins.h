@@ -19,9 +19,11 @@ struct margin_path {
     bool continues; /* the tile's sums already hold other columns */
 };
 
-BODY struct strand margin_walk(const struct margins_args *k, enum dtype dtype, struct margin_path path, double *across) {
+BODY struct strand margin_walk(const struct margins_args *k, enum dtype dtype, struct margin_path path,
+                               double *across) {
     struct strand t = {summary_empty(), -1, -1, -1, 0};
-    int64_t words[SUMMARY_BATCH] = {0}, left = (k->box.length - path.column + path.team.lanes - 1) / path.team.lanes;
+    int64_t words[SUMMARY_BATCH] = {0},
+            left = (k->box.length - path.column + path.team.lanes - 1) / path.team.lanes;
     int64_t at = path.row * k->box.length + path.column;
     int count = left < SUMMARY_BATCH ? (int)left : SUMMARY_BATCH;
     double *sums = k->row_parts + path.tile * k->box.outer + path.row;
@@ -29,14 +31,15 @@ BODY struct strand margin_walk(const struct margins_args *k, enum dtype dtype, s
     int64_t next[SUMMARY_BATCH] = {0};
     if (count > 0 && path.rows > 0) batch_load(&k->box, at, path.team.lanes, count, next);
 #endif
-    for (int32_t done = 0; done < path.rows; done++, at += path.row_step * k->box.length, sums += path.row_step) {
+    for (int32_t done = 0; done < path.rows;
+         done++, at += path.row_step * k->box.length, sums += path.row_step) {
 #ifdef AHEAD
         memcpy(words, next, sizeof words);
         if (done + 1 < path.rows) {
-        if (count == SUMMARY_BATCH)
-            batch_load(&k->box, at + path.row_step * k->box.length, path.team.lanes, SUMMARY_BATCH, next);
-        else if (count > 0)
-            batch_load(&k->box, at + path.row_step * k->box.length, path.team.lanes, count, next);
+            if (count == SUMMARY_BATCH)
+                batch_load(&k->box, at + path.row_step * k->box.length, path.team.lanes, SUMMARY_BATCH, next);
+            else if (count > 0)
+                batch_load(&k->box, at + path.row_step * k->box.length, path.team.lanes, count, next);
         }
 #else
         if (count == SUMMARY_BATCH)
@@ -44,7 +47,8 @@ BODY struct strand margin_walk(const struct margins_args *k, enum dtype dtype, s
         else if (count > 0)
             batch_load(&k->box, at, path.team.lanes, count, words);
 #endif
-        double sum = team_sum(path.team, batch_add(dtype, k->box.wants_squares, words, count, done * SUMMARY_BATCH, &t, across));
+        double sum = team_sum(path.team, batch_add(dtype, k->box.wants_squares, words, count,
+                                                   done * SUMMARY_BATCH, &t, across));
         if (path.team.lane == 0) *sums = path.continues ? *sums + sum : sum;
     }
     return t;
@@ -52,12 +56,15 @@ BODY struct strand margin_walk(const struct margins_args *k, enum dtype dtype, s
 
 /* Adds the sums of its columns to `across`. */
 BODY struct summary summary_of_path(const struct margins_args *k, struct margin_path path, double *across) {
-    struct strand t = is_wide_integer(k->box.dtype) ? margin_walk(k, k->box.dtype, path, across) : margin_walk(k, DTYPE_FLOAT64, path, across);
-    return strand_summary(&t, k->box.dtype, k->box.first_position + path.row * k->matrix_columns + path.column,
+    struct strand t = is_wide_integer(k->box.dtype) ? margin_walk(k, k->box.dtype, path, across)
+                                                    : margin_walk(k, DTYPE_FLOAT64, path, across);
+    return strand_summary(&t, k->box.dtype,
+                          k->box.first_position + path.row * k->matrix_columns + path.column,
                           path.row_step * k->matrix_columns, path.team.lanes);
 }
 
-/* Gives the largest sum of a column and of a row. Lines that go on in other boxes have totals, which start at 0. */
+/* Gives the largest sum of a column and of a row. Lines that go on in other boxes have totals, which start at
+ * 0. */
 struct margins_largest_args {
     struct margins_args of;
     double *column_totals, *row_totals;

@@ -160,5 +160,6 @@ BODY void vector_dot_at(const struct vector_dot_args *k, int64_t i, struct tally
 
 #define METHOD_KERNELS(MAP, FOLD)                                                                            \
     FOLD(krylov_clear)                                                                                       \
-    MAP(vector_mix) MAP(vector_fill)                                                                                          \
+    MAP(vector_mix)                                                                                          \
+    MAP(vector_fill)                                                                                         \
     FOLD(vector_dot)

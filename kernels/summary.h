@@ -143,10 +143,10 @@ SHARED void deviation_add(double value, struct summary *s) {
     s->offset += deviation, s->squares += deviation * deviation;
 }
 
-/* `dtype` is float64 for all that converts to it, which the compiler then knows. Gives the batch's sum of magnitudes,
- * and adds each to its place in `across`, if there is one. */
+/* `dtype` is float64 for all that converts to it, which the compiler then knows. Gives the batch's sum of
+ * magnitudes, and adds each to its place in `across`, if there is one. */
 SHARED double batch_add(enum dtype dtype, bool wants_squares, const int64_t *words, int count, int32_t done,
-                      struct strand *t, double *across) {
+                        struct strand *t, double *across) {
     double sum = 0, magnitudes = 0;
     UNROLL
     for (int j = 0; j < SUMMARY_BATCH; j++)
@@ -175,7 +175,8 @@ SHARED double batch_add(enum dtype dtype, bool wants_squares, const int64_t *wor
         for (int j = 0; j < SUMMARY_BATCH; j++)
             if (wants_squares) deviation_add(value_of(dtype, words[j]), &t->s);
         UNROLL
-        for (int j = 0; j < SUMMARY_BATCH; j++) if (across) across[j] += fabs(value_of(dtype, words[j]));
+        for (int j = 0; j < SUMMARY_BATCH; j++)
+            if (across) across[j] += fabs(value_of(dtype, words[j]));
         t->count += SUMMARY_BATCH;
         return magnitudes;
     }
@@ -198,7 +199,8 @@ SHARED int64_t place_position(int32_t place, int64_t first, int64_t batch_step, 
     return first + place / SUMMARY_BATCH * batch_step + place % SUMMARY_BATCH * step;
 }
 
-SHARED struct summary strand_summary(const struct strand *t, enum dtype dtype, int64_t first, int64_t batch_step, int64_t step) {
+SHARED struct summary strand_summary(const struct strand *t, enum dtype dtype, int64_t first,
+                                     int64_t batch_step, int64_t step) {
     struct summary s = t->s;
     if (t->nan_at >= 0) s.nan_at = place_position(t->nan_at, first, batch_step, step);
     if (t->count == 0) return s;

@@ -32,7 +32,7 @@ AS_IF([test -n "$NVCC"], [
   done
   CUDA_GENCODE="$CUDA_GENCODE -gencode arch=compute_$arch,code=compute_$arch"
   dnl The static runtime loads the driver by itself, so the worker also starts on a machine that has none.
-  CUDA_LIBS="-L$cuda_libdir -Wl,-rpath,$cuda_libdir -lcusparse -lnvrtc -lcudart_static -lstdc++ -ldl -lrt"
+  CUDA_LIBS="-L$cuda_libdir -Wl,-rpath,$cuda_libdir -lcusparse -lcufft -lnvrtc -lcudart_static -lstdc++ -ldl -lrt"
   AC_DEFINE([HAVE_CUDA], [1], [Whether the CUDA back end is built.])])
 AC_SUBST([CUDA_GENCODE])
 AC_SUBST([CUDA_LIBS])

@@ -31,10 +31,3 @@ struct interpretation {
 };
 
 MUST_USE enum status interpret(const struct interpretation *job, struct error *err);
-
-/* Vector loops are compiled for several generations of x86. */
-#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
-#define VECTORISED __attribute__((target_clones("avx512f", "avx2", "default")))
-#else
-#define VECTORISED
-#endif

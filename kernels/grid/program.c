@@ -1,16 +1,5 @@
 #include "kernels/grid/program.h"
 
-#include <math.h>
-
-#define APPLY_CASE(name, operands, value)                                                                    \
-    case OP_##name: return value;
-double operation_apply(enum operation op, double a, double b, double c) {
-    switch (op) {
-        OPERATIONS(APPLY_CASE)
-    default: return a;
-    }
-}
-
 void program_uniforms(const struct program *program, double time, double step_length, double *values) {
     for (int32_t k = 0; k < program->length; k++) {
         const struct instruction *now = &program->code[k];

@@ -2,8 +2,7 @@
  * interprets it, and for a GPU it is printed as CUDA. No text of a request is left in it. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "kernels/body.h"
 
 /* Enumerator, operands, and the value in terms of a, b and c. The interpreter compiles that, and the CUDA
  * printer quotes it. A comparison gives 0 or 1; MIN and MAX pass a NaN on, as NumPy's do. */
@@ -52,14 +51,19 @@ static inline bool operation_is_costly(enum operation op) {
     return op >= OP_RECIPROCAL;
 }
 
-#ifndef __CUDACC__
-/* What the text of operations and stages means on the host. */
+/* What the text of operations and stages means outside generated kernels. */
 #define fused(a, b, c) ((a) * (b) + (c))
 #define reciprocal(a) (1 / (a))
-#endif
 
+#define OPERATION_CASE(name, operands, value)                                                                \
+    case OP_##name: return value;
 /* In float64. */
-double operation_apply(enum operation op, double a, double b, double c);
+SHARED double operation_apply(enum operation op, double a, double b, double c) {
+    switch (op) {
+        OPERATIONS(OPERATION_CASE)
+    default: return a;
+    }
+}
 
 /* What a value changes with. One that is the same in every cell is computed in float64 at any precision. */
 enum { ON_PARAMETER = 1, ON_TIME = 2, ON_PLACE = 4, ON_STATE = 8, ON_CELL = ON_PLACE | ON_STATE };

@@ -19,3 +19,10 @@ int64_t parallel_find(int64_t count, int64_t grain,
                       int64_t (*find)(void *context, int64_t begin, int64_t end), void *context);
 
 void parallel_copy(void *to, const void *from, int64_t bytes);
+
+/* Vector loops are compiled for several generations of x86. */
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+#define VECTORISED __attribute__((target_clones("avx512f", "avx2", "default")))
+#else
+#define VECTORISED
+#endif

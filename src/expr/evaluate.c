@@ -22,14 +22,18 @@ static void values_store(void *all, int output, int64_t first, int count, const 
     memcpy((double *)all + first, values, sizeof(double) * (size_t)count);
 }
 
+enum status formula_compile(struct arena *arena, const struct formula *formula, struct program *program) {
+    struct graph graph;
+    graph_open(&graph, arena, 4 * FORMULA_BYTES_MAX);
+    term root = tree_expand(&graph, formula->tree);
+    return graph_schedule(&graph, &root, 1, NULL, program);
+}
+
 enum status formula_evaluate(struct run *run, const struct formula *formula, const double *columns,
                              int32_t count, double *values) {
     SCRATCH(scratch, run->host);
-    struct graph graph;
     struct program program;
-    graph_open(&graph, &scratch, 4 * FORMULA_BYTES_MAX);
-    term root = tree_expand(&graph, formula->tree);
-    TRY(graph_schedule(&graph, &root, 1, NULL, &program));
+    TRY(formula_compile(&scratch, formula, &program));
     return interpret(&(struct interpretation){&program, (int32_t[]){count, 1, 1}, .maps = {columns},
                                               .sink = values_store, .context = values, .run = run},
                      run->err);

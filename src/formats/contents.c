@@ -58,7 +58,9 @@ enum status contents_read(struct run *run, struct arena *arena, struct span file
                     "the file is JSON, which belongs in the request itself; in a form, send it with curl -F "
                     "'FIELD=<FILE'");
     contents->is_table = wanted == WANTED_NUMBERS;
-    return (wanted == WANTED_LISTS ? ragged_read : table_read)(run, arena, file, contents);
+    return (wanted == WANTED_LISTS    ? ragged_read
+            : wanted == WANTED_CURVES ? curves_read
+                                      : table_read)(run, arena, file, contents);
 }
 
 enum status raw_read(struct run *run, struct arena *arena, struct span file, struct array *array) {

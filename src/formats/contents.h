@@ -24,6 +24,7 @@ struct contents {
     struct sparse sparse;
     struct mesh mesh;         /* instead, if it has nodes */
     struct array line_starts; /* of ragged text, whose numbers are all in `dense`; blank lines count */
+    const char *notes;        /* the text above and below curves; may be NULL */
     bool is_table;            /* it was text in columns */
     /* What a text file leaves open, for whoever knows which shape is wanted. */
     int64_t header_line;    /* the last that was skipped as a header, and may be a bad row; or 0 */
@@ -32,7 +33,7 @@ struct contents {
 };
 
 /* What a field takes, which settles how plain text is read. */
-enum wanted { WANTED_NUMBERS, WANTED_LISTS, WANTED_MESH };
+enum wanted { WANTED_NUMBERS, WANTED_LISTS, WANTED_CURVES, WANTED_MESH };
 
 /* Tells the format from the bytes, after unzipping them if they are gzipped. */
 MUST_USE enum status contents_read(struct run *run, struct arena *arena, struct span file, enum wanted wanted,
@@ -54,6 +55,10 @@ MUST_USE enum status table_read(struct run *run, struct arena *arena, struct spa
                                 struct contents *contents);
 
 MUST_USE enum status ragged_read(struct run *run, struct arena *arena, struct span text,
+                                 struct contents *contents);
+
+/* A table as electronic-structure programs write it, with its header and footer as notes. */
+MUST_USE enum status curves_read(struct run *run, struct arena *arena, struct span text,
                                  struct contents *contents);
 
 /* Elements alone, as fwrite leaves them, perhaps gzipped. `array` comes with its dtype and shape. */

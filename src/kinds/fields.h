@@ -74,3 +74,7 @@ MUST_USE enum status fields_read(const struct field *table, const json_t *object
 /* What `text` means for this field, as a new reference. Text that does not fit stays a string, for
  * fields_read to refuse. */
 json_t *field_from_text(const struct field *field, const char *text);
+
+/* That an object has exactly these members. */
+MUST_USE enum status members_check(json_t *object, const char *field, const char *const *members,
+                                   struct error *err);

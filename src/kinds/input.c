@@ -183,6 +183,15 @@ enum status input_table(struct task *task, const json_t *spec, const char *path,
     return dense_of(task, &contents, path, rows, array);
 }
 
+enum status input_curves(struct task *task, const json_t *spec, const char *path, struct array *array,
+                         const char **notes) {
+    struct contents contents;
+    TRY(any_contents_of(task, spec, path, WANTED_CURVES, &contents));
+    TRY(mesh_refuse(task, path, &contents));
+    *notes = contents.notes ? contents.notes : "";
+    return dense_of(task, &contents, path, -1, array);
+}
+
 enum status input_checkpoint(struct task *task, const char *output, struct array *array) {
     *array = (struct array){0};
     const json_t *saved = json_object_get(json_object_get(task->order->body, "checkpoint"), output);

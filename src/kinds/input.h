@@ -14,6 +14,10 @@ MUST_USE enum status input_dense(struct task *task, const json_t *spec, const ch
 MUST_USE enum status input_table(struct task *task, const json_t *spec, const char *path, int64_t rows,
                                  struct array *array);
 
+/* Columns, with the text that a file has above and below them. */
+MUST_USE enum status input_curves(struct task *task, const json_t *spec, const char *path,
+                                  struct array *array, const char **notes);
+
 /* Dense or sparse, as it comes. One row or column of text is a list, as for NumPy's loadtxt. */
 MUST_USE enum status input_any(struct task *task, const json_t *spec, const char *path,
                                struct contents *contents);

@@ -9,7 +9,8 @@
     X(mesh)                                                                                                  \
     X(reduce)                                                                                                \
     X(reaction_diffusion)                                                                                    \
-    X(vegetation)
+    X(vegetation)                                                                                            \
+    X(eliashberg)
 
 struct kind {
     const char *name, *doc;

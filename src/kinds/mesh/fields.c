@@ -51,20 +51,6 @@ struct convection convection_of(const json_t *given) {
     return (struct convection){json_object_get(given, "coefficient"), json_object_get(given, "ambient")};
 }
 
-static enum status members_check(json_t *object, const char *field, const char *const *members,
-                                 struct error *err) {
-    char path[PATH_TEXT_MAX];
-    const char *key;
-    json_t *unused;
-    json_object_foreach (object, key, unused)
-        if (names_find(members, key) < 0)
-            return fail_unknown(err, path_join(field, key, path), "member", key, members);
-    for (; *members; members++)
-        if (!json_object_get(object, *members))
-            return fail_field(err, path_join(field, *members, path), "is required");
-    return OK;
-}
-
 static enum status amount_check(const json_t *amount, const char *path, struct error *err) {
     if (json_is_number(amount)) return OK;
     if (!json_is_string(amount)) return fail_field(err, path, "must be a number, or text in x, y and z");

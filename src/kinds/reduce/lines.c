@@ -4,7 +4,11 @@
 
 #include "src/base/parallel.h"
 
-enum { CHUNK_LINES = 1 << 17, GRAIN = 1 << 14, ROW_BYTES = 128 /* so that the sums of short rows take little of a chunk */ };
+enum {
+    CHUNK_LINES = 1 << 17,
+    GRAIN = 1 << 14,
+    ROW_BYTES = 128 /* so that the sums of short rows take little of a chunk */
+};
 
 /* The array as [outer, length, inner]. */
 static struct summary_args view_of(const struct reducer *r, const struct array *array, int axis) {
@@ -129,7 +133,8 @@ static enum status totals_make(struct run *run, struct arena *arena, int64_t cou
 }
 
 /* The columns from `first` on that a box can hold, a chunk of rows at a time. */
-static enum status strip_summarise(struct reducer *r, int64_t first, double *row_totals, struct matrix_summary *summary) {
+static enum status strip_summarise(struct reducer *r, int64_t first, double *row_totals,
+                                   struct matrix_summary *summary) {
     struct run *run = r->run;
     int64_t rows = r->array.shape[0], columns = r->array.shape[1];
     struct margins_largest_args sums = {{view_of(r, &r->array, 1), columns}};
@@ -165,7 +170,8 @@ static enum status dense_matrix(struct reducer *r, struct matrix_summary *summar
     SCRATCH(scratch, r->run->device);
     double *row_totals = NULL;
     if (r->array.shape[1] > lines_max(r)) TRY(totals_make(r->run, &scratch, r->array.shape[0], &row_totals));
-    for (int64_t first = 0; first < r->array.shape[1]; first += lines_max(r)) TRY(strip_summarise(r, first, row_totals, summary));
+    for (int64_t first = 0; first < r->array.shape[1]; first += lines_max(r))
+        TRY(strip_summarise(r, first, row_totals, summary));
     return OK;
 }
 

@@ -77,7 +77,8 @@ static double number_for(const struct reduce_state *state, int64_t line, const s
     case REDUCE_MEAN: return s->count > 0 ? s->sum / s->count : (double)NAN;
     case REDUCE_STD: return s->count > 0 ? sqrt(squares / s->count) / s->scale : (double)NAN;
     case REDUCE_NORM_1: return state->has_margins ? state->matrix.column_sum : s->magnitudes;
-    case REDUCE_NORM_INF: return state->has_margins ? state->matrix.row_sum : largest_magnitude(state, line, s);
+    case REDUCE_NORM_INF:
+        return state->has_margins ? state->matrix.row_sum : largest_magnitude(state, line, s);
     default:
         return isfinite(squares + mean) ? sqrt(squares + s->count * mean * mean) / s->scale
                                         : (double)INFINITY;
@@ -136,7 +137,8 @@ static enum status plan(struct task *task, const void *untyped_params, void *unt
     TRY(reductions_read(params, &reducer->array, &state->reductions, task->run.err));
     const bool *wanted = state->reductions.wanted;
     reducer->wants_squares = wanted[REDUCE_STD] || wanted[REDUCE_NORM_2] || wanted[REDUCE_NORM_FRO];
-    state->has_margins = state->reductions.axis < 0 && reducer->array.rank == 2 && (wanted[REDUCE_NORM_1] || wanted[REDUCE_NORM_INF]);
+    state->has_margins = state->reductions.axis < 0 && reducer->array.rank == 2 &&
+                         (wanted[REDUCE_NORM_1] || wanted[REDUCE_NORM_INF]);
     while (reducer->chunk_bytes > task->device_memory / 4) reducer->chunk_bytes /= 2;
     *device_bytes = reducer_bytes(reducer, state->reductions.axis);
     return OK;
@@ -153,7 +155,7 @@ static enum status answers_make(struct reduce_state *state) {
         TRY(arena_alloc(reducer->run->host, array_count(&shape), (size_t)dtype_bytes(shape.dtype),
                         (void **)&shape.data));
         state->answers[op] = shape;
-        }
+    }
     if (!state->has_margins) return reducer_visit(reducer, state->reductions.axis, answers_fill, state);
     TRY(reducer_matrix(reducer, &state->matrix));
     return answers_fill(state, 0, 1, &state->matrix.whole);

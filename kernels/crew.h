@@ -20,6 +20,11 @@ struct crew {
     UNROLL                                                                                                   \
     for (int r = 0; r < GROUP_LINES; r++)
 
+enum { TERMS_AT_ONCE = 4 };
+/* Left alone, the compiler saves registers by putting each load next to its use, and so waits for every one.
+ */
+#define loads_finish() __syncwarp()
+
 BODY void crew_meet(struct crew crew) {
     asm volatile("bar.sync %0, %1;" ::"r"(crew.barrier), "n"(32 * CREW_WARPS) : "memory");
 }
@@ -50,10 +55,32 @@ BODY double quick_reciprocal(double a) {
 }
 #else
 #define EACH_LINE(r) _Pragma("omp simd") for (int r = 0; (r) < GROUP_LINES; (r)++)
-#define crew_gather(crew, sums, count) (void)0
+enum { TERMS_AT_ONCE = 1 };
+#define loads_finish() (void)0
+#define crew_gather(crew, sums, count) (void)(crew)
 #define crew_total(crew, sums, k) (sums)[k]
 #define quick_reciprocal(a) (1 / (a))
 #endif
+
+/* A lane takes the terms of a sum a few at a time: it loads them all, calls loads_finish, and then adds them.
+ */
+#define EACH_ROUND(done, count, crew)                                                                        \
+    for (int32_t done = 0; (done) < (count); (done) += TERMS_AT_ONCE * (crew).lanes)
+#define EACH_TERM(t)                                                                                         \
+    UNROLL                                                                                                   \
+    for (int t = 0; (t) < TERMS_AT_ONCE; (t)++)
+
+/* Past the end a term repeats the last, and must get no weight. */
+struct term_place {
+    int32_t at;
+    bool counts;
+};
+
+BODY struct term_place term_place_of(struct crew crew, int32_t done, int t, int32_t count) {
+    struct term_place place = {done + t * crew.lanes + crew.lane, true};
+    if (place.at >= count) place.at = count - 1, place.counts = false;
+    return place;
+}
 
 /* Line r of a group that starts at `first`. A short group repeats its last line. */
 BODY int32_t line_in(int32_t first, int r, int32_t lines) {

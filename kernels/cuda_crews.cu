@@ -5,10 +5,12 @@
 
 namespace {
 
+/* With this many on a multiprocessor, a thread has the registers to keep a round of loads in flight. */
+constexpr int BLOCK_CREWS = 5;
 constexpr int CREW_THREADS = CREW_WARPS * WARP;
 
 template <class Args, auto body>
-__global__ __launch_bounds__(CREW_THREADS) void crew_kernel(const __grid_constant__ Args args) {
+__global__ __launch_bounds__(CREW_THREADS, BLOCK_CREWS) void crew_kernel(const __grid_constant__ Args args) {
     __shared__ double room[CREW_SUMS][CREW_WARPS];
     last_launch_await();
     body(&args, blockIdx.x % args.members, args.first_group + blockIdx.x / args.members,
@@ -19,11 +21,6 @@ template <class Args, auto body> void crews_launch(struct stream *stream, const 
     if (groups > 0 && !stream->failure)
         cuda_launch_early(stream, crew_kernel<Args, body>, groups * args->members, CREW_THREADS, *args);
 }
-
-#ifndef BC
-#define BC 8
-#endif
-constexpr int BLOCK_CREWS = BC;
 
 /* Each block has the same rows of the matrix in every iteration, and keeps what it can of them in shared
  * memory. */
@@ -70,11 +67,7 @@ bool cuda_z_chi_steps(struct stream *stream, const eliashberg_args *args, int st
             room = device.sharedMemPerBlockOptin - sizeof(double[BLOCK_CREWS][GROUP_LINES][CREW_WARPS]);
     int block_groups = pieces_of(groups_of(args->field_points), device.multiProcessorCount);
     int held_rows = args->matrix ? std::min<int64_t>(block_groups * GROUP_LINES, room / row_bytes) : 0;
-    if (getenv("NORES")) return false;
-    if (getenv("HELD"))
-        held_rows = std::min(held_rows, atoi(getenv("HELD")));
-    else if (!device.cooperativeLaunch || args->transform_length ||
-             2 * held_rows < block_groups * GROUP_LINES)
+    if (!device.cooperativeLaunch || args->transform_length || 2 * held_rows < block_groups * GROUP_LINES)
         return false;
     void *arguments[] = {const_cast<eliashberg_args *>(args), &block_groups, &held_rows, &steps};
     if (cuda_check(stream, cudaFuncSetAttribute(resident_z_chi_kernel,

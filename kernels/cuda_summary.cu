@@ -66,10 +66,7 @@ __global__ __launch_bounds__(THREADS) void parts_kernel(const summary *parts, di
     if (at.lane == 0 && at.line < by.lines) lines[at.line] = own;
 }
 
-#ifndef MB
-#define MB 3
-#endif
-constexpr int MARGIN_BLOCKS = MB;
+constexpr int MARGIN_BLOCKS = 2;
 
 /* A block has one tile, and its teams take turns with those of the other bands at the rows. */
 __global__ __launch_bounds__(THREADS,

@@ -159,17 +159,30 @@ BODY void pairs_sum(const struct eliashberg_args *k, const struct member *m, boo
         shift[r] = line.shift, pairing[r] = line.pairing;
         own[r] = by_frequency ? line.width * line.width : has_dos ? 0 : line.shift * line.shift;
     }
-    UNROLL_SOME
-    for (int32_t i = crew.lane; i < (by_frequency ? m->eq.energies : m->eq.frequencies); i += crew.lanes) {
-        struct pair_side other = by_frequency ? energy_side(k, m, has_dos, i) : frequency_side(m, has_dos, i);
-        double weight = by_frequency ? k->weight[m->first_energy + i] : 1;
-        double others = !by_frequency ? other.width * other.width : has_dos ? 0 : other.shift * other.shift;
-        EACH_LINE(r) {
-            double x = shift[r] + other.shift, p = pairing[r] + other.pairing;
-            double g = weight *
-                       quick_reciprocal(has_dos ? own[r] + others + x * x + level * p * p : own[r] + others);
-            sums[r] += has_dos && !by_frequency ? g * p : g;
-            if (has_dos && by_frequency) sums[GROUP_LINES + r] += g * x, sums[2 * GROUP_LINES + r] += g * p;
+    int32_t count = by_frequency ? m->eq.energies : m->eq.frequencies;
+    EACH_ROUND (done, count, crew) {
+        struct pair_side sides[TERMS_AT_ONCE];
+        double weights[TERMS_AT_ONCE];
+        EACH_TERM (t) {
+            int32_t i = term_place_of(crew, done, t, count).at;
+            sides[t] = by_frequency ? energy_side(k, m, has_dos, i) : frequency_side(m, has_dos, i);
+            weights[t] = by_frequency ? k->weight[m->first_energy + i] : 1;
+        }
+        loads_finish();
+        EACH_TERM (t) {
+            struct pair_side other = sides[t];
+            double weight = term_place_of(crew, done, t, count).counts ? weights[t] : 0;
+            double others = !by_frequency ? other.width * other.width
+                            : has_dos     ? 0
+                                          : other.shift * other.shift;
+            EACH_LINE (r) {
+                double x = shift[r] + other.shift, p = pairing[r] + other.pairing;
+                double g = weight * quick_reciprocal(has_dos ? own[r] + others + x * x + level * p * p
+                                                             : own[r] + others);
+                sums[r] += has_dos && !by_frequency ? g * p : g;
+                if (has_dos && by_frequency)
+                    sums[GROUP_LINES + r] += g * x, sums[2 * GROUP_LINES + r] += g * p;
+            }
         }
     }
     crew_gather(crew, sums, has_dos && by_frequency ? CREW_SUMS : GROUP_LINES);
@@ -255,7 +268,7 @@ BODY void direct_update(const struct eliashberg_args *k, const struct member *m,
     double sums[CREW_SUMS] = {0};
     UNROLL_SOME
     for (int32_t i = crew.lane; i < count; i += crew.lanes) {
-        EACH_LINE(r) {
+        EACH_LINE (r) {
             int32_t n = line_in(first, r, count);
             double near = g[n > i ? n - i : i - n], far = g[n + i + 1];
             sums[r] += (near - far) * m->sources[SOURCE_Z * count + i];
@@ -281,12 +294,22 @@ BODY void field_update(const struct eliashberg_args *k, const struct member *m, 
         int64_t row = line_in(first, r, k->field_points), near = row - k->held_first;
         rows[r] = near < k->held_rows ? k->held + near * k->field_points : k->matrix + row * k->field_points;
     }
-    UNROLL_SOME
-    for (int32_t j = crew.lane; j < (k->matrix ? m->eq.energies : 0); j += crew.lanes) {
-        double source = k->energy_sources[m->first_energy + j];
-        UNROLL
-        for (int r = 0; r < GROUP_LINES; r++)
-            sums[r] += source * (has_dos ? interpolated(k, rows[r], m->first_energy + j) : rows[r][j]);
+    int32_t count = k->matrix ? m->eq.energies : 0;
+    EACH_ROUND (done, count, crew) {
+        double sources[TERMS_AT_ONCE], entries[TERMS_AT_ONCE][GROUP_LINES];
+        EACH_TERM (t) {
+            int32_t j = term_place_of(crew, done, t, count).at;
+            sources[t] = k->energy_sources[m->first_energy + j];
+            UNROLL
+            for (int r = 0; r < GROUP_LINES; r++)
+                entries[t][r] = has_dos ? interpolated(k, rows[r], m->first_energy + j) : rows[r][j];
+        }
+        loads_finish();
+        EACH_TERM (t) {
+            UNROLL
+            for (int r = 0; r < GROUP_LINES; r++)
+                sums[r] += (term_place_of(crew, done, t, count).counts ? sources[t] : 0) * entries[t][r];
+        }
     }
     crew_gather(crew, sums, GROUP_LINES);
     for (int r = crew.lane; r < GROUP_LINES && first + r < k->field_points; r += crew.lanes)

@@ -32,9 +32,9 @@ BODY void coupling_table_at(const struct coupling_table_args *k, int member, int
     double step = 2 * M_PI * k->each[member].temperature, sums[GROUP_LINES] = {0}, squares[GROUP_LINES];
     if (first >= count) return;
     bool is_far = first * step > SERIES_RATIO * phonons->highest;
-    EACH_LINE(r) squares[r] = ((first + r) * step) * ((first + r) * step);
+    EACH_LINE (r) squares[r] = ((first + r) * step) * ((first + r) * step);
     for (int32_t i = crew.lane; !is_far && i < phonons->modes; i += crew.lanes) {
-        EACH_LINE(r) sums[r] += phonons->strength[i] * quick_reciprocal(phonons->square[i] + squares[r]);
+        EACH_LINE (r) sums[r] += phonons->strength[i] * quick_reciprocal(phonons->square[i] + squares[r]);
     }
     if (!is_far) crew_gather(crew, sums, GROUP_LINES);
     for (int r = crew.lane; r < GROUP_LINES && first + r < count; r += crew.lanes) {

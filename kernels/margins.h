@@ -19,34 +19,26 @@ struct margin_path {
     bool continues; /* the tile's sums already hold other columns */
 };
 
+BODY void row_load(const struct margins_args *k, int64_t at, int lanes, int count, int64_t *words) {
+    if (count == SUMMARY_BATCH) /* which the compiler then knows */
+        batch_load(&k->box, at, lanes, SUMMARY_BATCH, words);
+    else if (count > 0)
+        batch_load(&k->box, at, lanes, count, words);
+}
+
+/* The next row is on its way while the team sums this one. */
 BODY struct strand margin_walk(const struct margins_args *k, enum dtype dtype, struct margin_path path,
                                double *across) {
     struct strand t = {summary_empty(), -1, -1, -1, 0};
-    int64_t words[SUMMARY_BATCH] = {0},
-            left = (k->box.length - path.column + path.team.lanes - 1) / path.team.lanes;
-    int64_t at = path.row * k->box.length + path.column;
+    int64_t words[SUMMARY_BATCH], next[SUMMARY_BATCH] = {0}, at = path.row * k->box.length + path.column;
+    int64_t left = (k->box.length - path.column + path.team.lanes - 1) / path.team.lanes;
     int count = left < SUMMARY_BATCH ? (int)left : SUMMARY_BATCH;
     double *sums = k->row_parts + path.tile * k->box.outer + path.row;
-#ifdef AHEAD
-    int64_t next[SUMMARY_BATCH] = {0};
-    if (count > 0 && path.rows > 0) batch_load(&k->box, at, path.team.lanes, count, next);
-#endif
-    for (int32_t done = 0; done < path.rows;
-         done++, at += path.row_step * k->box.length, sums += path.row_step) {
-#ifdef AHEAD
+    if (path.rows > 0) row_load(k, at, path.team.lanes, count, next);
+    for (int32_t done = 0; done < path.rows; done++, sums += path.row_step) {
         memcpy(words, next, sizeof words);
-        if (done + 1 < path.rows) {
-            if (count == SUMMARY_BATCH)
-                batch_load(&k->box, at + path.row_step * k->box.length, path.team.lanes, SUMMARY_BATCH, next);
-            else if (count > 0)
-                batch_load(&k->box, at + path.row_step * k->box.length, path.team.lanes, count, next);
-        }
-#else
-        if (count == SUMMARY_BATCH)
-            batch_load(&k->box, at, path.team.lanes, SUMMARY_BATCH, words);
-        else if (count > 0)
-            batch_load(&k->box, at, path.team.lanes, count, words);
-#endif
+        if (done + 1 < path.rows)
+            row_load(k, at += path.row_step * k->box.length, path.team.lanes, count, next);
         double sum = team_sum(path.team, batch_add(dtype, k->box.wants_squares, words, count,
                                                    done * SUMMARY_BATCH, &t, across));
         if (path.team.lane == 0) *sums = path.continues ? *sums + sum : sum;

@@ -1,6 +1,7 @@
 """The Eliashberg equations in NumPy, term by term, and what their tests share."""
 
 import numpy as np
+import scipy.signal
 
 from grids import Run
 
@@ -25,7 +26,7 @@ def trapezoid_weights(x):
 
 def convolved(g, v, sign):
     n = len(v)
-    return np.convolve(np.r_[g[2 * n - 1 : 0 : -1], g[:n]][::-1], np.r_[sign * v[::-1], v], "valid")
+    return scipy.signal.convolve(np.r_[g[n - 1 : 0 : -1], g[: 2 * n]], np.r_[sign * v[::-1], v], "valid")
 
 
 def z_chi_step(temperature, g, x, kernel, z, chi):

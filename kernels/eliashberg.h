@@ -94,8 +94,9 @@ BODY struct member member_of(const struct eliashberg_args *k, int64_t number) {
  * digamma function, whose asymptotic series is exact in float64 from SERIES_START on. */
 BODY double frequency_tail(const struct equations *eq, double energy) {
     enum { SERIES_START = 24 };
-    double q = fabs(energy) / (2 * M_PI * eq->temperature), n = eq->frequencies, sum = 0;
-    for (int m = eq->frequencies; m < SERIES_START; m++, n++) sum += 1 / ((m + 0.5) * (m + 0.5) + q * q);
+    double q = fabs(energy) / (2 * M_PI * eq->temperature), n = larger(eq->frequencies, SERIES_START),
+           sum = 0;
+    for (int m = eq->frequencies; m < SERIES_START; m++) sum += 1 / ((m + 0.5) * (m + 0.5) + q * q);
     sum += q > 1e-9 * n ? atan(q / n) / q : 1 / n;
     /* Powers of 1 / (n + iq)², with their imaginary parts over q. */
     const double terms[] = {1. / 24, -7. / 960, 31. / 8064, -127. / 30720};

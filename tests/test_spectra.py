@@ -28,15 +28,26 @@ def lambda_x(count):
     return head + "\n" + rows("THz", *[A2F / 2] * (count - 1), A2F, wrap=(11, 22))
 
 
-MATDYN = "\n # Eliashberg function a2F (per both spin)\n #  frequencies in Rydberg\n # DOS normalized to E in Rydberg: a2F_total, a2F(mode)\n\n"
+MATDYN = (
+    "\n # Eliashberg function a2F (per both spin)\n #  frequencies in Rydberg\n"
+    " # DOS normalized to E in Rydberg: a2F_total, a2F(mode)\n\n"
+)
 MATDYN_FOOTER = f"  lambda =  {LAMBDA}         Delta =    6.1E-005\n"
-EPW_FOOTER = f" Integrated el-ph coupling\n  #  {LAMBDA / 2} {LAMBDA}\n Phonon smearing (meV)\n  #  0.5 0.55\nElectron smearing (eV) 0.1\n"
+EPW_FOOTER = (
+    f" Integrated el-ph coupling\n  #  {LAMBDA / 2} {LAMBDA}\n"
+    " Phonon smearing (meV)\n  #  0.5 0.55\n"
+    "Electron smearing (eV) 0.1\n"
+)
 EPW = (
     " w[meV] a2f and integrated 2*a2f/w for    2 smearing values\n"
     + rows("meV", A2F / 2, A2F, RUNNING / 2, RUNNING)
     + EPW_FOOTER
 )
-ABINIT = "#\n# ABINIT package : a2f file\n#\n# a2f function integrated over the FS. omega in a.u.\n#  between omega_min = 0.0 Ha and omega_max = 0.1E-02 Ha\n"
+ABINIT = (
+    "#\n# ABINIT package : a2f file\n"
+    "#\n# a2f function integrated over the FS. omega in a.u.\n"
+    "#  between omega_min = 0.0 Ha and omega_max = 0.1E-02 Ha\n"
+)
 CSV = "Frequency (THz),a2F\n" + rows("THz", A2F, separator=",")
 
 LAYOUTS = {

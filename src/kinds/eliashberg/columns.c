@@ -34,7 +34,7 @@ enum status columns_read(struct task *task, const json_t *spec, const char *fiel
     if (array.rank != 2 || array.shape[0] < 2 || array.shape[1] < 2)
         return fail_field(run->err, field,
                           "has shape %s, and needs at least two rows, each with an energy and a value; check "
-                          "that its last row is whole",
+                          "for empty cells, and that its last row is whole",
                           array_shape_text(&array, shape));
     /* Two long rows are the two columns. */
     if (array.shape[0] == 2 && array.shape[1] > 2 && !*c->notes)
@@ -47,10 +47,11 @@ enum status columns_read(struct task *task, const json_t *spec, const char *fiel
     double direction = column_value(c, c->rows - 1, 0) < column_value(c, 0, 0) ? -1 : 1;
     for (int64_t row = 1; row < c->rows; row++)
         if (direction * column_value(c, row, 0) < direction * column_value(c, row - 1, 0))
-            return fail_field(run->err, field,
-                              "row %lld of its numbers starts with %.9g, after %.9g; the energies must be in "
-                              "order, so send one block where a file has one for each mode or spin",
-                              (long long)row + 1, column_value(c, row, 0), column_value(c, row - 1, 0));
+            return fail_field(
+                run->err, field,
+                "row %lld of its numbers starts with %.9g, after %.9g; the first column must be the "
+                "energies, in order, and a file with a block for each mode or spin must be cut to one",
+                (long long)row + 1, column_value(c, row, 0), column_value(c, row - 1, 0));
     if (direction < 0) rows_reverse(c);
     return OK;
 }

@@ -9,6 +9,7 @@
 enum { POINTS_MAX = 96, ORDERS = 5, EDGE_SCAN_STEPS = 48 };
 
 typedef long double complex wide;
+#define IMAGINARY_UNIT ((wide)I)
 
 /* Passes through the values at i × frequency[k], for k below any order up to its own. */
 struct fraction {
@@ -33,7 +34,7 @@ static void fraction_fit(const double *delta, int32_t count, double temperature,
                 f->order = k;
             else
                 f->terms[k] = (f->terms[p - 1] - f->terms[k]) /
-                              (CMPLXL(0, f->frequency[k] - f->frequency[p - 1]) * f->terms[k]);
+                              (IMAGINARY_UNIT * (f->frequency[k] - f->frequency[p - 1]) * f->terms[k]);
         }
     }
 }
@@ -42,7 +43,7 @@ static void fraction_fit(const double *delta, int32_t count, double temperature,
 static wide fraction_at(const struct fraction *f, int order, double omega) {
     wide above = 1, below = 1;
     for (int k = order - 1; k > 0; k--) {
-        wide next = above + f->terms[k] * CMPLXL(omega, -f->frequency[k - 1]) * below;
+        wide next = above + f->terms[k] * ((long double)omega - IMAGINARY_UNIT * f->frequency[k - 1]) * below;
         below = above, above = next;
     }
     return f->terms[0] * below / above;
@@ -77,7 +78,7 @@ static int lower_first(const void *a, const void *b) {
 
 void gap_continue(const double *delta, int32_t count, double temperature, double highest,
                   struct real_axis *axis) {
-    struct fraction f;
+    struct fraction f = {0};
     struct estimate found[ORDERS];
     int found_count = 0;
     fraction_fit(delta, count, temperature, 2 * highest, &f);

@@ -159,8 +159,8 @@ static enum status moments_find(struct spectrum *s, double *energy, double *shar
         s->lambda += share[i], s->negative_lambda += fmin(0, share[i]), logs += share[i] * log(energy[i]);
         energy[i] *= energy[i], share[i] *= energy[i];
         double term = share[i];
-        for (int n = 0; n < PHONON_MOMENTS; n++, term *= -energy[i] / (p->highest * p->highest))
-            p->moments[n] += term;
+        for (int n = 0; n < PHONON_MOMENTS; n++)
+            p->moments[n] += term, term *= -energy[i] / (p->highest * p->highest);
     }
     p->square = energy, p->strength = share;
     if (s->lambda == 0 && s->top > 0 && s->negative_lambda == 0) {

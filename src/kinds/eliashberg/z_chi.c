@@ -162,7 +162,7 @@ static enum status matrix_compute(struct batch *batch, const char *text, const d
     TRY(formula_compile(&batch->host, &formula, &program));
     TRY(steps_list(&batch->host, &program, (struct formula_step **)&args.steps, &steps));
     TRY(UPLOAD_NEW(run, &batch->device, args.steps, steps));
-    for (int64_t piece = FORMULA_ENTRIES / howmany(steps, 16); args.first < entries; args.first += piece) {
+    for (int64_t piece = FORMULA_ENTRIES / (1 + steps / 16); args.first < entries; args.first += piece) {
         struct tally found;
         TRY(run_poll(run));
         TRY(run->backend->kernels->folded_formula(run->stream, &args, MIN(piece, entries - args.first),

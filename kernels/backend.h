@@ -140,6 +140,7 @@ struct backend {
                                          struct fourier *fourier);
     void (*fourier_apply)(struct stream *stream, const struct fourier *fourier, double *from, double *to);
     void (*fourier_close)(struct stream *stream, struct fourier *fourier);
+    int fourier_factor;       /* the largest prime that should divide a length */
     int64_t direct_sum_terms; /* a convolution of up to this many terms is quicker without transforms */
     /* If set, it may take that many iterations in one launch, swapping `in` and `out`, and says whether it
      * did. */

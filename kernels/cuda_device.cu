@@ -203,6 +203,7 @@ const struct backend cuda_backend = {.open = open_device,
                                      .fourier_open = cuda_fourier_open,
                                      .fourier_apply = cuda_fourier_apply,
                                      .fourier_close = cuda_fourier_close,
+                                     .fourier_factor = 2, /* cuFFT loads code for each new length */
                                      .direct_sum_terms = 4800 * 4800,
                                      .z_chi_steps = cuda_z_chi_steps,
                                      .replay = replay_run,

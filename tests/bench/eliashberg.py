@@ -9,14 +9,14 @@ TEMPERATURE = 0.01
 
 
 def timed(daemon, repeats=3, **fields):
-    """The quickest of a few runs, and the seconds that its request took."""
+    """The quickest of a few runs, the seconds that its request took, and those of the first."""
     runs = []
     for _ in range(repeats):
         began = time.perf_counter()
         job = daemon.run(kind="eliashberg", **fields)
         runs.append((job, time.perf_counter() - began))
         assert job["status"] == "succeeded", job["error"]
-    return min(runs, key=lambda run: run[0]["timing"]["solve_s"])
+    return *min(runs, key=lambda run: run[1]), runs[0][1]
 
 
 def jax_us(count, points):
@@ -81,7 +81,7 @@ def z_chi(daemon, with_peer=True):
         short, long = (
             timed(daemon, **fields, steps=steps)[0]["timing"]["solve_s"] for steps in (few, 5 * few)
         )
-        job, seconds = timed(daemon, **fields)
+        job, seconds, _ = timed(daemon, **fields)
         timing, has_peer = job["timing"], with_peer and daemon.device != "cpu" and count <= 16384
         row(
             f"{count} × {points}",
@@ -95,7 +95,9 @@ def z_chi(daemon, with_peer=True):
 
 
 def niobium(daemon):
-    header("Niobium, cutoff 7 eV", "Iterations", "Load, ms", "Set-up", "Solve", "Whole request")
+    header(
+        "Niobium, cutoff 7 eV", "Iterations", "Load, ms", "Set-up", "Solve", "Whole request", "The first time"
+    )
     a2f, dos = (
         daemon.upload((SHARED / "data/eliashberg" / name).read_bytes()) for name in ("Nb.a2F.gz", "Nb.dos")
     )
@@ -108,7 +110,7 @@ def niobium(daemon):
         "Tc with the whole DOS": {"dos": dos},
         "Tc with the whole DOS and W": {"dos": dos, "coulomb": 500, "mu_star": None},
     }.items():
-        job, seconds = timed(
+        job, seconds, first = timed(
             daemon,
             **{"mode": "tc", "a2f": a2f, "a2f_column": 16, "cutoff_mev": 7000, "mu_star": 0.15} | fields,
         )
@@ -117,6 +119,7 @@ def niobium(daemon):
             job["result"]["iterations"],
             *(1e3 * job["timing"][f"{stage}_s"] for stage in ("load", "setup", "solve")),
             1e3 * seconds,
+            1e3 * first,
         )
 
 

@@ -124,7 +124,7 @@ def reductions(daemon):
         "CUB max, µs",
         "max_abs",
         "Ten ops",
-        "Twelve ops",
+        "With both matrix norms",
         "Ten, axis 0",
         "Ten, axis 1",
         "Whole request, ms",

@@ -9,14 +9,13 @@
 enum { ROUND_STEPS = 16, RESIDENT_STEPS_MAX = 256 };
 
 double batch_bytes(double members, double frequencies, double energies) {
-    return 8 * members * (48 * frequencies + 6 * energies + 64) + (1 << 16);
+    return 8 * members * (72 * frequencies + 6 * energies + 64) + (1 << 16);
 }
 
-/* The shortest that has no prime factor above 5. */
-static int64_t transform_length(int64_t least) {
+static int64_t transform_length(int64_t least, int largest_factor) {
     for (int64_t length = roundup(least, 16);; length += 16) {
         int64_t rest = length;
-        for (int factor = 2; factor <= 5; factor++)
+        for (int factor = 2; factor <= largest_factor; factor++)
             while (rest % factor == 0) rest /= factor;
         if (rest == 1) return length;
     }
@@ -32,7 +31,7 @@ enum status batch_open(struct batch *batch, const struct equations *each) {
     k->line_length = MAX(frequencies, k->largest.energies);
     k->stride = state_layout_of(k, k->largest.frequencies).end;
     if (members * frequencies * frequencies > run->backend->direct_sum_terms)
-        k->transform_length = transform_length(4 * frequencies);
+        k->transform_length = transform_length(4 * frequencies, run->backend->fourier_factor);
 
     /* One allocation, with the complex arrays first for their alignment. */
     double **arrays[] = {&k->signal,        &k->spectrum,     &k->gains,   &k->out,

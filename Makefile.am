@@ -85,27 +85,34 @@ libcompute_a_SOURCES += \
 endif
 
 gpusolved_SOURCES = \
-  src/daemon/device.h src/daemon/dispatch.c src/daemon/main.c src/daemon/process.c src/daemon/scheduler.c \
-  src/daemon/scheduler.h src/daemon/settings.c src/daemon/settings.h src/daemon/supervise.c \
-  src/daemon/watch.c api/access.c api/batch_csv.c api/datasets.c api/discovery.c api/events.c \
-  api/exchange.h api/form.c api/form.h api/intake.c api/intake.h api/job_view.c api/jobs.c api/jobs.h \
-  api/json_body.c api/listen.c api/openapi.c api/outputs.c api/reply.c api/routes.c api/schema.c \
-  api/schema.h api/server.c api/server.h api/submit.c api/sweep.c api/sweep.h db/datasets.c db/datasets.h \
-  db/db.c db/db.h db/files.c db/files.h db/jobs.c db/jobs.h db/queue.c db/queue.h db/schema.c db/schema.h \
-  db/spool.c db/spool.h db/sql.c db/sql.h db/submit.c db/submit.h src/formats/field_view.h \
-  src/formats/vtu.c src/formats/raster.c src/formats/picture.c src/formats/picture.h src/formats/print.c \
-  src/formats/print.h
+  src/daemon/commands.c src/daemon/commands.h src/daemon/device.h src/daemon/dispatch.c src/daemon/main.c \
+  src/daemon/process.c src/daemon/scheduler.c src/daemon/scheduler.h src/daemon/settings.c \
+  src/daemon/settings.h src/daemon/settings_file.c src/daemon/share.c src/daemon/supervise.c \
+  src/daemon/suspects.c src/daemon/watch.c api/access.c api/batch_csv.c api/connections.c \
+  api/connections.h api/datasets.c api/discovery.c api/events.c api/exchange.h api/form.c api/form.h \
+  api/intake.c api/intake.h api/job_view.c api/jobs.c api/jobs.h api/json_body.c api/listen.c \
+  api/metrics.c api/openapi.c api/outputs.c api/reply.c api/routes.c api/schema.c api/schema.h \
+  api/server.c api/server.h api/submit.c api/sweep.c api/sweep.h api/tls.c api/tls.h db/backup.c \
+  db/backup.h db/datasets.c db/datasets.h db/db.c db/db.h db/files.c db/files.h db/jobs.c db/jobs.h \
+  db/queue.c db/queue.h db/schema.c db/schema.h db/spool.c db/spool.h db/sql.c db/sql.h db/submit.c \
+  db/submit.h db/tokens.c db/tokens.h db/usage.c db/usage.h src/formats/field_view.h src/formats/vtu.c \
+  src/formats/raster.c src/formats/picture.c src/formats/picture.h src/formats/print.c src/formats/print.h
 gpusolved_LDADD = libcommon.a $(DAEMON_LIBS) $(GNUTLS_LIBS) $(JANSSON_LIBS) -lm
 
 COMPUTE_LIBS = libcompute.a libcommon.a $(SUPERLU_LIBS) $(LAPACKE_LIBS) $(ZIP_LIBS) $(JANSSON_LIBS) $(CUDA_LIBS) \
   -lstdc++ -lm
 gpusolve_worker_SOURCES = \
-  src/worker/attempt.c src/worker/budget.c src/worker/cache.c src/worker/kernels.c src/worker/main.c \
-  src/worker/outputs.c src/worker/worker.h
+  src/worker/attempt.c src/worker/budget.c src/worker/cache.c src/worker/health.c src/worker/kernels.c \
+  src/worker/main.c src/worker/outputs.c src/worker/worker.h
 gpusolve_worker_LDADD = $(COMPUTE_LIBS) $(GNUTLS_LIBS)
 
+check_PROGRAMS = gpusolve-worker-faulty
+gpusolve_worker_faulty_SOURCES = $(gpusolve_worker_SOURCES) tests/faults.c
+gpusolve_worker_faulty_LDADD = $(gpusolve_worker_LDADD)
+gpusolve_worker_faulty_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=request_read,--wrap=arena_alloc,--wrap=budget_open
+
 if HAVE_CMOCKA
-check_PROGRAMS = unit-tests
+check_PROGRAMS += unit-tests
 TESTS = unit-tests
 endif
 unit_tests_SOURCES = \
@@ -114,9 +121,14 @@ unit_tests_SOURCES = \
 unit_tests_LDADD = $(COMPUTE_LIBS) $(CMOCKA_LIBS)
 
 # The peer that tests/bench times; `make cusparse-cg` builds it.
-EXTRA_PROGRAMS = cusparse-cg
+EXTRA_PROGRAMS = cusparse-cg fuzz
 cusparse_cg_SOURCES = kernels/bench/cusparse_cg.cu
 cusparse_cg_LDADD = $(CUDA_LIBS) -lcublas -lm
+
+# For a build with clang and -fsanitize=fuzzer-no-link; see scripts/check-long.
+fuzz_SOURCES = tests/fuzz/parsers.c api/sweep.c
+fuzz_LDADD = $(COMPUTE_LIBS)
+fuzz_LDFLAGS = -fsanitize=fuzzer
 
 # Files that are embedded as text.
 api/openapi.$(OBJEXT): api/schemas.json
@@ -129,9 +141,35 @@ SUFFIXES = .cu
 	$(AM_V_GEN)$(NVCC) $(AM_NVCCFLAGS) $(NVCCFLAGS) -MMD -MP -MF $@.d -c -o $@ $<
 NVCC_DEPFILES = kernels/*.o.d kernels/*/*.o.d
 -include $(NVCC_DEPFILES)
-CLEANFILES = $(NVCC_DEPFILES) $(EXTRA_PROGRAMS)
 
-dist_doc_DATA = README.md CHANGELOG.md LICENSE
+# What is installed beside the programs. The settings file is never overwritten.
+FILLED = systemd/gpusolve.service man/gpusolved.8
+$(FILLED): $(FILLED:=.in) Makefile
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && sed -e 's|@bindir[@]|$(bindir)|; s|@sysconfdir[@]|$(sysconfdir)|; s|@docdir[@]|$(docdir)|' \
+	  $(srcdir)/$@.in >$@
+man/gpusolve.conf.5: man/settings.awk systemd/gpusolve.conf
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(AWK) -f $(srcdir)/man/settings.awk $(srcdir)/systemd/gpusolve.conf >$@
+nodist_man_MANS = man/gpusolved.8 man/gpusolve.conf.5
+dist_man_MANS = man/gpusolve-worker.8
+nodist_systemdunit_DATA = systemd/gpusolve.service
+dist_systemdunit_DATA = systemd/gpusolve.socket systemd/gpusolve-devices.service
+sysusersdir = $(prefix)/lib/sysusers.d
+dist_sysusers_DATA = systemd/sysusers.d/gpusolve.conf
+nobase_dist_doc_DATA = README.md CHANGELOG.md LICENSE \
+  docs/api.md docs/architecture.md docs/eliashberg.md docs/formats.md docs/linear.md docs/mesh.md \
+  docs/operations.md docs/performance.md docs/reaction-diffusion.md docs/reduce.md docs/vegetation.md \
+  docs/pictures/gray-scott.png docs/pictures/vegetation.png examples/banded.json \
+  examples/cahn-hilliard.json examples/gray-scott.json examples/small.json examples/vegetation.json
+
+INSTALLED_SETTINGS = $(DESTDIR)$(sysconfdir)/gpusolve/gpusolve.conf
+install-data-local:
+	$(MKDIR_P) '$(DESTDIR)$(sysconfdir)/gpusolve'
+	test -e '$(INSTALLED_SETTINGS)' || $(INSTALL_DATA) $(srcdir)/systemd/gpusolve.conf '$(INSTALLED_SETTINGS)'
+uninstall-local:
+	! cmp -s $(srcdir)/systemd/gpusolve.conf '$(INSTALLED_SETTINGS)' || rm '$(INSTALLED_SETTINGS)'
+
+CLEANFILES = $(NVCC_DEPFILES) $(EXTRA_PROGRAMS) $(FILLED) man/gpusolve.conf.5
 EXTRA_DIST = .clang-format .clang-tidy pyproject.toml api/schemas.json src/kinds/vegetation/models.json \
-  docs examples scripts \
-  tests/requirements.txt tests/sanitize-gpu $(srcdir)/tests/*.py $(srcdir)/tests/bench/*.py
+  $(FILLED:=.in) man/settings.awk systemd/gpusolve.conf scripts \
+  debian/changelog debian/control debian/copyright debian/rules debian/source/format \
+  tests/requirements.txt tests/sanitize-gpu $(srcdir)/tests/*.py $(srcdir)/tests/*/*.py

@@ -15,8 +15,8 @@ AC_OPENMP
 AS_IF([test -z "$OPENMP_CFLAGS"], [AC_MSG_ERROR([the C compiler must support OpenMP])])
 
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.13])
-PKG_CHECK_MODULES([DAEMON], [libmicrohttpd >= 0.9.71 sqlite3 >= 3.34 libpng >= 1.6.23])
-PKG_CHECK_MODULES([GNUTLS], [gnutls])
+PKG_CHECK_MODULES([DAEMON], [libmicrohttpd >= 0.9.71 sqlite3 >= 3.34 libpng >= 1.6.23 libsystemd inih])
+PKG_CHECK_MODULES([GNUTLS], [gnutls >= 3.6.3])
 PKG_CHECK_MODULES([ZIP], [libdeflate libzip >= 1.5 zlib])
 PKG_CHECK_MODULES([LAPACKE], [lapacke])
 PKG_CHECK_MODULES([KISSFFT], [kissfft-float])
@@ -27,6 +27,11 @@ AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make compiler warnings errors])])
 AM_CONDITIONAL([WERROR], [test "$enable_werror" = yes])
+
+AC_ARG_WITH([systemd-unit-dir],
+  [AS_HELP_STRING([--with-systemd-unit-dir=DIR], [where to install the units @<:@default: PREFIX/lib/systemd/system@:>@])],
+  [], [with_systemd_unit_dir='${prefix}/lib/systemd/system'])
+AC_SUBST([systemdunitdir], [$with_systemd_unit_dir])
 
 GPUSOLVE_CUDA
 

@@ -1,4 +1,5 @@
-/* Who may come in: the daemon's own user, over loopback, and not on behalf of a web page or a proxy. */
+/* Who may come in: the bearer of a token, and the daemon's own user over loopback. Nobody does on behalf of
+ * another site's page. */
 #include "api/exchange.h"
 
 #include <arpa/inet.h>
@@ -96,26 +97,48 @@ static enum MHD_Result forwarding_find(void *found, enum MHD_ValueKind kind, con
 
 static enum status turn_away(struct exchange *x, const char *reason) {
     return fail(&x->err, ERR_UNAUTHORIZED,
-                "%s. Only the user that gpusolved runs as is let in, at a loopback address; from another "
-                "machine, use an SSH tunnel as that user",
+                "%s. Send \"Authorization: Bearer TOKEN\"; the server's administrator makes a token with "
+                "\"gpusolved token add USER\"",
                 reason);
+}
+
+static bool origin_is(const char *origin, const char *host) {
+    const char *name = strstr(origin, "://");
+    return host && name && strcasecmp(name + strlen("://"), host) == 0;
+}
+
+static enum status token_check(struct exchange *x, const char *authorization) {
+    if (strncasecmp(authorization, "Bearer ", strlen("Bearer ")) != 0)
+        return turn_away(x, "the Authorization header holds no bearer token");
+    const char *token = authorization + strlen("Bearer ");
+    TRY(tokens_identify(x->server->tokens, token + strspn(token, " "), &x->identity, &x->err));
+    return x->identity.user[0] ? OK : turn_away(x, "the token is unknown, or has been revoked");
+}
+
+static enum status own_user_check(struct exchange *x, const char *host) {
+    const char *forwarding = NULL;
+    MHD_get_connection_values(x->connection, MHD_HEADER_KIND, forwarding_find, &forwarding);
+    if (forwarding || x->server->settings->behind_proxy)
+        return turn_away(x, "a request that may have come through a proxy needs a token");
+    if (!host_is_loopback(host))
+        return turn_away(x, "a request to a name other than loopback's needs a token");
+    if (!x->client->is_own_user) x->client->is_own_user = peer_is_own_user(x->client->socket);
+    if (!x->client->is_own_user) return turn_away(x, "only the user that gpusolved runs as needs no token");
+    x->identity = (struct identity){LOCAL_OWNER};
+    return OK;
 }
 
 enum status access_check(struct exchange *x) {
     const char *host = exchange_header(x, MHD_HTTP_HEADER_HOST),
-               *origin = exchange_header(x, MHD_HTTP_HEADER_ORIGIN), *forwarding = NULL;
-    if (origin && (!host || strncmp(origin, "http://", strlen("http://")) != 0 ||
-                   strcasecmp(origin + strlen("http://"), host) != 0))
+               *origin = exchange_header(x, MHD_HTTP_HEADER_ORIGIN),
+               *authorization = exchange_header(x, MHD_HTTP_HEADER_AUTHORIZATION);
+    if (origin && !origin_is(origin, host) &&
+        !(x->server->settings->behind_proxy && origin_is(origin, exchange_header(x, "X-Forwarded-Host"))))
         return fail(&x->err, ERR_FORBIDDEN, "requests from pages of another origin are refused");
-    if (!host_is_loopback(host)) return turn_away(x, "the Host header is not a loopback name");
-    MHD_get_connection_values(x->connection, MHD_HEADER_KIND, forwarding_find, &forwarding);
-    if (forwarding) return turn_away(x, "the request came through a proxy");
-    bool *known = MHD_get_connection_info(x->connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
-    if (!known) return fail_memory(&x->err);
-    if (!*known)
-        *known = peer_is_own_user(
-            MHD_get_connection_info(x->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
-    if (!*known) return turn_away(x, "the connection belongs to another user");
-    x->owner = LOCAL_OWNER;
-    return OK;
+    TRY(authorization ? token_check(x, authorization) : own_user_check(x, host));
+    x->owner = x->identity.user;
+    x->scope = x->identity.is_admin ? x->query.owner : x->owner;
+    if (x->query.owner && strcmp(x->query.owner, x->scope) != 0)
+        return fail(&x->err, ERR_FORBIDDEN, "only an admin token sees what other users have");
+    return client_serve(&x->server->connections, x->client, x->owner, &x->err);
 }

@@ -2,7 +2,6 @@
 #include "api/exchange.h"
 
 #include "api/schema.h"
-#include "db/jobs.h"
 #include "src/base/json.h"
 
 enum status handle_health(struct exchange *x) {
@@ -40,7 +39,15 @@ enum status handle_devices(struct exchange *x) {
 
 enum status handle_usage(struct exchange *x) {
     json_auto_t *usage = NULL;
-    TRY(jobs_usage(x->server->db, x->owner, &usage, &x->err));
-    json_object_set_new(usage, "owner", json_string(x->owner));
+    json_auto_t *users = NULL;
+    const struct settings *settings = x->server->settings;
+    TRY(usage_get(x->server->db, x->owner, &usage, &x->err));
+    if (x->identity.is_admin) TRY(usage_list(x->server->db, &users, &x->err));
+    json_object_update_new(
+        usage,
+        json_pack("{ss sb s{sI so} sO*}", "owner", x->owner, "admin", x->identity.is_admin, "quotas",
+                  "unfinished_jobs", (json_int_t)settings->user_jobs_max, "stored_bytes",
+                  settings->user_storage_mib ? json_integer(settings->quotas.stored_bytes) : json_null(),
+                  "users", users));
     return reply_json(x, MHD_HTTP_OK, json_incref(usage));
 }

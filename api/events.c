@@ -16,7 +16,7 @@ enum { BLOCK_BYTES = 4096 };
 
 struct event_stream {
     struct server *server;
-    char owner[CAPTURE_TEXT_MAX], id[CAPTURE_TEXT_MAX];
+    char owner[CAPTURE_TEXT_MAX], id[CAPTURE_TEXT_MAX]; /* an admin has an empty owner */
     struct watch watch;
     json_t *told;    /* the job as the client last saw it */
     json_t *pending; /* text, of which `sent` bytes are out */
@@ -47,7 +47,9 @@ static bool differ(const json_t *a, const json_t *b, const char *key) {
 
 static enum status news_tell(struct event_stream *stream, struct error *err) {
     json_t *job = NULL;
-    TRY(selection_view(stream->server, &(struct selection){stream->owner, stream->id, false}, &job, err));
+    TRY(selection_view(stream->server,
+                       &(struct selection){stream->owner[0] ? stream->owner : NULL, stream->id, false}, &job,
+                       err));
     if (differ(job, stream->told, "status"))
         say(stream, "status", job);
     else if (differ(job, stream->told, "progress"))
@@ -80,7 +82,7 @@ enum status handle_events(struct exchange *x) {
     if (!stream) return fail_memory(&x->err);
     *stream =
         (struct event_stream){.server = x->server, .watch = {.topic = stream->id, .follows_progress = true}};
-    snprintf(stream->owner, sizeof stream->owner, "%s", x->owner);
+    snprintf(stream->owner, sizeof stream->owner, "%s", x->scope ? x->scope : "");
     snprintf(stream->id, sizeof stream->id, "%s", x->captures[0]);
     watch_begin(x->server->scheduler, &stream->watch);
     enum status status = news_tell(stream, &x->err);

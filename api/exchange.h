@@ -14,21 +14,24 @@ struct query {
     int64_t limit, after, size;
     choice status, kind;
     bool partial, dry_run;
-    const char *batch, *index;
+    const char *batch, *index, *owner;
 };
 
 struct exchange {
     struct server *server;
     struct MHD_Connection *connection;
     const struct route *route;
-    const char *owner;
+    struct client *client;
+    struct identity identity;
+    const char *owner;                             /* of what it makes */
+    const char *scope;                             /* whose things it sees; NULL for everybody's */
     char captures[CAPTURES_MAX][CAPTURE_TEXT_MAX]; /* what stood for the route's {names} */
     struct query query;
     json_t *query_json; /* as given, and with defaults */
 
     struct spool *body; /* at most one of these two */
     struct form *form;
-    int64_t body_bytes;
+    int64_t body_bytes, stored_bytes; /* the latter by its owner, when it began */
 
     struct error err;
     enum status refusal; /* known before the body has ended */
@@ -55,7 +58,7 @@ extern const struct route routes[]; /* ended by one with no path */
 /* Sets the route, its captures and its query. */
 MUST_USE enum status route_find(struct exchange *x, const char *method, const char *path);
 
-/* Sets the owner, or refuses the request. */
+/* Sets the owner and the scope, or refuses the request. */
 MUST_USE enum status access_check(struct exchange *x);
 bool address_is_loopback(const struct sockaddr *address);
 
@@ -77,7 +80,8 @@ MUST_USE enum status reply_page(struct exchange *x, const char *member, const js
 /* RFC 3339 from a row's microseconds, or null. */
 json_t *time_view(const json_t *row, const char *column);
 
-handler handle_health, handle_readiness, handle_kinds, handle_devices, handle_usage, handle_openapi;
+handler handle_health, handle_readiness, handle_kinds, handle_devices, handle_usage, handle_metrics,
+    handle_openapi;
 handler handle_submit, handle_jobs, handle_events, handle_output, handle_batch_csv;
 handler handle_show, handle_cancel, handle_delete; /* of a job or a batch */
 handler handle_upload, handle_dataset, handle_datasets, handle_dataset_delete;

@@ -10,7 +10,7 @@
 #define HANG_UP_CHECK_SECONDS 1.0
 
 struct selection selection_of(const struct exchange *x) {
-    return (struct selection){x->owner, x->captures[0], strstr(x->route->path, "/batches/") != NULL};
+    return (struct selection){x->scope, x->captures[0], strstr(x->route->path, "/batches/") != NULL};
 }
 
 /* A job's view says whether it has ended. A batch's is costly, so that is asked apart. */
@@ -54,7 +54,7 @@ enum status handle_show(struct exchange *x) {
 enum status handle_jobs(struct exchange *x) {
     const struct query *query = &x->query;
     json_auto_t *running = scheduler_running(x->server->scheduler);
-    struct job_filter filter = {.owner = x->owner,
+    struct job_filter filter = {.owner = x->scope,
                                 .kind = query->kind < 0 ? NULL : kind_names[query->kind],
                                 .status = query->status < 0 ? NULL : job_statuses[query->status],
                                 .batch = query->batch,

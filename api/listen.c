@@ -1,9 +1,11 @@
 #include "api/exchange.h"
 
+#include <fcntl.h>
 #include <netdb.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <systemd/sd-daemon.h>
 
 static void addresses_free(struct addrinfo **addresses) {
     if (*addresses) freeaddrinfo(*addresses);
@@ -19,28 +21,53 @@ static enum status address_resolve(const char *address, struct addrinfo **found,
     struct addrinfo wanted = {.ai_family = bracketed ? AF_INET6 : AF_INET, .ai_socktype = SOCK_STREAM};
     int failure = getaddrinfo(host, port, &wanted, found);
     if (failure) return fail_field(err, "listen", "cannot resolve \"%s\": %s", host, gai_strerror(failure));
-    if (address_is_loopback((*found)->ai_addr)) return OK;
-    return fail_field(
-        err, "listen",
-        "%s is not a loopback address, and only the daemon's own user on this machine is let in. "
-        "From another machine, use an SSH tunnel",
-        host);
+    return OK;
 }
 
-enum status server_bind(struct server *server, const char *address, struct error *err) {
+/* Tokens must not cross a network in the clear. */
+static enum status exposure_check(const struct settings *settings, const struct sockaddr *address,
+                                  const char *name, struct error *err) {
+    if (address_is_loopback(address) || settings->tls_certificate || settings->behind_proxy) return OK;
+    return fail_field(err, "listen",
+                      "%s is not a loopback address, so it needs TLS: set tls_certificate and tls_key, or "
+                      "behind_proxy if a proxy provides it",
+                      name);
+}
+
+static enum status socket_make(struct server *server, struct error *err) {
+    const char *address = server->settings->listen;
     SCOPED(addresses_free) struct addrinfo *found = NULL;
     TRY(address_resolve(address, &found, err));
+    TRY(exposure_check(server->settings, found->ai_addr, address, err));
     server->socket = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (server->socket < 0 ||
         setsockopt(server->socket, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
         bind(server->socket, found->ai_addr, found->ai_addrlen) != 0 ||
-        listen(server->socket, SOMAXCONN) != 0 ||
-        getsockname(server->socket, found->ai_addr, &found->ai_addrlen) != 0)
+        listen(server->socket, SOMAXCONN) != 0)
         return fail_errno(err, "cannot listen on %s", address);
-    char host[INET6_ADDRSTRLEN] = "", port[8] = "";
-    getnameinfo(found->ai_addr, found->ai_addrlen, host, sizeof host, port, sizeof port,
-                NI_NUMERICHOST | NI_NUMERICSERV);
-    snprintf(server->url, sizeof server->url,
-             found->ai_family == AF_INET6 ? "http://[%s]:%s" : "http://%s:%s", host, port);
     return OK;
+}
+
+static enum status socket_take(struct server *server, int passed, struct error *err) {
+    if (passed != 1 || sd_is_socket_inet(SD_LISTEN_FDS_START, AF_UNSPEC, SOCK_STREAM, true, 0) <= 0)
+        return fail(err, ERR_INVALID,
+                    "systemd must pass one listening TCP socket; give the socket unit one ListenStream");
+    server->socket = SD_LISTEN_FDS_START;
+    return fcntl(server->socket, F_SETFL, O_NONBLOCK) == 0 ? OK
+                                                           : fail_errno(err, "cannot use systemd's socket");
+}
+
+enum status server_bind(struct server *server, struct error *err) {
+    int passed = sd_listen_fds(true);
+    TRY(passed ? socket_take(server, passed, err) : socket_make(server, err));
+    struct sockaddr_storage address = {0};
+    socklen_t length = sizeof address;
+    if (getsockname(server->socket, (struct sockaddr *)&address, &length) != 0)
+        return fail_errno(err, "cannot listen");
+    char host[INET6_ADDRSTRLEN] = "", port[8] = "";
+    getnameinfo((struct sockaddr *)&address, length, host, sizeof host, port, sizeof port,
+                NI_NUMERICHOST | NI_NUMERICSERV);
+    snprintf(server->url, sizeof server->url, address.ss_family == AF_INET6 ? "%s://[%s]:%s" : "%s://%s:%s",
+             server->settings->tls_certificate ? "https" : "http", host, port);
+    return exposure_check(server->settings, (struct sockaddr *)&address, server->url, err);
 }

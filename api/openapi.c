@@ -75,7 +75,8 @@ static json_t *paths(void) {
         for (int k = 0; route->method[k]; k++) method[k] = (char)tolower((unsigned char)route->method[k]);
         json_object_update_missing_new(all, json_pack("{s{}}", route->path));
         json_object_set_new(json_object_get(all, route->path), method,
-                            json_pack("{ss so so* so}", "summary", route->summary, "parameters",
+                            json_pack("{ss so* so so* so}", "summary", route->summary, "security",
+                                      route->is_open ? json_array() : NULL, "parameters",
                                       parameters_of(route), "requestBody", body_of(route), "responses",
                                       responses_of(route)));
     }
@@ -99,7 +100,8 @@ static json_t *schemas(void) {
 
 enum status handle_openapi(struct exchange *x) {
     return reply_json(x, MHD_HTTP_OK,
-                      json_pack("{ss s{ss ss} so s{so}}", "openapi", "3.1.0", "info", "title", PACKAGE_NAME,
-                                "version", PACKAGE_VERSION, "paths", paths(), "components", "schemas",
-                                schemas()));
+                      json_pack("{ss s{ss ss} s[{s[]} {}] so s{so s{s{ss ss}}}}", "openapi", "3.1.0", "info",
+                                "title", PACKAGE_NAME, "version", PACKAGE_VERSION, "security", "token",
+                                "paths", paths(), "components", "schemas", schemas(), "securitySchemes",
+                                "token", "type", "http", "scheme", "bearer"));
 }

@@ -78,7 +78,7 @@ static ssize_t download_read(void *context, uint64_t position, char *bytes, size
 }
 
 static enum status output_find(struct exchange *x, const char *name, json_t **row) {
-    TRY(jobs_get_output(x->server->db, x->owner, x->captures[0], name, row, &x->err));
+    TRY(jobs_get_output(x->server->db, x->scope, x->captures[0], name, row, &x->err));
     const char *status = json_member_text(*row, "status"), *names = json_member_text(*row, "names");
     const char *why = json_member_text(json_object_get(*row, "error"), "detail");
     bool succeeded = strcmp(status, "succeeded") == 0;
@@ -112,7 +112,7 @@ static enum status download_open(struct exchange *x, struct download *download) 
     download->rows = json_array();
     bool finished = true; /* asked first, so that only its owner can make a job save */
     if (x->query.partial)
-        TRY(jobs_are_finished(x->server->db, &(struct selection){x->owner, x->captures[0]}, &finished,
+        TRY(jobs_are_finished(x->server->db, &(struct selection){x->scope, x->captures[0]}, &finished,
                               &x->err));
     if (!finished) scheduler_refresh(x->server->scheduler, x->captures[0]);
     return array_open(x, download, x->captures[1], &download->printer.array);

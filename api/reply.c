@@ -51,12 +51,13 @@ void reply_header(struct exchange *x, const char *name, const char *format, ...)
 
 void reply_problem(struct exchange *x, enum status status) {
     unsigned http_status = status_http(status);
-    if (status == ERR_INTERNAL || status == ERR_DISK_FULL) log_line("%s", x->err.detail);
+    if (status == ERR_INTERNAL || status == ERR_DISK_FULL) log_problem("%s", x->err.detail);
     json_t *problem = json_pack("{ss ss si}", "type", "about:blank", "title",
                                 MHD_get_reason_phrase_for(http_status), "status", (int)http_status);
     json_object_update_new(problem, error_to_json(&x->err));
     if (reply_json_as(x, http_status, "application/problem+json", problem) != OK) return;
     if (status == ERR_METHOD) reply_header(x, MHD_HTTP_HEADER_ALLOW, "%s", x->allowed);
+    if (status == ERR_BUSY) reply_header(x, MHD_HTTP_HEADER_RETRY_AFTER, "1");
     if (status == ERR_UNAUTHORIZED) reply_header(x, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
 }
 

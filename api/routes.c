@@ -9,6 +9,8 @@
 
 #define WAIT_FIELD                                                                                           \
     { FIELD(query, wait), .max = 1e6, .doc = "Hold the reply until the work ends, or for this many seconds." }
+#define OWNER_FIELD                                                                                          \
+    { FIELD(query, owner), .max = OWNER_MAX, .doc = "For an admin token: only this user's." }
 #define PAGE_FIELDS                                                                                          \
     {FIELD(query, limit), .min = 1, .max = 1000, .preset = "100", .doc = "The most items to return."}, {     \
         FIELD(query, after), .min = 1, .max = 0x1p62, .doc = "The `next` cursor of the page before."         \
@@ -16,13 +18,15 @@
 
 static const struct field no_query[] = {{0}};
 static const struct field wait_query[] = {WAIT_FIELD, {0}};
-static const struct field page_query[] = {PAGE_FIELDS, {0}};
+static const struct field owner_query[] = {OWNER_FIELD, {0}};
+static const struct field page_query[] = {OWNER_FIELD, PAGE_FIELDS, {0}};
 static const struct field submit_query[] = {
     WAIT_FIELD, {FIELD(query, dry_run), .doc = "Only check the request, and fill in its defaults."}, {0}};
 static const struct field jobs_query[] = {
     {FIELD(query, status), .choices = job_statuses, .doc = "Only jobs with this status."},
     {FIELD(query, kind), .choices = kind_names, .doc = "Only jobs of this kind."},
     {FIELD(query, batch), .max = 64, .doc = "Only the jobs of this batch."},
+    OWNER_FIELD,
     PAGE_FIELDS,
     {0}};
 static const struct field output_query[] = {
@@ -57,13 +61,15 @@ const struct route routes[] = {
     {"POST", "/v1/datasets", handle_upload, no_query, "Dataset", "Upload a file. Its id is its SHA-256.",
      BODY_FILE},
     {"GET", "/v1/datasets", handle_datasets, page_query, "Datasets", "List uploaded files, newest first."},
-    {"GET", "/v1/datasets/{id}", handle_dataset, no_query, "Dataset",
+    {"GET", "/v1/datasets/{id}", handle_dataset, owner_query, "Dataset",
      "Show an uploaded file's size and age."},
-    {"DELETE", "/v1/datasets/{id}", handle_dataset_delete, no_query, NULL, "Remove an uploaded file."},
+    {"DELETE", "/v1/datasets/{id}", handle_dataset_delete, owner_query, NULL, "Remove an uploaded file."},
     {"GET", "/v1/kinds", handle_kinds, no_query, "Object",
      "The kinds of job, with their fields and outputs."},
     {"GET", "/v1/devices", handle_devices, no_query, "Object", "The devices, with their memory and load."},
-    {"GET", "/v1/usage", handle_usage, no_query, "Object", "How many jobs and bytes you have stored."},
+    {"GET", "/v1/usage", handle_usage, no_query, "Object",
+     "How many jobs and bytes you have stored, and your quotas."},
+    {"GET", "/metrics", handle_metrics, no_query, "text/plain", "Counts and gauges for Prometheus."},
     {"GET", "/openapi.json", handle_openapi, no_query, "Object", "This description."},
     {"GET", "/healthz", handle_health, no_query, "Object", "Whether the daemon answers.", .is_open = true},
     {"GET", "/readyz", handle_readiness, no_query, "Object", "Whether every device has a worker.",

@@ -7,12 +7,14 @@
 #include <string.h>
 
 #include "api/form.h"
+#include "api/tls.h"
 #include "src/base/file.h"
+#include "src/base/json.h"
 
-#define UPLOAD_MAX (INT64_C(256) << 30)
+#define TLS_PRIORITIES "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
 
 enum {
-    CONNECTIONS_MAX = 1000,
+    CONNECTIONS_SPARE = 64,       /* for those that have been ended, and are on their way out */
     CONNECTION_BYTES = 256 << 10, /* uploads are twice as fast as with the default 32 KiB */
     IDLE_SECONDS = 120,
     /* Many clients see no reply until they have sent everything, so this much of a refused body is read and
@@ -37,8 +39,10 @@ void exchange_drop_body(struct exchange *x) {
 
 static enum status length_check(struct exchange *x, int64_t bytes) {
     bool is_json = x->route->body == BODY_REQUEST && !x->form;
-    int64_t limit = is_json ? JSON_BODY_MAX : UPLOAD_MAX;
-    if (bytes <= limit) return OK;
+    int64_t limit = is_json ? JSON_BODY_MAX : x->server->settings->upload_mib << 20;
+    /* A request's lists may take less room once stored, and are counted then. */
+    if (bytes <= limit)
+        return is_json ? OK : storage_check(&x->server->settings->quotas, x->stored_bytes + bytes, &x->err);
     return fail(&x->err, ERR_TOO_LARGE, "the body is over the limit of %lld bytes%s", (long long)limit,
                 is_json ? " for JSON; send large arrays as files" : "");
 }
@@ -48,15 +52,24 @@ static int64_t stated_length(const struct exchange *x) {
     return length ? strtoll(length, NULL, 10) : 0;
 }
 
+static enum status room_check(struct exchange *x) {
+    json_auto_t *usage = NULL;
+    if (x->server->settings->user_storage_mib) TRY(usage_get(x->server->db, x->owner, &usage, &x->err));
+    x->stored_bytes = json_member_integer(usage, "stored_bytes");
+    return db_room_check(x->server->db, &x->err);
+}
+
 static enum status exchange_begin(struct exchange *x, const char *method, const char *path) {
     if (exchange_header(x, MHD_HTTP_HEADER_TRANSFER_ENCODING) &&
         exchange_header(x, MHD_HTTP_HEADER_CONTENT_LENGTH))
         return fail(&x->err, ERR_UNREADABLE, "send Transfer-Encoding or Content-Length, not both");
+    if (!x->client) return fail_memory(&x->err);
     /* A stranger learns nothing, not even which routes exist. */
     enum status routed = route_find(x, method, path);
     if (!x->route || !x->route->is_open) TRY(access_check(x));
     TRY(routed);
     if (x->route->body == BODY_NONE) return OK;
+    TRY(room_check(x));
     TRY(form_open(x));
     /* Stored as it is, a form would be a file that nothing can read. */
     if (x->form && x->route->body == BODY_FILE)
@@ -75,6 +88,7 @@ static enum MHD_Result exchange_finish(struct exchange *x) {
     enum status status = x->refusal ? x->refusal : x->route->handle(x);
     exchange_drop_body(x);
     if (status != OK) reply_problem(x, status);
+    x->server->replies[x->http_status]++;
     return x->response ? MHD_queue_response(x->connection, x->http_status, x->response) : MHD_NO;
 }
 
@@ -88,6 +102,7 @@ static enum MHD_Result on_request(void *server, struct MHD_Connection *connectio
         if (!x) return MHD_NO;
         x->server = server;
         x->connection = connection;
+        x->client = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
         x->refusal = exchange_begin(x, method, path);
         /* A reply in this first call closes the connection, and spares the client its upload. */
         bool is_better_now =
@@ -112,35 +127,45 @@ static void on_completed(void *server, struct MHD_Connection *connection, void *
     struct exchange *x = *state;
     if (!x) return;
     exchange_drop_body(x);
+    if (x->client) client_rest(&x->server->connections, x->client);
     json_decref(x->query_json);
     if (x->response) MHD_destroy_response(x->response);
     free(x);
     *state = NULL;
 }
 
-/* Each connection has room to remember who is at its other end. */
-static void on_connection(void *server, struct MHD_Connection *connection, void **peer,
+static void on_connection(void *server, struct MHD_Connection *connection, void **client,
                           enum MHD_ConnectionNotificationCode event) {
-    (void)server, (void)connection;
+    struct connections *connections = &((struct server *)server)->connections;
     if (event == MHD_CONNECTION_NOTIFY_STARTED)
-        *peer = calloc(1, sizeof(bool));
+        *client = client_arrive(
+            connections, MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
     else
-        free(*peer);
+        client_leave(connections, *client);
 }
 
 enum status server_start(struct server *server, struct error *err) {
+    const struct settings *settings = server->settings;
+    struct MHD_OptionItem tls[] = {{MHD_OPTION_HTTPS_CERT_CALLBACK2, 0, (void *)certificate_present},
+                                   {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES},
+                                   {MHD_OPTION_END}};
+    connections_open(&server->connections, settings->connections_max);
     server->http = MHD_start_daemon(
-        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_INTERNAL_POLLING_THREAD | MHD_USE_POLL | MHD_USE_ITC, 0, NULL,
-        NULL, on_request, server, MHD_OPTION_LISTEN_SOCKET, server->socket, MHD_OPTION_NOTIFY_COMPLETED,
-        on_completed, NULL, MHD_OPTION_NOTIFY_CONNECTION, on_connection, NULL, MHD_OPTION_CONNECTION_LIMIT,
-        (unsigned)CONNECTIONS_MAX, MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
-        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS, MHD_OPTION_END);
-    if (!server->http) return fail(err, ERR_INTERNAL, "cannot start the HTTP service");
-    server->socket = -1; /* the library closes it */
-    return OK;
+        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_INTERNAL_POLLING_THREAD | MHD_USE_POLL | MHD_USE_ITC |
+            (settings->tls_certificate ? MHD_USE_TLS : 0),
+        0, NULL, NULL, on_request, server, MHD_OPTION_LISTEN_SOCKET, server->socket,
+        MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL, MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
+        MHD_OPTION_CONNECTION_LIMIT, (unsigned)settings->connections_max + CONNECTIONS_SPARE,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES, MHD_OPTION_CONNECTION_TIMEOUT,
+        (unsigned)IDLE_SECONDS, MHD_OPTION_ARRAY, settings->tls_certificate ? tls : tls + COUNT_OF(tls) - 1,
+        MHD_OPTION_END);
+    return server->http ? OK : fail(err, ERR_INTERNAL, "cannot start the HTTP service");
 }
 
 void server_stop(struct server *server) {
+    /* Left with the socket, the library would shut it down, and systemd could not go on listening. */
+    if (server->http && MHD_quiesce_daemon(server->http) < 0) server->socket = -1;
     if (server->http) MHD_stop_daemon(server->http);
+    connections_close(&server->connections);
     file_close(&server->socket);
 }

@@ -1,19 +1,26 @@
 /* The HTTP service. Each connection has a thread, so a handler may block on the disk or wait for a job. */
 #pragma once
 
-#include "db/db.h"
+#include <stdatomic.h>
+
+#include "api/connections.h"
+#include "db/tokens.h"
 #include "src/daemon/scheduler.h"
 
 struct server {
+    const struct settings *settings;
     struct db *db;
+    struct tokens *tokens;
     struct scheduler *scheduler;
     int socket;
     char url[96];
     struct MHD_Daemon *http;
+    struct connections connections;
+    _Atomic int64_t replies[600]; /* by status code */
 };
 
-/* Takes HOST:PORT, and refuses an address beyond loopback. */
-MUST_USE enum status server_bind(struct server *server, const char *address, struct error *err);
+/* Takes the socket that systemd has passed, or else makes the one in the settings. */
+MUST_USE enum status server_bind(struct server *server, struct error *err);
 MUST_USE enum status server_start(struct server *server, struct error *err);
 /* Stop the scheduler first, or this waits for every client that is waiting for a job. */
 void server_stop(struct server *server);

@@ -158,6 +158,7 @@ static enum status submit(struct exchange *x, struct submission *submission) {
 
 enum status handle_submit(struct exchange *x) {
     struct submission submission = {.owner = x->owner,
+                                    .quotas = &x->server->settings->quotas,
                                     .is_dry_run = x->query.dry_run,
                                     .idempotency_key = exchange_header(x, "Idempotency-Key")};
     TRY(submit(x, &submission));

@@ -2,27 +2,39 @@
 
 #include "src/base/json.h"
 
-#define SELECT_DATASETS                                                                                      \
-    "SELECT id AS seq, sha256 AS id, bytes, created_at FROM files WHERE owner = ? AND is_dataset "
+#define SELECT_DATASETS(owned)                                                                               \
+    "SELECT id AS seq, sha256 AS id, owner, bytes, created_at FROM files WHERE is_dataset AND " owned
+#define FOR_OWNER(owner, rest)                                                                               \
+    (owner) ? SELECT_DATASETS("owner = ?1 ") rest                                                            \
+            : SELECT_DATASETS("owner IN (SELECT owner FROM owners) ") rest
 
 struct dataset {
     const char *owner, *id;
     struct new_file *file;
+    const struct quotas *quotas;
 };
 
 static enum status add(struct sql *sql, void *context) {
     const struct dataset *dataset = context;
     int64_t file;
     TRY(files_insert(sql, dataset->owner, dataset->file, &file));
-    return sql_run(sql, "UPDATE files SET is_dataset = 1 WHERE id = ? AND NOT is_dataset", "i", file);
+    TRY(sql_run(sql, "UPDATE files SET is_dataset = 1 WHERE id = ? AND NOT is_dataset", "i", file));
+    return quotas_check(sql, dataset->quotas, dataset->owner, 0);
 }
 
-enum status datasets_add(struct db *db, const char *owner, struct new_file *file, struct error *err) {
-    return files_write(db, file, 1, add, &(struct dataset){.owner = owner, .file = file}, err);
+enum status datasets_add(struct db *db, const struct quotas *quotas, const char *owner, struct new_file *file,
+                         struct error *err) {
+    return files_write(db, file, 1, add, &(struct dataset){.owner = owner, .file = file, .quotas = quotas},
+                       err);
 }
 
 static enum status find(struct sql *sql, const char *owner, const char *id, json_t **row) {
-    TRY(sql_row(sql, row, SELECT_DATASETS "AND sha256 = ?", "tt", owner, id));
+    json_auto_t *rows = NULL;
+    TRY(sql_rows(sql, &rows, FOR_OWNER(owner, "AND sha256 = ?2"), "tt", owner, id));
+    if (json_array_size(rows) > 1)
+        return fail(sql->err, ERR_CONFLICT,
+                    "several users have this dataset; say whose is meant with ?owner=");
+    *row = json_incref(json_array_get(rows, 0));
     return *row ? OK : fail(sql->err, ERR_NOT_FOUND, "there is no dataset %.80s", id);
 }
 
@@ -34,7 +46,7 @@ enum status datasets_get(struct db *db, const char *owner, const char *id, json_
 enum status datasets_list(struct db *db, const char *owner, int64_t before, int64_t limit, json_t **rows,
                           struct error *err) {
     READING(sql, db, err);
-    return sql_rows(sql, rows, SELECT_DATASETS "AND files.id < ? ORDER BY files.id DESC LIMIT ?", "tii",
+    return sql_rows(sql, rows, FOR_OWNER(owner, "AND files.id < ?2 ORDER BY files.id DESC LIMIT ?3"), "tii",
                     owner, before, limit);
 }
 
@@ -54,7 +66,7 @@ static enum status withdraw(struct sql *sql, void *context) {
 }
 
 enum status datasets_delete(struct db *db, const char *owner, const char *id, struct error *err) {
-    TRY(db_write(db, withdraw, &(struct dataset){.owner = owner, .id = id}, err));
+    TRY(db_write_freeing(db, withdraw, &(struct dataset){.owner = owner, .id = id}, err));
     files_purge(db);
     return OK;
 }

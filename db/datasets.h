@@ -1,9 +1,12 @@
-/* Uploaded files, known by the SHA-256 of their bytes. A row has "id", "bytes" and "created_at". */
+/* Uploaded files, known by the SHA-256 of their bytes. A row has "id", "owner", "bytes" and "created_at". An
+ * owner of NULL finds anybody's. */
 #pragma once
 
 #include "db/files.h"
+#include "db/usage.h"
 
-MUST_USE enum status datasets_add(struct db *db, const char *owner, struct new_file *file, struct error *err);
+MUST_USE enum status datasets_add(struct db *db, const struct quotas *quotas, const char *owner,
+                                  struct new_file *file, struct error *err);
 MUST_USE enum status datasets_get(struct db *db, const char *owner, const char *id, json_t **row,
                                   struct error *err);
 

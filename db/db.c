@@ -2,18 +2,23 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/param.h>
 #include <sys/queue.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "db/files.h"
 #include "db/schema.h"
 #include "src/base/file.h"
 #include "src/base/lock.h"
+#include "src/base/log.h"
 
-#define DATABASE_FILE "gpusolve.db"
+#define RESERVE_FILE "reserve"
+enum { RESERVE_BYTES = 32 << 20, RESERVE_PIECES = 32, RESERVE_SHARE = 16 /* of a small disk */ };
 
 struct write {
     STAILQ_ENTRY(write) link;
@@ -33,6 +38,8 @@ struct db {
     struct write_list waiting;
     bool committing;
     struct sql *idle_readers;
+    pthread_mutex_t reserving;
+    atomic_bool has_reserve;
 };
 
 static enum status directory_enter(const char *directory, int *lock, struct error *err) {
@@ -55,12 +62,17 @@ static enum status directory_enter(const char *directory, int *lock, struct erro
 enum status db_open(const char *directory, struct db **opened, struct error *err) {
     struct db *db = *opened = malloc(sizeof *db);
     if (!db) return fail_memory(err);
-    *db = (struct db){
-        .lock = -1, .mutex = PTHREAD_MUTEX_INITIALIZER, .waiting = STAILQ_HEAD_INITIALIZER(db->waiting)};
+    *db = (struct db){.lock = -1,
+                      .mutex = PTHREAD_MUTEX_INITIALIZER,
+                      .reserving = PTHREAD_MUTEX_INITIALIZER,
+                      .waiting = STAILQ_HEAD_INITIALIZER(db->waiting)};
     TRY(directory_enter(directory, &db->lock, err));
+    unlink(RESERVE_FILE); /* so that it can start on a full disk */
     TRY(sql_open(DATABASE_FILE, true, &db->writer, err));
     TRY(schema_apply(db->writer));
-    return files_tidy(db, err);
+    TRY(files_tidy(db, err));
+    if (db_room_check(db, err) != OK) log_problem("%s", err->detail);
+    return OK;
 }
 
 void db_close(struct db *db) {
@@ -125,6 +137,38 @@ enum status db_write(struct db *db, enum status (*change)(struct sql *sql, void 
         pthread_cond_signal(&write->wake);
     }
     return mine.status;
+}
+
+/* Takes as much as there is, so that running jobs cannot. Leaves the cause in errno if that is not all. */
+static bool reserve_take(void) {
+    struct statvfs disk;
+    SCOPED(file_close) int file = open(RESERVE_FILE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (file < 0 || fstatvfs(file, &disk) != 0) return false;
+    off_t piece =
+        1 + (off_t)MIN(RESERVE_BYTES, disk.f_blocks * disk.f_frsize / RESERVE_SHARE) / RESERVE_PIECES;
+    for (int k = 0; k < RESERVE_PIECES; k++)
+        if ((errno = posix_fallocate(file, k * piece, piece))) return false;
+    return true;
+}
+
+enum status db_write_freeing(struct db *db, enum status (*change)(struct sql *sql, void *context),
+                             void *context, struct error *err) {
+    enum status status = db_write(db, change, context, err);
+    if (status != ERR_DISK_FULL) return status;
+    LOCKED(&db->reserving);
+    db->has_reserve = false;
+    unlink(RESERVE_FILE);
+    status = db_write(db, change, context, err);
+    db->has_reserve = reserve_take();
+    return status;
+}
+
+enum status db_room_check(struct db *db, struct error *err) {
+    if (db->has_reserve) return OK;
+    LOCKED(&db->reserving);
+    return (db->has_reserve = reserve_take())
+               ? OK
+               : fail_errno(err, "the server has no room for anything new; delete jobs or datasets");
 }
 
 enum status snapshot_open(struct db *db, struct snapshot *snapshot, struct error *err) {

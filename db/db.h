@@ -4,6 +4,8 @@
 
 #include "db/sql.h"
 
+#define DATABASE_FILE "gpusolve.db"
+
 struct db;
 
 /* Creates the directory if need be, enters and locks it, brings the schema up to date and tidies up after a
@@ -15,6 +17,13 @@ void db_close(struct db *db);
  * kept. Changes that arrive together share a commit, so `change` may run on another caller's thread. */
 MUST_USE enum status db_write(struct db *db, enum status (*change)(struct sql *sql, void *context),
                               void *context, struct error *err);
+
+/* The same for a change that frees room, which must work on a full disk too. It then draws on a reserve. */
+MUST_USE enum status db_write_freeing(struct db *db, enum status (*change)(struct sql *sql, void *context),
+                                      void *context, struct error *err);
+/* Before anything new is taken in. ERR_DISK_FULL while the reserve is spent, and cannot be set aside again.
+ */
+MUST_USE enum status db_room_check(struct db *db, struct error *err);
 
 /* A consistent view for reading. Keep it short: the log cannot be trimmed past it. */
 struct snapshot {

@@ -1,14 +1,18 @@
 #include "db/files.h"
 
 #include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "src/base/clock.h"
 #include "src/base/file.h"
 #include "src/base/json.h"
+#include "src/base/lock.h"
 #include "src/base/log.h"
 #include "src/base/protocol.h"
 
@@ -56,6 +60,12 @@ enum status files_insert(struct sql *sql, const char *owner, struct new_file *fi
     return OK;
 }
 
+int files_lock(int operation) {
+    int directory = open(FILES_DIRECTORY, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (directory >= 0 && flock(directory, operation) != 0) file_close(&directory);
+    return directory;
+}
+
 static enum status deletions_read(struct db *db, json_t **names, struct error *err) {
     READING(sql, db, err);
     return sql_rows(sql, names, "SELECT name FROM deleted_files", "");
@@ -72,6 +82,10 @@ static enum status deletions_carry_out(struct db *db, struct error *err) {
     json_auto_t *names = NULL;
     TRY(deletions_read(db, &names, err));
     if (json_array_size(names) == 0) return OK;
+    /* A backup that starts later cannot see these. */
+    SCOPED(file_close) int hold = files_lock(LOCK_EX | LOCK_NB);
+    if (hold < 0 && errno == EWOULDBLOCK) return OK;
+    file_close(&hold);
     for (size_t k = 0; k < json_array_size(names); k++) {
         char path[FILE_PATH_MAX];
         snprintf(path, sizeof path, FILES_DIRECTORY "/%s",
@@ -79,12 +93,15 @@ static enum status deletions_carry_out(struct db *db, struct error *err) {
         if (!path_remove(path)) return fail_errno(err, "cannot remove %s", path);
     }
     if (!directory_sync(FILES_DIRECTORY)) return fail_errno(err, "cannot sync " FILES_DIRECTORY);
-    return db_write(db, deletions_forget, names, err);
+    return db_write_freeing(db, deletions_forget, names, err);
 }
 
 void files_purge(struct db *db) {
+    static pthread_mutex_t one_at_a_time =
+        PTHREAD_MUTEX_INITIALIZER; /* or each would take the other for a backup */
+    LOCKED(&one_at_a_time);
     struct error err;
-    if (deletions_carry_out(db, &err) != OK) log_line("%s", err.detail);
+    if (deletions_carry_out(db, &err) != OK) log_problem("%s", err.detail);
 }
 
 static enum status set_aside(const char *path, const char *name, struct error *err) {
@@ -94,7 +111,7 @@ static enum status set_aside(const char *path, const char *name, struct error *e
         snprintf(aside, sizeof aside, SET_ASIDE_DIRECTORY "/%.200s.%s", name, id_new().text);
     if (!directory_make(SET_ASIDE_DIRECTORY) || rename(path, aside) != 0)
         return fail_errno(err, "cannot set %s aside", path);
-    log_line("the database does not know %s; moved it to %s", path, aside);
+    log_problem("the database does not know %s; moved it to %s", path, aside);
     return OK;
 }
 
@@ -116,7 +133,11 @@ static enum status directory_tidy(struct db *db, const char *directory, bool is_
             continue;
         }
         json_auto_t *row = NULL;
-        if (!is_scratch) TRY(sql_row(sql, &row, "SELECT id FROM files WHERE name = ?", "t", name));
+        if (!is_scratch)
+            TRY(sql_row(
+                sql, &row,
+                "SELECT 1 FROM files WHERE name = ?1 UNION ALL SELECT 1 FROM deleted_files WHERE name = ?1",
+                "t", name));
         if (!row) TRY(set_aside(path, name, err));
     }
     return OK;

@@ -28,6 +28,10 @@ MUST_USE enum status files_insert(struct sql *sql, const char *owner, struct new
 /* What to select for a stored file f: "bytes", and either "content" or "path". */
 #define FILE_COLUMNS "f.bytes, f.content, '" FILES_DIRECTORY "/' || f.name AS path"
 
+/* A descriptor that holds a flock on the stored files, or -1. While a backup holds a shared one, none is
+ * removed. */
+int files_lock(int operation);
+
 /* Removes the files whose rows are gone. Call after a change that may have dropped some. */
 void files_purge(struct db *db);
 

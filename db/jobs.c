@@ -7,7 +7,7 @@
 #include "src/base/json.h"
 
 /* Each takes the selection as its first three values. */
-#define SELECTED "(id = ?2 OR batch = ?3) AND +owner = ?1"
+#define SELECTED "(id = ?2 OR batch = ?3) AND (?1 IS NULL OR +owner = ?1)"
 #define SELECTION(s) (s)->owner, (s)->is_batch ? NULL : (s)->id, (s)->is_batch ? (s)->id : NULL
 
 static enum status not_found(struct sql *sql, const struct selection *selection) {
@@ -63,10 +63,21 @@ enum status jobs_are_finished(struct db *db, const struct selection *selection, 
     " AND seq < ?2 AND (?3 IS NULL OR kind = ?3) AND (?4 IS NULL OR status = ?4"                             \
     " AND (status = 'queued' AND id IN (SELECT key FROM json_each(?5))) = ?6) ORDER BY seq DESC LIMIT ?8"
 
+#define ANY_OWNER "owner IN (SELECT owner FROM owners)"
+
+static const char *list_query(const struct job_filter *filter, bool running) {
+    if (filter->batch) return LIST("(?1 IS NULL OR +owner = ?1) AND batch = ?7");
+    if (running) return LIST("(?1 IS NULL OR +owner = ?1) AND id IN (SELECT key FROM json_each(?5))");
+    if (filter->status)
+        return filter->owner ? LIST("owner = ?1 AND status = ?4") : LIST(ANY_OWNER " AND status = ?4");
+    if (filter->kind)
+        return filter->owner ? LIST("owner = ?1 AND kind = ?3") : LIST(ANY_OWNER " AND kind = ?3");
+    return filter->owner ? LIST("owner = ?1") : LIST("true");
+}
+
 enum status jobs_list(struct db *db, const struct job_filter *filter, json_t **rows, struct error *err) {
-    const char *text = filter->status ? LIST("owner = ?1 AND status = ?4") : LIST("owner = ?1");
-    if (filter->batch) text = LIST("+owner = ?1 AND batch = ?7");
     int64_t running = filter->status && strcmp(filter->status, "running") == 0;
+    const char *text = list_query(filter, running);
     READING(sql, db, err);
     TRY(sql_rows(sql, rows, text, "tittjiti", filter->owner, filter->before, filter->kind,
                  running ? "queued" : filter->status, filter->running, running, filter->batch,
@@ -81,7 +92,7 @@ enum status jobs_get_output(struct db *db, const char *owner, const char *id, co
                 "SELECT status, error, (SELECT group_concat(name, ', ') FROM job_outputs WHERE job = seq) AS "
                 "names, " FILE_COLUMNS " FROM jobs j LEFT JOIN job_outputs o ON o.job = seq AND o.name = ? "
                 "LEFT JOIN files f ON f.id = o.file"
-                " WHERE j.owner = ? AND j.id = ?",
+                " WHERE (?2 IS NULL OR +j.owner = ?2) AND j.id = ?3",
                 "ttt", name, owner, id));
     return *row ? OK : not_found(sql, &(struct selection){owner, id, false});
 }
@@ -108,7 +119,7 @@ static enum status cancel(struct sql *sql, void *context) {
 }
 
 enum status jobs_cancel(struct db *db, struct selection *selection, struct error *err) {
-    return db_write(db, cancel, selection, err);
+    return db_write_freeing(db, cancel, selection, err);
 }
 
 static enum status erase(struct sql *sql, void *context) {
@@ -126,17 +137,7 @@ static enum status erase(struct sql *sql, void *context) {
 }
 
 enum status jobs_delete(struct db *db, struct selection *selection, struct error *err) {
-    TRY(db_write(db, erase, selection, err));
+    TRY(db_write_freeing(db, erase, selection, err));
     files_purge(db);
     return OK;
-}
-
-enum status jobs_usage(struct db *db, const char *owner, json_t **usage, struct error *err) {
-    READING(sql, db, err);
-    return sql_row(sql, usage,
-                   "SELECT (SELECT count(*) FROM jobs WHERE owner = ?1) AS jobs,"
-                   " (SELECT count(*) FROM jobs WHERE owner = ?1 AND status = 'queued') AS unfinished_jobs,"
-                   " coalesce(sum(is_dataset), 0) AS datasets, coalesce(sum(bytes), 0) AS stored_bytes FROM "
-                   "files WHERE owner = ?1",
-                   "t", owner);
 }

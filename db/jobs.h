@@ -1,5 +1,5 @@
-/* Jobs as their owners see them. To each owner, the jobs of others do not exist. A batch is the jobs that
- * carry its id. */
+/* Jobs as their owners see them. To each owner, the jobs of others do not exist; an owner of NULL sees all. A
+ * batch is the jobs that carry its id. */
 #pragma once
 
 #include "db/files.h"
@@ -20,7 +20,7 @@ MUST_USE enum status jobs_are_finished(struct db *db, const struct selection *se
                                        struct error *err);
 
 struct job_filter {
-    const char *owner, *kind, *status, *batch; /* all but the owner may be NULL */
+    const char *owner, *kind, *status, *batch; /* each may be NULL */
     const json_t *running;                     /* an object whose keys are the jobs that run now */
     int64_t before, limit;                     /* `before` is a "seq" */
 };
@@ -37,6 +37,3 @@ MUST_USE enum status jobs_get_output(struct db *db, const char *owner, const cha
  * and deleting one whose outputs an unfinished job needs is ERR_CONFLICT. */
 MUST_USE enum status jobs_cancel(struct db *db, struct selection *selection, struct error *err);
 MUST_USE enum status jobs_delete(struct db *db, struct selection *selection, struct error *err);
-
-/* "jobs", "unfinished_jobs", "datasets" and "stored_bytes". */
-MUST_USE enum status jobs_usage(struct db *db, const char *owner, json_t **usage, struct error *err);

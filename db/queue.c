@@ -8,12 +8,49 @@
 #include "src/base/file.h"
 #include "src/base/json.h"
 
-enum status queue_scan(struct db *db, row_visitor *visit, void *context, struct error *err) {
+struct ranked {
+    int64_t rank;
+    const char *owner;
+};
+
+static int lower_rank_first(const void *a, const void *b) {
+    const struct ranked *first = a, *second = b;
+    return first->rank == second->rank  ? strcmp(first->owner, second->owner)
+           : first->rank < second->rank ? -1
+                                        : 1;
+}
+
+struct scan {
+    row_visitor *visit;
+    void *context;
+    bool goes_on;
+};
+
+static bool scan_visit(void *context, json_t *row) {
+    struct scan *scan = context;
+    return scan->goes_on = scan->visit(scan->context, row);
+}
+
+enum status queue_scan(struct db *db, owner_ranker *rank, void *rank_context, row_visitor *visit,
+                       void *context, struct error *err) {
     READING(sql, db, err);
-    return sql_each(sql, visit, context,
-                    "SELECT seq, id, batch, needs_bytes, deaths FROM jobs WHERE status = 'queued' AND "
-                    "blockers = 0 ORDER BY priority DESC, seq",
-                    "");
+    json_auto_t *rows = NULL;
+    TRY(sql_rows(sql, &rows, "SELECT owner FROM owners WHERE unfinished_jobs > 0", ""));
+    size_t count = json_array_size(rows);
+    SCOPED(memory_free) struct ranked *owners = calloc(count + 1, sizeof *owners);
+    if (!owners) return fail_memory(err);
+    for (size_t k = 0; k < count; k++) {
+        owners[k].owner = json_member_text(json_array_get(rows, k), "owner");
+        owners[k].rank = rank(rank_context, owners[k].owner);
+    }
+    qsort(owners, count, sizeof *owners, lower_rank_first);
+    struct scan scan = {visit, context, true};
+    for (size_t k = 0; k < count && scan.goes_on; k++)
+        TRY(sql_each(sql, scan_visit, &scan,
+                     "SELECT seq, id, owner, kind, batch, needs_bytes, deaths FROM jobs INDEXED BY queue "
+                     "WHERE owner = ? AND status = 'queued' AND blockers = 0 ORDER BY priority DESC, seq",
+                     "t", owners[k].owner));
+    return OK;
 }
 
 /* Adds rows of "key" and FILE_COLUMNS to the order, under `member`. */
@@ -38,8 +75,10 @@ static enum status files_attach(struct sql *sql, const char *query, int64_t seq,
 enum status queue_load(struct db *db, int64_t seq, struct frame *order, struct error *err) {
     READING(sql, db, err);
     TRY(sql_row(sql, &order->body,
-                "SELECT owner, needs_bytes, request FROM jobs WHERE seq = ? AND status = 'queued'", "i",
-                seq));
+                "SELECT owner, needs_bytes, request, stored_bytes - (SELECT coalesce(sum(bytes), 0) FROM "
+                "job_outputs JOIN files f ON f.id = file WHERE job = seq) AS stored_bytes FROM jobs JOIN "
+                "owners USING (owner) WHERE seq = ? AND status = 'queued'",
+                "i", seq));
     if (!order->body) return fail(err, ERR_NOT_FOUND, "the job has left the queue");
     TRY(files_attach(sql,
                      "SELECT sha256 AS key, " FILE_COLUMNS
@@ -183,24 +222,32 @@ enum status queue_note_crash(struct db *db, int64_t seq, int64_t strikes, const 
     return db_write(db, crash_apply, &(struct note){seq, strikes, error}, err);
 }
 
+/* A batch stays whole until its last job has ended. */
 #define EXPIRED                                                                                              \
-    "FROM jobs WHERE expires_at <= ?1 AND NOT EXISTS (SELECT 1 FROM job_sources WHERE source = seq) LIMIT "  \
-    "5000"
+    "SELECT seq FROM jobs j WHERE (expires_at <= ?1 OR finished_at <= ?2 AND NOT EXISTS (SELECT 1 FROM "     \
+    "jobs WHERE batch = j.batch AND status = 'queued'))"                                                     \
+    " AND NOT EXISTS (SELECT 1 FROM job_sources WHERE source = seq) LIMIT 5000"
 
-static enum status expired_find(struct db *db, json_t **row, struct error *err) {
+struct expiry {
+    int64_t now, ended_by;
+};
+
+static enum status expired_find(struct db *db, const struct expiry *expiry, json_t **row, struct error *err) {
     READING(sql, db, err);
-    return sql_row(sql, row, "SELECT seq " EXPIRED, "i", clock_wall_us());
+    return sql_row(sql, row, EXPIRED, "ii", expiry->now, expiry->ended_by);
 }
 
-static enum status expired_delete(struct sql *sql, void *unused) {
-    (void)unused;
-    return sql_run(sql, "DELETE FROM jobs WHERE seq IN (SELECT seq " EXPIRED ")", "i", clock_wall_us());
+static enum status expired_delete(struct sql *sql, void *context) {
+    const struct expiry *expiry = context;
+    return sql_run(sql, "DELETE FROM jobs WHERE seq IN (" EXPIRED ")", "ii", expiry->now, expiry->ended_by);
 }
 
-enum status queue_expire(struct db *db, struct error *err) {
+enum status queue_expire(struct db *db, double retention_s, struct error *err) {
+    struct expiry expiry = {clock_wall_us(),
+                            retention_s > 0 ? clock_wall_us() - (int64_t)(1e6 * retention_s) : 0};
     json_auto_t *row = NULL;
-    TRY(expired_find(db, &row, err));
-    if (row) TRY(db_write(db, expired_delete, NULL, err));
+    TRY(expired_find(db, &expiry, &row, err));
+    if (row) TRY(db_write_freeing(db, expired_delete, &expiry, err));
     files_purge(db);
     return OK;
 }

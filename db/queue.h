@@ -5,11 +5,14 @@
 #include "db/files.h"
 #include "src/base/protocol.h"
 
-/* Lends the unfinished jobs in the order in which they should start: "seq", "id", "batch", "needs_bytes",
- * "deaths". */
-MUST_USE enum status queue_scan(struct db *db, row_visitor *visit, void *context, struct error *err);
+/* Lends the jobs that can start: "seq", "id", "owner", "kind", "batch", "needs_bytes", "deaths". Owners come
+ * by rising rank, and each one's jobs in the order in which they should start. */
+typedef int64_t owner_ranker(void *context, const char *owner);
+MUST_USE enum status queue_scan(struct db *db, owner_ranker *rank, void *rank_context, row_visitor *visit,
+                                void *context, struct error *err);
 
-/* Fills the body and payload of a FRAME_RUN. ERR_NOT_FOUND if the job has ended or is gone. */
+/* Fills the body and payload of a FRAME_RUN, with the "stored_bytes" of all that its owner has but the job's
+ * checkpoint. ERR_NOT_FOUND if the job has ended or is gone. */
 MUST_USE enum status queue_load(struct db *db, int64_t seq, struct frame *order, struct error *err);
 
 struct attempt_record {
@@ -30,9 +33,9 @@ enum { STRIKES_MAX = 10 };
 MUST_USE enum status queue_note_crash(struct db *db, int64_t seq, int64_t strikes, const json_t *error,
                                       struct error *err);
 
-/* Deletes jobs whose keep_s has run out, unless an unfinished job needs their outputs, and files that nothing
- * names. */
-MUST_USE enum status queue_expire(struct db *db, struct error *err);
+/* Deletes jobs whose keep_s has run out, or a `retention_s` that is not 0, unless an unfinished job needs
+ * their outputs, and files that nothing names. */
+MUST_USE enum status queue_expire(struct db *db, double retention_s, struct error *err);
 
 /* The error of a job whose `source` ended with `status`. */
 json_t *queue_dependency_error(const char *source, const char *status);

@@ -140,6 +140,14 @@ enum status sql_rows(struct sql *sql, json_t **rows, const char *text, const cha
     RUN_WITH_VALUES(keep_all, *rows);
 }
 
+enum status sql_copy(struct sql *from, struct sql *to) {
+    sqlite3_backup *copy = sqlite3_backup_init(to->handle, "main", from->handle, "main");
+    if (!copy) return sql_check(to, sqlite3_errcode(to->handle));
+    int result = sqlite3_backup_step(copy, -1);
+    sqlite3_backup_finish(copy);
+    return sql_check(to, result);
+}
+
 int64_t sql_changes(const struct sql *sql) {
     return sqlite3_changes(sql->handle);
 }

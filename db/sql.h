@@ -38,6 +38,9 @@ typedef bool row_visitor(void *context, json_t *row);
 MUST_USE enum status sql_each(struct sql *sql, row_visitor *visit, void *context, const char *text,
                               const char *types, ...);
 
+/* Replaces the database of `to` by what `from` sees. */
+MUST_USE enum status sql_copy(struct sql *from, struct sql *to);
+
 /* Rows that the last statement changed, and the last row id made. */
 int64_t sql_changes(const struct sql *sql);
 int64_t sql_last_id(const struct sql *sql);

@@ -96,6 +96,8 @@ static enum status store(struct sql *sql, void *context) {
     if (submission->idempotency_key) TRY(replay_find(sql, submission));
     for (int64_t k = 0; k < submission->job_count && !submission->is_replay; k++)
         TRY(job_store(sql, storing, &submission->jobs[k]));
+    if (!submission->is_replay)
+        TRY(quotas_check(sql, submission->quotas, submission->owner, submission->job_count));
     return submission->is_dry_run ? fail(sql->err, ERR_CANCELLED, "a dry run is undone") : OK;
 }
 

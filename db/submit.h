@@ -2,6 +2,7 @@
 #pragma once
 
 #include "db/files.h"
+#include "db/usage.h"
 
 struct new_job {
     struct id id;
@@ -15,6 +16,7 @@ struct new_job {
 
 struct submission {
     const char *owner;
+    const struct quotas *quotas;
     struct new_job *jobs;
     int64_t job_count;
     struct new_file *files; /* those that came with the request */

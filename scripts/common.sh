@@ -31,13 +31,26 @@ build() {
 python_tools_install() {
   [[ -x .venv/bin/pip ]] || python3 -m venv .venv
   .venv/bin/pip install --quiet --requirement tests/requirements.txt
+  [[ -x .venv/bin/promtool ]] || promtool_install
 }
+
+# Only unpacked, since installing Prometheus would start its server. Newer distributions have a package for the tool alone.
+promtool_install() (
+  cd "$(mktemp -d)" || exit
+  trap 'rm -r "$PWD"' EXIT
+  local lists=(-o Dir::State::Lists="$PWD" -o Dir::Cache="$PWD" -o APT::Sandbox::User="$(id -un)")
+  mkdir partial
+  apt-get "${lists[@]}" update -qq
+  apt-get "${lists[@]}" download -qq promtool 2>/dev/null || apt-get "${lists[@]}" download -qq prometheus
+  dpkg-deb --extract prom*.deb unpacked
+  cp unpacked/usr/bin/promtool "$root/.venv/bin/"
+)
 
 # usage: tests_run BUILD_DIRECTORY DEVICE [PYTEST_ARGUMENT...]
 tests_run() {
   local directory=$1 device=$2
   shift 2
-  make -C "$directory" --silent --no-print-directory -j"$(nproc)" unit-tests
+  make -C "$directory" --silent --no-print-directory -j"$(nproc)" unit-tests gpusolve-worker-faulty
   GPUSOLVE_DEVICE=$device "$directory/unit-tests"
   GPUSOLVE_BUILD=$root/$directory .venv/bin/pytest --quiet --numprocesses 2 --device "$device" "$@"
 }

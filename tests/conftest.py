@@ -1,6 +1,8 @@
+import shutil
+
 import pytest
 
-from harness import SHARED, Daemon
+from harness import BUILD, SHARED, Daemon
 
 
 def pytest_addoption(parser):
@@ -23,11 +25,16 @@ def daemon(tmp_path_factory, device):
 
 @pytest.fixture
 def start(tmp_path, device):
-    """Starts a daemon of the test's own, with the given flags."""
+    """Starts a daemon of the test's own, with the given flags. A faulty one has the worker of faults.c."""
     started = []
 
-    def start_with(*flags):
-        started.append(Daemon(tmp_path, device, *flags))
+    def start_with(*flags, faulty=False):
+        build = tmp_path / "programs" if faulty else BUILD
+        if faulty:
+            build.mkdir()
+            shutil.copy(BUILD / "gpusolved", build)
+            (build / "gpusolve-worker").symlink_to((BUILD / "gpusolve-worker-faulty").resolve())
+        started.append(Daemon(tmp_path, device, *flags, build=build))
         return started[-1]
 
     yield start_with

@@ -1,5 +1,6 @@
 """Starts the real daemon and talks to it, for tests and benchmarks."""
 
+import copy
 import os
 import re
 import signal
@@ -54,6 +55,18 @@ class Daemon:
 
         self.url = eventually(url)
         self.session = new_session()
+
+    def admin(self, *words: str) -> str:
+        """Runs a command such as `token list`, and returns what it printed."""
+        command = [self.command[0], *words, "--data-dir", str(self.data)]
+        return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.strip()
+
+    def user(self, name: str, *flags: str) -> "Daemon":
+        """The same daemon, as seen with a new token."""
+        seen = copy.copy(self)
+        seen.session = new_session()
+        seen.session.headers["Authorization"] = "Bearer " + self.admin("token", "add", name, *flags)
+        return seen
 
     def stop(self) -> None:
         """Ends the daemon as systemd would. It and its workers must leave cleanly."""

@@ -1,4 +1,4 @@
-"""Only the daemon's own user gets in, over loopback."""
+"""Without a token, only the daemon's own user gets in, over loopback."""
 
 import os
 import subprocess

@@ -36,19 +36,21 @@ def submit_until(done, daemon, first_rhs, acknowledged):
             acknowledged.append(session.post(f"{daemon.url}/v1/jobs", json=request, timeout=60).json())
 
 
-@pytest.mark.parametrize("kills", [8, pytest.param(100, marks=pytest.mark.long)])
+@pytest.mark.parametrize("kills", [8, pytest.param(200, marks=pytest.mark.long)])
 def test_kill_9_under_load_loses_nothing(start, kills):
     daemon = start()
     unit = {
         len(x): x for x in (answer(daemon, daemon.run(**job | {"rhs": 1})) for job in (SMALL, LARGE_OUTPUT))
     }
-    rng, done, acknowledged = np.random.default_rng(8), threading.Event(), []
+    rng, done, acknowledged, ended = np.random.default_rng(8), threading.Event(), [], {}
     clients = [threading.Thread(target=submit_until, args=(done, daemon, k, acknowledged)) for k in (1, 2)]
     for client in clients:
         client.start()
     try:
         for kill in range(kills):
             time.sleep(0.05 + 0.2 * rng.random())
+            for job in daemon.json("GET", "/v1/jobs?status=succeeded&limit=30")["jobs"]:
+                assert ended.setdefault(job["id"], job) == job
             if kill % 2:
                 daemon.kill()
                 daemon.start()
@@ -59,6 +61,9 @@ def test_kill_9_under_load_loses_nothing(start, kills):
         for client in clients:
             client.join()
     assert len(acknowledged) > kills
+    print(len(acknowledged), "jobs,", len(ended), "of them seen to end between kills")
+    for job in ended.values():
+        assert daemon.job(job) == job  # a second ending would change its times
     for job in acknowledged:
         x = answer(daemon, daemon.job(job, wait=300))
         np.testing.assert_allclose(x, job["request"]["rhs"] * unit[len(x)], rtol=1e-5)

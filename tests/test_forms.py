@@ -108,6 +108,8 @@ def test_files_live_as_long_as_their_job(start):
         daemon.call("DELETE", f"/v1/jobs/{job['id']}")
         assert len(list(daemon.data.glob("*/*"))) == files_left
     assert daemon.json("GET", "/v1/usage") == {
+        "admin": False,
+        "quotas": {"unfinished_jobs": 200000, "stored_bytes": None},
         "owner": "local",
         "jobs": 0,
         "unfinished_jobs": 0,

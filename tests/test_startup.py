@@ -1,12 +1,13 @@
 """What the daemon says and refuses when it starts."""
 
 import contextlib
+import re
 import sqlite3
 import subprocess
 
 import pytest
 
-from harness import BUILD, Daemon
+from harness import BUILD, ROOT, Daemon
 from systems import SMALL
 
 
@@ -36,6 +37,13 @@ def refused(data_dir, *flags):
         (["--slots=0"], "from 1 to 64"),
         (["--datadir", "x"], 'did you mean "data_dir"'),
         (["--slots"], "needs a value"),
+        (["--tls-key", "key.pem"], "go together"),
+        (["--tls-key", "none.pem", "--tls-certificate", "none.pem"], "none.pem: No such file"),
+        (["--config", "none.conf"], "cannot read none.conf"),
+        (["serve"], 'unexpected argument "serve"'),
+        (["token", "add"], "usage"),
+        (["token", "add", "a b"], "letters"),
+        (["token", "revoke", "nobody"], "no such token"),
     ],
     ids=str,
 )
@@ -64,3 +72,40 @@ def test_a_directory_in_use_or_from_the_future_is_refused(start):
     with contextlib.closing(sqlite3.connect(daemon.data / "gpusolve.db")) as database:
         database.execute("PRAGMA user_version = 999")
     assert "format version 999" in refused(daemon.data)
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("slot = 4", 'did you mean "slots"'),
+        ("slots = many", "whole number"),
+        ("slots = 0", "from 1 to 64"),
+        ("slots", "NAME = VALUE"),
+        ("slots =", "needs a value"),
+        ("idle_s = 2", "twice"),
+        ("data_dir = /" + "a" * 300, "longer than"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_bad_line_of_the_settings_is_named(tmp_path, line, words):
+    (tmp_path / "conf").write_text(f"# a comment\nidle_s = 1\n{line}\nalso = bad\n")
+    message = refused(tmp_path / "data", "--config", tmp_path / "conf")
+    assert "conf, line 3: " in message
+    assert words in message
+
+
+def test_flags_override_the_settings_as_people_write_them(start, tmp_path):
+    text = '\ufeff# ours\r\n\r\nSlots=3 # few\r\n  user-jobs-max : "7"\r\ndevice_memory_mib = 50\r\nlisten = nowhere'
+    (tmp_path / "conf").write_text(text, newline="")
+    daemon = start("--device-memory-mib=60", "--config", str(tmp_path / "conf"))
+    (device, *_), usage = daemon.json("GET", "/v1/devices")["devices"], daemon.json("GET", "/v1/usage")
+    assert (device["slots"], device["memory_bytes"], usage["quotas"]["unfinished_jobs"]) == (3, 60 << 20, 7)
+
+
+def test_every_setting_is_in_the_sample_file_and_the_manual():
+    usage = subprocess.check_output([BUILD / "gpusolved", "--help"], text=True)
+    flags = {name.replace("-", "_"): rest for name, rest in re.findall(r"^  --([a-z-]+) (.*)", usage, re.M)}
+    sample = dict(re.findall(r"^#(\w+) = (.*)", (ROOT / "systemd/gpusolve.conf").read_text(), re.M))
+    assert set(flags) == set(sample) <= set(re.findall(r"`(\w+)`", (ROOT / "docs/operations.md").read_text()))
+    for name, rest in flags.items():
+        assert rest.endswith(f"Default: {sample[name]}") or not re.search(r"Default: [\d.:]+$", rest), name

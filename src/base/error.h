@@ -14,8 +14,10 @@
     X(ERR_METHOD, "method_not_allowed", 405)                                                                 \
     X(ERR_CONFLICT, "conflict", 409)                                                                         \
     X(ERR_TOO_LARGE, "too_large", 413)                                                                       \
+    X(ERR_QUOTA, "quota_exceeded", 413)                                                                      \
     X(ERR_RANGE, "range_not_satisfiable", 416)                                                               \
     X(ERR_INVALID, "invalid_input", 422)                                                                     \
+    X(ERR_BUSY, "too_many_requests", 429)                                                                    \
     X(ERR_INTERNAL, "internal", 500)                                                                         \
     X(ERR_UNAVAILABLE, "unavailable", 503)                                                                   \
     X(ERR_DISK_FULL, "disk_full", 507)                                                                       \

@@ -21,7 +21,7 @@ int64_t parallel_find(int64_t count, int64_t grain,
 void parallel_copy(void *to, const void *from, int64_t bytes);
 
 /* Vector loops are compiled for several generations of x86. */
-#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__) && !defined(__clang__)
 #define VECTORISED __attribute__((target_clones("avx512f", "avx2", "default")))
 #else
 #define VECTORISED

@@ -1,6 +1,7 @@
 #include "src/base/protocol.h"
 
 #include <endian.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -36,10 +37,15 @@ enum status frame_send(int link, const struct frame *frame, struct error *err) {
     return file_write_all(link, wire, bytes) ? OK : fail(err, ERR_UNAVAILABLE, "the link is closed");
 }
 
+static enum status link_failure(struct error *err) {
+    return errno == EAGAIN ? fail(err, ERR_TIMEOUT, "the link has gone silent")
+                           : fail(err, ERR_UNAVAILABLE, "the link is closed");
+}
+
 enum status frame_receive(int link, struct frame *frame, struct error *err) {
     *frame = (struct frame){0};
     struct frame_header header;
-    if (!file_read_all(link, &header, sizeof header)) return fail(err, ERR_UNAVAILABLE, "the link is closed");
+    if (!file_read_all(link, &header, sizeof header)) return link_failure(err);
     if (le32toh(header.version) != PROTOCOL_VERSION)
         return fail(err, ERR_INTERNAL,
                     "the peer speaks protocol %u, not %d: install both programs from one build",
@@ -56,7 +62,7 @@ enum status frame_receive(int link, struct frame *frame, struct error *err) {
     frame->payload_bytes = (int64_t)payload_bytes;
     if (!body || !frame->payload) return fail_memory(err);
     if (!file_read_all(link, body, body_bytes) || !file_read_all(link, frame->payload, payload_bytes))
-        return fail(err, ERR_UNAVAILABLE, "the link closed inside a frame");
+        return link_failure(err);
     frame->body = json_loadb(body, body_bytes, 0, NULL);
     return json_is_object(frame->body) ? OK : fail(err, ERR_INTERNAL, "a frame has a malformed body");
 }

@@ -8,7 +8,7 @@
 #include "src/base/names.h"
 
 enum {
-    PROTOCOL_VERSION = 1,
+    PROTOCOL_VERSION = 2,
     /* Files up to this size live in the database and travel inside frames; larger ones go by path. */
     INLINE_FILE_MAX = 1 << 20,
 };
@@ -36,7 +36,8 @@ struct frame {
     int64_t payload_bytes;
 };
 
-/* One thread at a time may send, and one receive. A closed link is ERR_UNAVAILABLE. */
+/* One thread at a time may send, and one receive. A closed link is ERR_UNAVAILABLE, and one whose SO_RCVTIMEO
+ * has run out ERR_TIMEOUT. */
 MUST_USE enum status frame_send(int link, const struct frame *frame, struct error *err);
 MUST_USE enum status frame_receive(int link, struct frame *frame, struct error *err);
 void frame_release(struct frame *frame);

@@ -7,6 +7,7 @@
 const char *const stage_names[STAGE_COUNT] = {"load", "setup", "solve", "store"};
 
 bool run_is_over(const struct run *run) {
+    if (!run->has_polled) ((struct run *)run)->has_polled = true;
     return run->cancelled || (run->timeout_s > 0 && clock_now() - run->started > run->timeout_s);
 }
 

@@ -16,7 +16,10 @@ struct run {
     struct stream *stream;
 
     atomic_bool cancelled;
+    atomic_bool has_polled;    /* for whoever watches for a hang to clear */
     double started, timeout_s; /* a timeout of 0 means none */
+
+    int64_t unpacked_max; /* bytes that a compressed file may hold */
 
     enum run_stage stage;
     double stage_started, stage_seconds[STAGE_COUNT];

@@ -13,12 +13,20 @@ struct attempt {
     struct device *device;
     int64_t seq, started_at;
     struct id job, batch, id; /* no batch is an empty id */
+    char owner[OWNER_MAX + 1];
+    int kind;
     json_t *progress;
-    int64_t deaths; /* of workers that were running its job */
+    int64_t deaths_ever,
+        deaths;      /* of workers that were running its job; the latter is 0 unless it is a suspect */
+    double saved_at; /* its last checkpoint, or its start */
     bool ended; /* it holds no slot, but keeps its job from starting again until the outcome is committed */
     bool withdrawn, must_cancel; /* the latter until the worker has been told */
     bool must_checkpoint;        /* likewise */
     int64_t checkpoints;         /* committed */
+    int64_t checkpoints_before;
+    double saved_by; /* not 0 once it has been asked to save before it is stopped */
+    bool gives_way;  /* it is cancelled only to run again later */
+    bool is_void;    /* and so it has ended */
     struct frame outcome;
     bool is_settled; /* its job has ended, and no other waited for that */
 };
@@ -29,6 +37,8 @@ struct device {
     char name[32], model[256];
     int64_t memory_bytes, free_bytes, cached_bytes;
     int siblings;
+    int64_t deaths;
+    bool is_awaited; /* by a suspect that must have it alone */
 
     pid_t pid;
     int link;
@@ -48,13 +58,17 @@ struct scheduler {
 
     pthread_mutex_t mutex;
     pthread_cond_t settled; /* an attempt is gone or has a new checkpoint, or a send is over */
-    bool stopping;
+    bool draining, stopping;
     bool has_backlog; /* a job may be waiting to start; otherwise dispatchers are left asleep */
     bool has_janitor;
     pthread_t janitor;
     pthread_cond_t stopped;
     LIST_HEAD(, attempt) attempts;
     LIST_HEAD(, watch) watches;
+    int64_t turns;
+    json_t *last_turns; /* each owner → when it last had a job started */
+    json_t *suspects;   /* each one's id → the seconds after which it is cleared */
+    struct run_counts counts[KIND_COUNT];
     int device_count;
     struct device devices[DEVICES_MAX];
 };
@@ -74,4 +88,24 @@ bool scheduler_pause(struct scheduler *scheduler, double seconds);
 void devices_wake(struct scheduler *scheduler);
 void watches_tell(struct scheduler *scheduler, const char *topic, bool ended);
 int device_running(const struct device *device);
+double attempt_age(const struct attempt *attempt); /* in seconds */
 void attempt_drop(struct attempt *attempt);
+/* The job that the device would start if it had a free slot, or NULL. */
+MUST_USE enum status next_job_find(const struct device *device, json_t **job, struct error *err);
+
+void attempt_ask_to_save(struct attempt *attempt, double seconds);
+bool attempt_is_saving(const struct attempt *attempt);
+/* For queue_scan. */
+int64_t share_rank(void *scheduler, const char *owner);
+void share_note_start(struct scheduler *scheduler, const char *owner);
+/* A few times a second. */
+MUST_USE enum status share_enforce(struct scheduler *scheduler, struct error *err);
+
+enum { DEATHS_OF_A_SUSPECT = 1, DEATHS_TO_RUN_ALONE = 2 };
+void suspect_add(const struct attempt *attempt);
+void suspect_clear(struct attempt *attempt);
+/* Of a row of the queue; 0 unless it is a suspect. */
+int64_t suspect_deaths(const struct scheduler *scheduler, const json_t *job);
+int64_t most_deaths_running(const struct device *device);
+/* A few times a second. */
+void suspects_review(struct scheduler *scheduler);

@@ -16,6 +16,7 @@ struct pick {
     const struct device *device;
     int64_t allowance; /* the most memory that the job may take */
     json_t *job;
+    bool awaits_device;
     int64_t waiting; /* jobs seen that have not started, that one included */
 };
 
@@ -24,19 +25,6 @@ static bool is_attempted(const struct scheduler *scheduler, int64_t seq) {
     LIST_FOREACH (attempt, &scheduler->attempts, link)
         if (attempt->seq == seq) return true;
     return false;
-}
-
-/* A job that has seen a worker die is a suspect. Suspects never run together, so the next death points at one
- * of them. One that has seen two deaths runs alone, so that it can be blamed; before that, new jobs are not
- * held up for it. */
-enum { DEATHS_OF_A_SUSPECT = 1, DEATHS_TO_RUN_ALONE = 2 };
-
-static int64_t most_deaths_running(const struct device *device) {
-    int64_t most = 0;
-    const struct attempt *attempt;
-    LIST_FOREACH (attempt, &device->scheduler->attempts, link)
-        if (attempt->device == device && !attempt->ended) most = MAX(most, attempt->deaths);
-    return most;
 }
 
 /* Jobs may pass one that waits for memory, but only if they are so small that all the slots full of them
@@ -55,15 +43,28 @@ static bool consider(void *context, json_t *job) {
             pick->allowance = MAX((memory - needs) / device->scheduler->settings->slots, memory / 1000);
         return true;
     }
-    int64_t deaths = json_member_integer(job, "deaths");
+    int64_t deaths = suspect_deaths(device->scheduler, job);
     if (deaths >= DEATHS_OF_A_SUSPECT && most_deaths_running(device) >= DEATHS_OF_A_SUSPECT) return true;
-    if (deaths >= DEATHS_TO_RUN_ALONE && device_running(device) > 0) return false;
+    pick->awaits_device = deaths >= DEATHS_TO_RUN_ALONE && device_running(device) > 0;
+    if (pick->awaits_device) return false;
     pick->job = json_incref(job);
     return true;
 }
 
+static enum status pick_make(const struct device *device, struct pick *pick, struct error *err) {
+    *pick = (struct pick){.device = device, .allowance = device->memory_bytes};
+    return queue_scan(device->scheduler->db, share_rank, device->scheduler, consider, pick, err);
+}
+
+enum status next_job_find(const struct device *device, json_t **job, struct error *err) {
+    struct pick pick;
+    enum status status = pick_make(device, &pick, err);
+    *job = pick.job;
+    return status;
+}
+
 static bool has_room(const struct device *device) {
-    return most_deaths_running(device) < DEATHS_TO_RUN_ALONE &&
+    return !device->scheduler->draining && most_deaths_running(device) < DEATHS_TO_RUN_ALONE &&
            device_running(device) < device->scheduler->settings->slots;
 }
 
@@ -104,9 +105,10 @@ static enum status wish_next(struct device *device, bool *acted, struct error *e
 static enum status start_next(struct device *device, bool *acted, struct error *err) {
     struct scheduler *scheduler = device->scheduler;
     if (device_running(device) == 0) device->free_bytes = device->memory_bytes;
-    struct pick pick = {.device = device, .allowance = device->memory_bytes};
-    enum status status = queue_scan(scheduler->db, consider, &pick, err);
+    struct pick pick;
+    enum status status = pick_make(device, &pick, err);
     json_auto_t *job = pick.job;
+    device->is_awaited = pick.awaits_device;
     scheduler->has_backlog = status != OK || pick.waiting > (job != NULL);
     if (status != OK || !job) return status;
     struct attempt *attempt = calloc(1, sizeof *attempt);
@@ -116,10 +118,15 @@ static enum status start_next(struct device *device, bool *acted, struct error *
                                 .seq = json_member_integer(job, "seq"),
                                 .started_at = clock_wall_us(),
                                 .id = id_new(),
-                                .deaths = json_member_integer(job, "deaths")};
+                                .kind = names_find(kind_names, json_member_text(job, "kind")),
+                                .saved_at = clock_now(),
+                                .deaths_ever = json_member_integer(job, "deaths"),
+                                .deaths = suspect_deaths(scheduler, job)};
     snprintf(attempt->job.text, sizeof attempt->job.text, "%s", json_member_text(job, "id"));
     if (json_object_get(job, "batch"))
         snprintf(attempt->batch.text, sizeof attempt->batch.text, "%s", json_member_text(job, "batch"));
+    snprintf(attempt->owner, sizeof attempt->owner, "%s", json_member_text(job, "owner"));
+    share_note_start(scheduler, attempt->owner);
     LIST_INSERT_HEAD(&scheduler->attempts, attempt, link);
     device->free_bytes = MAX(0, device->free_bytes - json_member_integer(job, "needs_bytes"));
     watches_tell(scheduler, attempt->job.text, false);
@@ -139,7 +146,7 @@ static enum status dispatch(struct device *device, bool *acted) {
     enum status status = wish_next(device, acted, &err);
     if (!*acted && device->scheduler->has_backlog && has_room(device))
         status = start_next(device, acted, &err);
-    if (status != OK && status != ERR_UNAVAILABLE) log_line("%s: %s", device->name, err.detail);
+    if (status != OK && status != ERR_UNAVAILABLE) log_problem("%s: %s", device->name, err.detail);
     return status;
 }
 

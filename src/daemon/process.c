@@ -1,6 +1,7 @@
 /* Starting and reaping a worker process. */
 #include "src/daemon/device.h"
 
+#include <math.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -23,12 +24,13 @@ static enum status worker_spawn(struct device *device, struct error *err) {
 static enum status greetings_exchange(struct device *device, struct error *err) {
     const struct settings *settings = device->scheduler->settings;
     SCOPED(frame_release) struct frame hello = {.type = FRAME_HELLO};
-    hello.body =
-        json_pack("{ss ss si sI sI sI sf sf}", "device", device->name, "backend",
-                  device->index < 0 ? "cpu" : "cuda", "index", device->index, "slots",
-                  (json_int_t)settings->slots, "device_memory", (json_int_t)settings->device_memory_mib << 20,
-                  "host_memory", (json_int_t)settings->host_memory_mib << 20, "checkpoint_s",
-                  settings->checkpoint_s, "idle_s", settings->idle_s);
+    hello.body = json_pack(
+        "{ss ss si sI sI sI sI sI sf sf sf}", "device", device->name, "backend",
+        device->index < 0 ? "cpu" : "cuda", "index", device->index, "slots", (json_int_t)settings->slots,
+        "device_memory", (json_int_t)settings->device_memory_mib << 20, "host_memory",
+        (json_int_t)settings->host_memory_mib << 20, "unpacked_max", (json_int_t)settings->unpacked_mib << 20,
+        "storage_quota", (json_int_t)settings->quotas.stored_bytes, "checkpoint_s", settings->checkpoint_s,
+        "idle_s", settings->idle_s, "hang_s", settings->hang_s);
     SCOPED(frame_release) struct frame answer = {0};
     enum status status = frame_send(device->link, &hello, err);
     if (status == OK && poll(&(struct pollfd){.fd = device->link, .events = POLLIN}, 1, GREETING_MS) == 0)
@@ -38,6 +40,11 @@ static enum status greetings_exchange(struct device *device, struct error *err) 
     TRY(status);
     const char *refusal = json_member_text(json_object_get(answer.body, "error"), "detail");
     if (refusal) return fail(err, ERR_DEVICE, "%s", refusal);
+
+    /* The worker sends a heartbeat several times as often. */
+    struct timeval silence = {(time_t)settings->hang_s, (suseconds_t)(1e6 * fmod(settings->hang_s, 1))};
+    if (setsockopt(device->link, SOL_SOCKET, SO_RCVTIMEO, &silence, sizeof silence) != 0)
+        return fail_errno(err, "cannot watch the worker");
 
     LOCKED(&device->scheduler->mutex);
     snprintf(device->model, sizeof device->model, "%s", json_member_text(answer.body, "model"));

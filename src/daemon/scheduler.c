@@ -1,5 +1,6 @@
 #include "src/daemon/device.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,7 +13,8 @@
 
 #define WITHDRAW_SECONDS 0.8
 #define REFRESH_SECONDS 5.0
-#define JANITOR_SECONDS 0.5
+#define DRAIN_SECONDS 3.0
+#define JANITOR_SECONDS 0.25
 
 static enum status device_add(struct scheduler *scheduler, int index, struct error *err) {
     if (scheduler->device_count == DEVICES_MAX)
@@ -24,7 +26,7 @@ static enum status device_add(struct scheduler *scheduler, int index, struct err
     if (worker_start(device, err) != OK)
         return fail(err, ERR_DEVICE, "cannot use %s: %s", device->name, err->detail);
     scheduler->device_count++;
-    log_line("using %s (%s), with %.1f GiB for jobs", device->name, device->model,
+    log_news("using %s (%s), with %.1f GiB for jobs", device->name, device->model,
              (double)device->memory_bytes / 0x1p30);
     return OK;
 }
@@ -32,7 +34,7 @@ static enum status device_add(struct scheduler *scheduler, int index, struct err
 static enum status gpus_add_all(struct scheduler *scheduler, struct error *err) {
     TRY(device_add(scheduler, 0, err));
     for (int index = 1; index < scheduler->devices[0].siblings; index++)
-        if (device_add(scheduler, index, err) != OK) log_line("%s", err->detail);
+        if (device_add(scheduler, index, err) != OK) log_problem("%s", err->detail);
     return OK;
 }
 
@@ -41,7 +43,7 @@ static enum status devices_add(struct scheduler *scheduler, const char *wanted, 
     if (strcmp(wanted, "cuda") == 0) return gpus_add_all(scheduler, err);
     if (strcmp(wanted, "auto") == 0) {
         if (gpus_add_all(scheduler, err) == OK) return OK;
-        log_line("no usable GPU, so jobs run on the CPU: %s", err->detail);
+        log_problem("no usable GPU, so jobs run on the CPU: %s", err->detail);
         return device_add(scheduler, -1, err);
     }
     char *at = strncmp(wanted, "cuda:", strlen("cuda:")) == 0 ? strchr(wanted, ':') : NULL;
@@ -65,8 +67,13 @@ bool scheduler_pause(struct scheduler *scheduler, double seconds) {
 static void *janitor_run(void *argument) {
     struct scheduler *scheduler = argument;
     struct error err;
-    while (scheduler_pause(scheduler, JANITOR_SECONDS))
-        if (queue_expire(scheduler->db, &err) != OK) log_line("%s", err.detail);
+    while (scheduler_pause(scheduler, JANITOR_SECONDS)) {
+        if (queue_expire(scheduler->db, scheduler->settings->retention_s, &err) != OK)
+            log_problem("%s", err.detail);
+        LOCKED(&scheduler->mutex);
+        suspects_review(scheduler);
+        if (share_enforce(scheduler, &err) != OK) log_problem("%s", err.detail);
+    }
     return NULL;
 }
 
@@ -78,6 +85,8 @@ enum status scheduler_open(struct db *db, const struct settings *settings, const
                                     settings,
                                     worker_program,
                                     .has_backlog = true,
+                                    .last_turns = json_object(),
+                                    .suspects = json_object(),
                                     .mutex = PTHREAD_MUTEX_INITIALIZER,
                                     .settled = PTHREAD_COND_INITIALIZER,
                                     .stopped = PTHREAD_COND_INITIALIZER};
@@ -86,10 +95,27 @@ enum status scheduler_open(struct db *db, const struct settings *settings, const
          device++) {
         device->has_threads = pthread_create(&device->dispatcher, NULL, dispatcher_run, device) == 0 &&
                               pthread_create(&device->supervisor, NULL, supervisor_run, device) == 0;
-        if (!device->has_threads) log_line("cannot start a thread"), exit(1);
+        if (!device->has_threads) log_problem("cannot start a thread"), exit(1);
     }
     scheduler->has_janitor = pthread_create(&scheduler->janitor, NULL, janitor_run, scheduler) == 0;
     return scheduler->has_janitor ? OK : fail(err, ERR_INTERNAL, "cannot start a thread");
+}
+
+static bool any_is_saving(const struct scheduler *scheduler) {
+    const struct attempt *attempt;
+    LIST_FOREACH (attempt, &scheduler->attempts, link)
+        if (attempt_is_saving(attempt)) return true;
+    return false;
+}
+
+void scheduler_drain(struct scheduler *scheduler) {
+    LOCKED(&scheduler->mutex);
+    scheduler->draining = true;
+    double until = clock_now() + DRAIN_SECONDS;
+    struct attempt *attempt;
+    LIST_FOREACH (attempt, &scheduler->attempts, link) attempt_ask_to_save(attempt, DRAIN_SECONDS);
+    while (any_is_saving(scheduler) && clock_wait_until(&scheduler->settled, &scheduler->mutex, until)) {
+    }
 }
 
 void scheduler_stop(struct scheduler *scheduler) {
@@ -115,6 +141,8 @@ void scheduler_close(struct scheduler *scheduler) {
     pthread_mutex_lock(&scheduler->mutex);
     while (!LIST_EMPTY(&scheduler->attempts)) pthread_cond_wait(&scheduler->settled, &scheduler->mutex);
     pthread_mutex_unlock(&scheduler->mutex);
+    json_decref(scheduler->last_turns);
+    json_decref(scheduler->suspects);
     free(scheduler);
 }
 
@@ -128,6 +156,10 @@ int device_running(const struct device *device) {
     LIST_FOREACH (attempt, &device->scheduler->attempts, link)
         running += attempt->device == device && !attempt->ended;
     return running;
+}
+
+double attempt_age(const struct attempt *attempt) {
+    return fmax(0, (double)(clock_wall_us() - attempt->started_at) / 1e6);
 }
 
 void attempt_drop(struct attempt *attempt) {
@@ -204,9 +236,23 @@ json_t *scheduler_devices(struct scheduler *scheduler) {
     for (const struct device *device = scheduler->devices;
          device < scheduler->devices + scheduler->device_count; device++)
         json_array_append_new(
-            list, json_pack("{ss ss sb sI sI sI si}", "name", device->name, "model", device->model, "ready",
-                            device->ready, "memory_bytes", (json_int_t)device->memory_bytes, "cached_bytes",
-                            (json_int_t)device->cached_bytes, "slots", (json_int_t)scheduler->settings->slots,
-                            "running", device_running(device)));
+            list,
+            json_pack("{ss ss sb sI sI sI sI si sI}", "name", device->name, "model", device->model, "ready",
+                      device->ready, "memory_bytes", (json_int_t)device->memory_bytes, "free_bytes",
+                      (json_int_t)(device_running(device) ? device->free_bytes : device->memory_bytes),
+                      "cached_bytes", (json_int_t)device->cached_bytes, "slots",
+                      (json_int_t)scheduler->settings->slots, "running", device_running(device),
+                      "worker_deaths", (json_int_t)device->deaths));
     return list;
+}
+
+const char *const run_end_names[RUN_ENDS] = {"succeeded", "failed", "cancelled"};
+
+double run_bucket_seconds(int bucket) {
+    return pow(10, bucket - 3);
+}
+
+void scheduler_counts(struct scheduler *scheduler, struct run_counts counts[KIND_COUNT]) {
+    LOCKED(&scheduler->mutex);
+    memcpy(counts, scheduler->counts, sizeof scheduler->counts);
 }

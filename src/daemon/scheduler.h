@@ -7,6 +7,7 @@
 
 #include "db/db.h"
 #include "src/daemon/settings.h"
+#include "src/kinds/kind.h"
 
 struct scheduler;
 
@@ -14,6 +15,8 @@ struct scheduler;
 MUST_USE enum status scheduler_open(struct db *db, const struct settings *settings,
                                     const char *worker_program, struct scheduler **scheduler,
                                     struct error *err);
+/* Starts no more jobs, and gives those that run a few seconds to save a checkpoint. */
+void scheduler_drain(struct scheduler *scheduler);
 /* Ends the workers, leaving their jobs queued, and releases everybody who waits. */
 void scheduler_stop(struct scheduler *scheduler);
 void scheduler_close(struct scheduler *scheduler);
@@ -33,9 +36,20 @@ void scheduler_refresh(struct scheduler *scheduler, const char *job);
  * that ends in between then shows as finished, not as queued. */
 json_t *scheduler_running(struct scheduler *scheduler);
 
-/* A list with each device's "name", "model", "ready", "memory_bytes", "cached_bytes", "slots" and "running".
- */
+/* A list with each device's "name", "model", "ready", "memory_bytes", "free_bytes", "cached_bytes", "slots",
+ * "running" and "worker_deaths". */
 json_t *scheduler_devices(struct scheduler *scheduler);
+
+enum { RUN_SUCCEEDED, RUN_FAILED, RUN_CANCELLED, RUN_ENDS, RUN_BUCKETS = 9 };
+extern const char *const run_end_names[RUN_ENDS];
+
+/* Since the daemon started. A run is in the first bucket whose limit holds it; the last has none. */
+struct run_counts {
+    int64_t ends[RUN_ENDS], buckets[RUN_BUCKETS];
+    double seconds;
+};
+double run_bucket_seconds(int bucket);
+void scheduler_counts(struct scheduler *scheduler, struct run_counts counts[KIND_COUNT]);
 
 /* To wait without missing anything: begin the watch, then read the state, then await. */
 struct watch {

@@ -44,12 +44,26 @@ static enum status attempt_commit(struct attempt *attempt, const struct frame *f
 static void *outcome_commit(void *argument) {
     struct attempt *attempt = argument;
     struct error err;
-    if (attempt_commit(attempt, &attempt->outcome, &err) != OK) {
-        log_line("job %s will run again: %s", attempt->job.text, err.detail);
+    if (!attempt->is_void && attempt_commit(attempt, &attempt->outcome, &err) != OK) {
+        log_problem("job %s will run again: %s", attempt->job.text, err.detail);
         scheduler_pause(attempt->device->scheduler, COMMIT_RETRY_SECONDS);
     }
     attempt_finish(attempt);
     return NULL;
+}
+
+static void end_note(struct attempt *attempt, const char *code) {
+    int end = !code                                           ? RUN_SUCCEEDED
+              : strcmp(code, status_code(ERR_CANCELLED)) == 0 ? RUN_CANCELLED
+                                                              : RUN_FAILED,
+        bucket = 0;
+    attempt->is_void = end == RUN_CANCELLED && attempt->gives_way && !attempt->withdrawn;
+    if (attempt->is_void || attempt->kind < 0) return;
+    suspect_clear(attempt);
+    struct run_counts *counts = &attempt->device->scheduler->counts[attempt->kind];
+    double seconds = attempt_age(attempt);
+    while (bucket + 1 < RUN_BUCKETS && seconds > run_bucket_seconds(bucket)) bucket++;
+    counts->ends[end]++, counts->buckets[bucket]++, counts->seconds += seconds;
 }
 
 /* Notes what the frame says about its attempt, and returns that. A frame for no running attempt is stale. */
@@ -72,6 +86,8 @@ static struct attempt *frame_note(struct device *device, const struct frame *fra
         watches_tell(scheduler, attempt->job.text, false);
     } else if (frame->type == FRAME_END || frame->type == FRAME_DEFERRED) {
         attempt->ended = true;
+        if (frame->type == FRAME_END)
+            end_note(attempt, json_member_text(json_object_get(frame->body, "error"), "code"));
         if (scheduler->has_backlog) pthread_cond_signal(&device->wake);
     }
     return attempt;
@@ -87,10 +103,11 @@ static bool is_only_attempt(struct attempt *attempt) {
 static void checkpoint_commit(struct attempt *attempt, const struct frame *frame) {
     struct error err;
     if (attempt_commit(attempt, frame, &err) != OK)
-        log_line("job %s: no checkpoint: %s", attempt->job.text, err.detail);
+        log_problem("job %s: no checkpoint: %s", attempt->job.text, err.detail);
     struct scheduler *scheduler = attempt->device->scheduler;
     LOCKED(&scheduler->mutex);
     attempt->checkpoints++;
+    attempt->saved_at = clock_now();
     pthread_cond_broadcast(&scheduler->settled);
 }
 
@@ -119,7 +136,7 @@ static struct attempt *casualty_take(struct device *device, int *among, bool *st
     struct attempt *attempt;
     LIST_FOREACH (attempt, &device->scheduler->attempts, link)
         if (attempt->device == device && !attempt->ended) break;
-    if (attempt) attempt->ended = true;
+    if (attempt) attempt->ended = true, suspect_add(attempt);
     return attempt;
 }
 
@@ -143,21 +160,27 @@ static void death_settle(struct device *device, int wait_status) {
          attempt_finish(attempt))
         if (!stopping && queue_note_crash(device->scheduler->db, attempt->seq, among == 1 ? strikes : 0,
                                           error, &err) != OK)
-            log_line("job %s: %s", attempt->job.text, err.detail);
-    if (!stopping || wait_status != 0) log_line("%s: the worker %s", device->name, cause);
+            log_problem("job %s: %s", attempt->job.text, err.detail);
+    if (!stopping || wait_status != 0) log_problem("%s: the worker %s", device->name, cause);
 }
 
 void *supervisor_run(void *argument) {
     struct device *device = argument;
     for (;;) {
         struct error err;
-        if (link_read(device, &err) != ERR_UNAVAILABLE) log_line("%s: %s", device->name, err.detail);
-        death_settle(device, worker_reap(device));
+        enum status status = link_read(device, &err);
+        if (status != ERR_UNAVAILABLE) log_problem("%s: %s", device->name, err.detail);
+        if (status == ERR_TIMEOUT) kill(device->pid, SIGKILL);
+        int wait_status = worker_reap(device);
+        pthread_mutex_lock(&device->scheduler->mutex);
+        device->deaths++;
+        pthread_mutex_unlock(&device->scheduler->mutex);
+        death_settle(device, wait_status);
         for (int doublings = 0;; doublings = MIN(doublings + 1, RESTART_DOUBLINGS_MAX)) {
             if (!scheduler_pause(device->scheduler, RESTART_SECONDS * (1 << doublings))) return NULL;
             if (worker_start(device, &err) == OK) break;
-            log_line("%s: %s", device->name, err.detail);
+            log_problem("%s: %s", device->name, err.detail);
         }
-        log_line("%s: started a new worker", device->name);
+        log_news("%s: started a new worker", device->name);
     }
 }

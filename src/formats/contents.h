@@ -39,6 +39,8 @@ enum wanted { WANTED_NUMBERS, WANTED_LISTS, WANTED_CURVES, WANTED_MESH };
 MUST_USE enum status contents_read(struct run *run, struct arena *arena, struct span file, enum wanted wanted,
                                    struct contents *contents);
 
+MUST_USE enum status unpacked_check(const struct run *run, double bytes);
+
 /* Replaces gzipped bytes by what they hold, and leaves others alone. */
 MUST_USE enum status gzip_undo(struct run *run, struct arena *arena, struct span *file);
 

@@ -22,11 +22,18 @@ static int64_t size_guess(struct span file, const struct pool *pool) {
     return MIN(MAX(le32toh(stated), span_size(file)), most) + 1;
 }
 
+enum status unpacked_check(const struct run *run, double bytes) {
+    if (bytes <= (double)run->unpacked_max) return OK;
+    return fail(run->err, ERR_TOO_LARGE,
+                "a compressed file holds more than the limit of %lld bytes; send it uncompressed",
+                (long long)run->unpacked_max);
+}
+
 enum status gzip_undo(struct run *run, struct arena *arena, struct span *file) {
     if (!SPAN_STARTS(*file, "\x1f\x8b")) return OK;
     SCOPED(inflater_close) z_stream inflater = {0};
     if (inflateInit2(&inflater, GZIP_WINDOW) != Z_OK) return fail_memory(run->err);
-    int64_t room = size_guess(*file, arena->pool), size = 0;
+    int64_t room = MIN(size_guess(*file, arena->pool), run->unpacked_max + 1), size = 0;
     char *plain;
     TRY(ALLOC(arena, plain, room));
     struct span left = *file;
@@ -34,7 +41,8 @@ enum status gzip_undo(struct run *run, struct arena *arena, struct span *file) {
         TRY(run_poll(run));
         if (size == room) {
             char *full = plain;
-            TRY(ALLOC(arena, plain, room *= 2));
+            TRY(unpacked_check(run, (double)size));
+            TRY(ALLOC(arena, plain, room = MIN(2 * room, run->unpacked_max + 1)));
             parallel_copy(plain, full, size);
             arena_free(arena, full);
         }

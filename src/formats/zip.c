@@ -9,10 +9,12 @@
 #include <zlib.h>
 
 #include "src/base/parallel.h"
+#include "src/formats/contents.h"
 
 enum { CRC_PIECES = 64, DEFLATE_RATIO_MAX = 1032 };
 
 struct archive {
+    double unpacked; /* bytes */
     struct span file;
     zip_source_t *source;
     zip_t *zip;
@@ -80,7 +82,8 @@ static uint64_t member_start(const struct archive *archive, int index) {
     return start;
 }
 
-static enum status member_locate(struct archive *archive, struct arena *arena, int index, struct error *err) {
+static enum status member_locate(struct run *run, struct archive *archive, struct arena *arena, int index) {
+    struct error *err = run->err;
     struct zip_member *member = &archive->members[index];
     *member = (struct zip_member){.bytes = {archive->file.at, archive->file.at}};
     zip_stat_t facts;
@@ -99,6 +102,7 @@ static enum status member_locate(struct archive *archive, struct arena *arena, i
     archive->packed[index].crc = facts.crc;
     if (facts.comp_method == ZIP_CM_STORE) return OK;
     char *inflated;
+    TRY(unpacked_check(run, archive->unpacked += (double)facts.size));
     TRY(ALLOC(arena, inflated, (int64_t)facts.size));
     archive->packed[index].deflated = member->bytes;
     member->bytes = (struct span){inflated, inflated + facts.size};
@@ -118,7 +122,7 @@ enum status zip_read(struct run *run, struct arena *arena, struct span file,
         return fail(run->err, ERR_INVALID,
                     "the zip archive has more than %d members; send one array or matrix", ZIP_MEMBERS_MAX);
     *count = (int)zip_get_num_entries(archive.zip, 0);
-    for (int index = 0; index < *count; index++) TRY(member_locate(&archive, arena, index, run->err));
+    for (int index = 0; index < *count; index++) TRY(member_locate(run, &archive, arena, index));
     int64_t bad = parallel_find(*count, 1, member_inflate, &archive);
     for (int index = 0; index < *count && bad < 0; index++)
         if (checksum_of(members[index].bytes) != archive.packed[index].crc) bad = index;

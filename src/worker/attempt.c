@@ -47,7 +47,7 @@ static void checkpoint(struct task *task) {
     if (outputs_save(slot, &frame) == OK)
         worker_send(slot->worker, &frame);
     else
-        log_line("job %s: no checkpoint: %s", slot->order.job.text, task->run.err->detail);
+        log_problem("job %s: no checkpoint: %s", slot->order.job.text, task->run.err->detail);
     for (struct output *output = task->outputs; output; output = output->next) output->array.data = NULL;
     slot->checkpointed = clock_now();
     slot->checkpoint_seconds = slot->checkpointed - slot->checkpoint_began;
@@ -96,6 +96,7 @@ static void task_begin(struct slot *slot, struct error *err, struct arena *host,
     task->kernel_find = kernel_find;
     task->append = output_append;
     slot->checkpoint_seconds = 0;
+    run->unpacked_max = slot->worker->unpacked_max;
     run->err = err;
     run->host = host;
     run->device = device;
@@ -120,7 +121,7 @@ static void attempt_answer(struct slot *slot, struct arena *host, struct frame *
     arena_release(&device);
     /* A fault poisons the process. The daemon starts another, and finds out which job was to blame. */
     if (status == ERR_DEVICE || worker->backend->wait(slot->stream) == ERR_DEVICE) {
-        log_line("%s: job %s: %s", worker->device, slot->order.job.text, err->detail);
+        log_problem("%s: job %s: %s", worker->device, slot->order.job.text, err->detail);
         _exit(1);
     }
     budget_release(slot);

@@ -17,7 +17,7 @@
 #include "src/base/log.h"
 #include "src/linalg/direct.h"
 
-enum { IDLE_POLL_MS = 250, EXIT_SECONDS = 2 };
+enum { HEARTBEAT_MS = 100, EXIT_SECONDS = 2 };
 
 void worker_send(struct worker *worker, struct frame *frame) {
     LOCKED(&worker->sending);
@@ -26,7 +26,7 @@ void worker_send(struct worker *worker, struct frame *frame) {
         json_object_update_new(frame->body, budget_view(worker));
     struct error err;
     if (frame_send(worker->link, frame, &err) != OK && err.status != ERR_UNAVAILABLE) {
-        log_line("%s: %s", worker->device, err.detail);
+        log_problem("%s: %s", worker->device, err.detail);
         _exit(1); /* the daemon would wait for this frame for ever */
     }
     frame_release(frame);
@@ -69,6 +69,10 @@ static enum status frame_obey(struct worker *worker, struct frame *frame, struct
         slot->order = *frame;
         *frame = (struct frame){0};
         slot->busy = true;
+        slot->polled = slot->unasked = clock_now();
+        const json_t *timeout = json_object_get(json_object_get(slot->order.body, "request"), "timeout_s");
+        slot->deadline =
+            json_is_number(timeout) ? slot->polled + json_number_value(timeout) : (double)INFINITY;
         slot->checkpoint_is_wanted = false;
         pthread_cond_signal(&slot->wake);
         return OK;
@@ -78,25 +82,24 @@ static enum status frame_obey(struct worker *worker, struct frame *frame, struct
                : fail(err, ERR_INTERNAL, "the daemon sent a frame that no slot can take");
 }
 
-/* Returns whether the cache has shrunk. */
-static bool idle_release(struct worker *worker) {
+static void idle_release(struct worker *worker) {
     LOCKED(&worker->mutex);
     int64_t before = worker->cached;
     double long_ago = clock_now() - worker->idle_s;
     cache_evict(worker, INT64_MAX, long_ago);
     if (worker->cached < before || worker->idle_since < long_ago) worker->backend->trim();
     if (worker->idle_since < long_ago) worker->idle_since = INFINITY;
-    return worker->cached < before;
 }
 
 static enum status link_serve(struct worker *worker, struct error *err) {
     for (double tidied = clock_now();;) {
-        if (clock_now() - tidied > IDLE_POLL_MS / 1e3) {
+        if (clock_now() - tidied >= HEARTBEAT_MS / 1e3) {
             tidied = clock_now();
-            if (idle_release(worker))
-                worker_send(worker, &(struct frame){.type = FRAME_MEMORY, .body = json_object()});
+            idle_release(worker);
+            health_check(worker);
+            worker_send(worker, &(struct frame){.type = FRAME_MEMORY, .body = json_object()});
         }
-        if (poll(&(struct pollfd){.fd = worker->link, .events = POLLIN}, 1, IDLE_POLL_MS) <= 0) continue;
+        if (poll(&(struct pollfd){.fd = worker->link, .events = POLLIN}, 1, HEARTBEAT_MS) <= 0) continue;
         SCOPED(frame_release) struct frame frame;
         TRY(frame_receive(worker->link, &frame, err));
         TRY(frame_obey(worker, &frame, err));
@@ -124,6 +127,9 @@ static enum status worker_open(struct worker *worker, const json_t *hello, struc
     int64_t cap = json_member_integer(hello, "device_memory");
     worker->memory = cap ? MIN(cap, facts->memory_bytes) : facts->memory_bytes;
     worker->host_memory = json_member_integer(hello, "host_memory");
+    worker->unpacked_max = json_member_integer(hello, "unpacked_max");
+    worker->storage_quota = json_member_integer(hello, "storage_quota");
+    worker->hang_s = json_number_value(json_object_get(hello, "hang_s"));
     worker->checkpoint_s = json_number_value(json_object_get(hello, "checkpoint_s"));
     worker->idle_s = json_number_value(json_object_get(hello, "idle_s"));
 
@@ -173,10 +179,17 @@ static enum status greet(struct worker *worker, struct error *err) {
     return opened ? OK : fail(err, ERR_UNAVAILABLE, "the daemon has been told");
 }
 
+/* jansson would leave out what it has no room for, and a job must not succeed with part of its result. */
+static void *json_malloc(size_t bytes) {
+    void *memory = malloc(bytes);
+    if (!memory) log_problem("gpusolve-worker: the server is out of memory"), _exit(1);
+    return memory;
+}
+
 int main(int argc, char **argv) {
     struct stat link;
     if (fstat(STDIN_FILENO, &link) != 0 || !S_ISSOCK(link.st_mode)) {
-        log_line("gpusolve-worker is started by gpusolved, not by hand");
+        log_problem("gpusolve-worker is started by gpusolved, not by hand");
         return 2;
     }
     if (argc == 2 && strcmp(argv[1], DIRECT_ARGUMENT) == 0) return direct_serve(STDIN_FILENO);
@@ -184,8 +197,10 @@ int main(int argc, char **argv) {
      * job. */
     signal(SIGINT, SIG_IGN);
     signal(SIGTERM, SIG_IGN);
+    signal(SIGHUP, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    json_set_alloc_funcs(json_malloc, free);
     struct worker worker = {.link = STDIN_FILENO,
                             .sending = PTHREAD_MUTEX_INITIALIZER,
                             .mutex = PTHREAD_MUTEX_INITIALIZER,
@@ -194,7 +209,7 @@ int main(int argc, char **argv) {
     struct error err;
     enum status status = greet(&worker, &err);
     if (status == OK) status = link_serve(&worker, &err);
-    if (status != ERR_UNAVAILABLE) log_line("gpusolve-worker: %s", err.detail);
+    if (status != ERR_UNAVAILABLE) log_problem("gpusolve-worker: %s", err.detail);
     worker_close(&worker);
     return status != ERR_UNAVAILABLE;
 }

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "src/base/file.h"
+#include "src/base/json.h"
 #include "src/base/text.h"
 #include "src/formats/npy.h"
 
@@ -39,8 +40,22 @@ static bool write_through(int file, int64_t offset, const struct array *array) {
     return true;
 }
 
+/* Jobs that run side by side do not see each other's outputs, so together they may overshoot. */
+static enum status quota_check(const struct slot *slot, double more) {
+    double quota = (double)slot->worker->storage_quota,
+           stored = (double)json_member_integer(slot->order.body, "stored_bytes");
+    for (const struct output *output = slot->task.outputs; output; output = output->next)
+        if (output->array.data || output->file) more += (double)array_bytes(&output->array);
+    if (more == 0 || stored + more <= quota) return OK;
+    return fail(slot->task.run.err, ERR_QUOTA,
+                "the outputs take %.0f bytes or more, and %.0f of your quota of %.0f are in use; delete jobs "
+                "or datasets",
+                more, stored, quota);
+}
+
 enum status output_append(struct task *task, const char *name, struct array rows) {
     struct output *output;
+    TRY(quota_check((struct slot *)task, (double)array_bytes(&rows)));
     TRY(task_output_find(task, name, &output));
     if (!output->file) {
         output->array = rows;
@@ -82,6 +97,7 @@ static bool output_copy(struct slot *slot, const struct output *output, struct s
 
 enum status outputs_save(struct slot *slot, struct frame *frame) {
     struct error *err = slot->task.run.err;
+    TRY(quota_check(slot, 0));
     json_auto_t *list = json_array();
     for (const struct output *output = slot->task.outputs; output; output = output->next) {
         if (!output->array.data && !output->file) continue;

@@ -11,8 +11,9 @@
 struct worker {
     const struct backend *backend;
     char device[32];
-    int64_t host_memory; /* per job */
-    double checkpoint_s, idle_s;
+    int64_t host_memory, unpacked_max; /* per job */
+    int64_t storage_quota;             /* per owner */
+    double checkpoint_s, idle_s, hang_s;
 
     int link;
     pthread_mutex_t sending;
@@ -45,11 +46,16 @@ struct slot {
     double reported, checkpointed;
     double checkpoint_began, checkpoint_seconds; /* of the last */
     atomic_bool checkpoint_is_wanted;
+    double polled, unasked; /* when it was last seen to poll, and not to have been asked to stop */
+    double deadline;
     int files; /* that its attempts have made */
 };
 
 /* Runs slot->order to its end, and lends the answer to `deliver`. */
 void attempt_run(struct slot *slot, void (*deliver)(struct slot *slot, struct frame *end));
+
+/* Exits if a job has hung, or the device has failed. */
+void health_check(struct worker *worker);
 
 /* Sends and releases a frame. A dead link is left for the main thread to notice. */
 void worker_send(struct worker *worker, struct frame *frame);

@@ -55,7 +55,7 @@ static struct array form_read(struct arena *arena, const char *name) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/data/matrix-market-forms/%s.mtx", shared ? shared : "../shared", name);
     if (access(path, R_OK) != 0) skip();
-    struct run run = {.err = arena->pool->err};
+    struct run run = {.err = arena->pool->err, .unpacked_max = INT32_MAX};
     struct span file;
     int64_t size;
     assert_int_equal(arena_map_file(arena, path, &file.at, &size), OK);

@@ -1,0 +1,66 @@
+/* Linked into gpusolve-worker-faulty, which only tests use. A job's name picks what goes wrong in it:
+ *
+ *   allocation N   its Nth allocation fails
+ *   bad access     a kernel writes to memory that is not there
+ *   full device    the device's memory is all taken, behind the budget's back
+ *   hang           it never polls again */
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "src/kinds/kind.h"
+#include "src/worker/worker.h"
+
+static _Thread_local char fault[64];
+static _Thread_local int64_t allocations_left;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names for --wrap */
+__typeof__(request_read) __real_request_read, __wrap_request_read;
+__typeof__(arena_alloc) __real_arena_alloc, __wrap_arena_alloc;
+__typeof__(budget_open) __real_budget_open, __wrap_budget_open;
+
+enum status __wrap_request_read(json_t *json, struct request *request, struct error *err) {
+    const char *name = json_string_value(json_object_get(json, "name"));
+    snprintf(fault, sizeof fault, "%s", name ? name : "");
+    allocations_left =
+        strncmp(fault, "allocation ", strlen("allocation ")) == 0 ? strtoll(strchr(fault, ' '), NULL, 10) : 0;
+    return __real_request_read(json, request, err);
+}
+
+static void *nothing_take(void *source, size_t bytes) {
+    (void)source, (void)bytes;
+    return NULL;
+}
+
+enum status __wrap_arena_alloc(struct arena *arena, int64_t count, size_t item_bytes, void **memory) {
+    if (--allocations_left != 0) return __real_arena_alloc(arena, count, item_bytes, memory);
+    void *(*take)(void *, size_t) = arena->pool->take;
+    arena->pool->take = nothing_take;
+    enum status status = __real_arena_alloc(arena, count, item_bytes, memory);
+    arena->pool->take = take;
+    return status;
+}
+
+/* It stays taken until the job ends. */
+static void device_fill(struct run *run) {
+    int64_t limit = run->device->pool->limit;
+    void *unused;
+    run->device->pool->limit = INT64_MAX / 2;
+    for (int64_t bytes = INT64_C(1) << 36; bytes >= 1 << 20; bytes /= 2) {
+        do run->backend->stream_begin(run->stream, run->err);
+        while (__real_arena_alloc(run->device, bytes, 1, &unused) == OK);
+    }
+    run->backend->stream_begin(run->stream, run->err);
+    run->device->pool->limit = run->device->pool->used + limit;
+}
+
+enum status __wrap_budget_open(struct pool *pool, double planned) {
+    struct run *run = &((struct slot *)pool->owner)->task.run;
+    TRY(__real_budget_open(pool, planned));
+    while (strcmp(fault, "hang") == 0) pause();
+    if (strcmp(fault, "full device") == 0) device_fill(run);
+    if (strcmp(fault, "bad access") != 0) return OK;
+    RUN_MAP(run, vector_fill, 1, (real *)sizeof(real), 1); /* NOLINT(performance-no-int-to-ptr) */
+    return run->backend->wait(run->stream);
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */

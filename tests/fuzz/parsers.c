@@ -1,0 +1,114 @@
+/* libFuzzer's entry to each parser. FUZZ_TARGET names one, and tests/fuzz/seeds.py writes its first inputs.
+ */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "api/sweep.h"
+#include "src/base/file.h"
+#include "src/expr/evaluate.h"
+#include "src/formats/sparse.h"
+#include "src/kinds/eliashberg/columns.h"
+#include "src/kinds/kind.h"
+
+enum { MEMORY_BYTES = 64 << 20, SWEPT_JOBS = 4 };
+
+/* Whatever a reader accepts must be safe to use. */
+static enum status file_read(struct run *run, struct span bytes, enum wanted wanted) {
+    struct contents contents;
+    TRY(contents_read(run, run->host, bytes, wanted, &contents));
+    if (contents.notes) fermi_energy_stated(contents.notes, unit_stated(contents.notes));
+    const struct mesh *mesh = &contents.mesh;
+    for (int d = 0; d < DIMENSIONS && mesh->nodes; d++) {
+        const struct elements *set = &mesh->elements[d];
+        for (int64_t k = 0; k < set->count * (d + 1); k++)
+            if (set->nodes[k] < 0 || set->nodes[k] >= mesh->nodes) abort();
+        for (int64_t k = 0; k < set->member_count; k++)
+            if (set->members[k].element < 0 || set->members[k].element >= set->count) abort();
+    }
+    struct host_csr a;
+    if (!contents.is_sparse && contents.dense.rank != 2) return OK;
+    TRY(contents_to_csr(run, run->host, &contents, &a));
+    for (int64_t k = 0; k < a.row_start[a.rows]; k++)
+        if (a.column[k] < 0 || a.column[k] >= a.columns || !isfinite(a.value[k])) abort();
+    return OK;
+}
+
+static enum status numbers_fuzz(struct run *run, struct span bytes) {
+    return file_read(run, bytes, WANTED_NUMBERS);
+}
+
+static enum status lists_fuzz(struct run *run, struct span bytes) {
+    return file_read(run, bytes, span_size(bytes) % 2 ? WANTED_LISTS : WANTED_CURVES);
+}
+
+static enum status request_try(json_t *json, struct error *err) {
+    const struct kind *kind;
+    if (kind_of(json, &kind, err) == OK && kind->normalise) TRY(kind->normalise(json, err));
+    SCOPED(request_release) struct request request;
+    return request_read(json, &request, err);
+}
+
+static enum status request_fuzz(struct run *run, struct span bytes) {
+    json_auto_t *json = json_loadb(bytes.at, (size_t)span_size(bytes), 0, NULL);
+    json_auto_t *sweep = json_incref(json_object_get(json, "sweep"));
+    if (!sweep) return json ? request_try(json, run->err) : OK;
+    json_object_del(json, "sweep");
+    int64_t count;
+    TRY(sweep_count(sweep, &count, run->err));
+    for (int64_t k = 0; k < count && k < SWEPT_JOBS; k++) {
+        json_auto_t *swept = NULL;
+        TRY(sweep_request(json, sweep, k, &swept, run->err));
+        TRY(request_try(swept, run->err));
+        json_decref(sweep_values(sweep, k, swept));
+    }
+    return OK;
+}
+
+static enum status equation_fuzz(struct run *run, struct span bytes) {
+    json_auto_t *text = json_stringn(bytes.at, (size_t)span_size(bytes));
+    if (!text) return OK;
+    json_auto_t *json = json_pack("{ss s[ii] si s{si} s{s[iii]} s{sO ss}}", "kind", "reaction_diffusion",
+                                  "shape", 4, 5, "t_end", 1, "indices", "i", 3, "parameters", "g", 1, 2, 3,
+                                  "equations", "u", text, "P[i]", "u");
+    if (request_try(json, run->err) != OK) return OK;
+    struct formula formula = {"text", json_string_value(text)};
+    TRY(formula_parse_in(&formula, (const char *const[]){"x", "y", NULL}, run->host));
+    return formula_evaluate(run, &formula, (const double[]){1, 2}, 1, &(double){0});
+}
+
+static enum status frame_fuzz(struct run *run, struct span bytes) {
+    SCOPED(file_close) int link = memfd_create("link", 0);
+    if (!file_write_all(link, bytes.at, (size_t)span_size(bytes)) || lseek(link, 0, SEEK_SET) != 0) abort();
+    SCOPED(frame_release) struct frame frame;
+    TRY(frame_receive(link, &frame, run->err));
+    const char *attached = frame_attachment(&frame, frame.body);
+    if (attached && (attached < frame.payload || attached > frame.payload + frame.payload_bytes)) abort();
+    return OK;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    /* A file's format is told from its content, so several targets differ only in their seeds. */
+    static const struct {
+        const char *name;
+        enum status (*fuzz)(struct run *run, struct span bytes);
+    } targets[] = {{"mtx", numbers_fuzz},       {"numpy", numbers_fuzz}, {"gmsh", numbers_fuzz},
+                   {"table", numbers_fuzz},     {"lists", lists_fuzz},   {"request", request_fuzz},
+                   {"equation", equation_fuzz}, {"frame", frame_fuzz}};
+    const char *name = getenv("FUZZ_TARGET");
+    struct error err;
+    struct pool pool = pool_of_host(MEMORY_BYTES, &err);
+    SCOPED(arena_release) struct arena host = {.pool = &pool};
+    struct run run = {&err, &host, .unpacked_max = MEMORY_BYTES / 4};
+    for (int k = 0; name && k < COUNT_OF(targets); k++) {
+        if (strcmp(name, targets[k].name) != 0) continue;
+        err.detail[0] = 0;
+        if (targets[k].fuzz(&run, (struct span){(const char *)data, (const char *)data + size}) != OK &&
+            !err.detail[0])
+            abort();
+        return 0;
+    }
+    abort();
+}

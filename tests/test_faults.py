@@ -1,0 +1,175 @@
+"""Jobs that crash, hang or run out of memory harm no other. faults.c says what each name does."""
+
+import itertools
+import os
+import signal
+
+import numpy as np
+import pytest
+
+from grids import listed
+from harness import eventually
+from meshes import square
+from systems import ENDLESS, SMALL, answer, failure, mtx, poisson, until_iterating
+
+MEDIUM = {"matrix": {"generate": "poisson", "shape": [300, 300]}}
+
+
+def test_a_bad_memory_access_fails_that_job_alone(start, device):
+    daemon = start(faulty=True)
+    x = answer(daemon, daemon.run(**MEDIUM))
+    long = until_iterating(daemon, daemon.submit(**ENDLESS))
+    batch = daemon.submit(sweep=[MEDIUM, SMALL | {"name": "bad access"}, MEDIUM])
+    failure(daemon.job(batch["jobs"][1], wait=200), "worker_crashed")
+    for job in batch["jobs"][::2]:
+        assert np.array_equal(answer(daemon, daemon.job(job, wait=100)), x)
+    assert daemon.job(long)["status"] in ("queued", "running")
+    until_iterating(daemon, long)
+    assert device == "cpu" or "illegal memory access" in daemon.log
+    daemon.log_path.write_text("")  # the sanitizers have reported it too
+
+
+def test_a_worker_that_stands_still_is_replaced(start):
+    daemon = start("--hang-s", "1.5")
+    job, (worker,) = until_iterating(daemon, daemon.submit(**ENDLESS)), daemon.workers()
+    os.kill(worker, signal.SIGSTOP)
+    waiting = daemon.submit(**SMALL)
+    eventually(lambda: daemon.call("GET", "/readyz").status_code == 503)
+    assert daemon.job(waiting, wait=100)["status"] == "succeeded"
+    until_iterating(daemon, job)
+    assert worker not in daemon.workers()
+
+
+def test_a_job_that_does_not_stop_costs_only_its_worker(start):
+    daemon = start("--hang-s", "1.5", faulty=True)
+    hung = daemon.submit(**SMALL, name="hang")
+    eventually(lambda: daemon.job(hung)["status"] == "running")
+    assert daemon.cancel(hung)["status"] == "cancelled"
+    eventually(lambda: "started a new worker" in daemon.log)
+    failure(daemon.run(**SMALL, name="hang", timeout_s=0.1), "worker_crashed")
+    assert daemon.run(**SMALL)["status"] == "succeeded"
+
+
+def test_a_device_that_stays_unusable_is_not_ready_and_its_jobs_wait(start, tmp_path):
+    daemon = start(faulty=True)
+    name, worker = daemon.run(**SMALL)["device"], tmp_path / "programs" / "gpusolve-worker"
+    worker.rename(tmp_path / "away")
+    daemon.signal_worker()
+    job = daemon.submit(**SMALL, wait=1)
+    assert (job["status"], daemon.call("GET", "/readyz").status_code) == ("queued", 503)
+    (tmp_path / "away").rename(worker)
+    assert daemon.job(job, wait=100)["device"] == name
+
+
+@pytest.mark.long
+def test_a_gpu_that_runs_out_of_memory_leaves_the_next_job_right(start, device):
+    if device == "cpu":
+        pytest.skip("it fills a GPU")
+    daemon = start(faulty=True)
+    large = {"matrix": {"generate": "poisson", "shape": [1000, 1000]}}
+    failure(daemon.run(**large, name="full device"), "out_of_memory")
+    x = answer(daemon, daemon.run(**large))
+    assert np.linalg.norm(poisson(1000, 1000) @ x - 1) <= 1e-8 * 1000
+    assert "the worker" not in daemon.log
+
+
+def test_cancelling_in_mid_run_leaves_the_next_job_right(start):
+    daemon = start("--slots", "1")
+    x = answer(daemon, daemon.run(**MEDIUM))
+    grid = {
+        "kind": "reaction_diffusion",
+        "shape": [500, 500],
+        "equations": {"u": "laplace(u)"},
+        "t_end": 1e7,
+        "dt": 0.1,
+    }
+    for request in (ENDLESS, grid):
+        job = daemon.submit(**request)
+        eventually(lambda job=job: len(daemon.job(job)["progress"]) > 1)
+        daemon.cancel(job)
+        assert np.array_equal(answer(daemon, daemon.run(**MEDIUM)), x)
+
+
+def mesh_of(side):
+    points, cells = square(side)
+    return {"points": points, "cells": cells}
+
+
+def requests_of_each_kind(daemon):
+    """Each takes a number that makes its input new to the cache."""
+    grid = {
+        "kind": "reaction_diffusion",
+        "shape": [9, 8],
+        "t_end": 1,
+        "initial": {"u": "sin(x)"},
+        "snapshots": 2,
+    }
+    band = {"dos": [[-1, 0, 1], [1, 2, 1]], "dos_unit": "eV", "coulomb": 100, "temperature_k": 9}
+    return {
+        "linear": lambda n: {
+            "matrix": daemon.upload(mtx(poisson(40, 40), comment=str(n))),
+            "preconditioner": "amg",
+        },
+        "ilu": lambda n: {
+            "matrix": daemon.upload(mtx(poisson(6, 6), comment=str(n))),
+            "method": "gmres",
+            "preconditioner": "ilu",
+        },
+        "direct": lambda n: {"matrix": daemon.upload(mtx(poisson(4, 4), comment=str(n))), "method": "direct"},
+        "sweeps": lambda _: {"kind": "mesh", "mesh": mesh_of(5), "values": list(range(25)), "sweeps": 3},
+        "fem": lambda _: {
+            "kind": "mesh",
+            "mesh": mesh_of(5),
+            "weights": "fem",
+            "fixed": {"boundary": "x"},
+            "source": 1,
+        },
+        "reduce": lambda _: {"kind": "reduce", "array": [[1, 2], [3, 4]], "ops": "std, norm_1"},
+        "reaction_diffusion": lambda _: grid | {"equations": {"u": "laplace(u) + cos(y)"}},
+        "vegetation": lambda _: {"kind": "vegetation", "species": 2, "shape": [8, 8], "t_end": 0.1},
+        "z_chi": lambda _: {
+            "kind": "eliashberg",
+            "mode": "z_chi",
+            "temperature": 1,
+            "g": [1, 0.5],
+            "x": [0, 1],
+            "mu": "1/(1 + y)",
+        },
+        "gap": lambda _: {"kind": "eliashberg", "mode": "gap", "a2f": {"einstein": 20, "lambda": 1}, **band},
+    }
+
+
+@pytest.mark.parametrize(
+    "subjects",
+    [
+        ("linear", "ilu", "direct", "sweeps"),
+        ("fem", "reduce", "reaction_diffusion", "vegetation", "z_chi", "gap"),
+    ],
+    ids="-".join,
+)
+def test_any_allocation_may_fail(start, subjects):
+    daemon = start(faulty=True)
+    for subject in subjects:
+        request_for, successes = requests_of_each_kind(daemon)[subject], 0
+        whole = daemon.run(**listed(request_for(0)))
+        output = next(iter(whole["outputs"]), None)
+        for n in itertools.count(1):
+            job = daemon.run(**listed(request_for(n)), name=f"allocation {n}")
+            if job["status"] == "failed":
+                assert job["error"]["code"] == "out_of_memory", (subject, n, job["error"])
+                assert "memory" in job["error"]["detail"]
+                successes = 0
+                continue
+            # A solver may get by without, on another method.
+            assert job["result"].keys() == whole["result"].keys(), (subject, n)
+            if output:
+                got, wanted = (
+                    np.array(daemon.json("GET", f"/v1/jobs/{j['id']}/outputs/{output}.json"))
+                    for j in (job, whole)
+                )
+                np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-9)
+            if (successes := successes + 1) == 12:
+                break
+        assert n > 14, subject
+        print(subject, n - 12, "allocations")
+    assert "the worker" not in daemon.log

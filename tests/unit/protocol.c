@@ -54,7 +54,7 @@ static void spoiled_frames_are_refused(void **state) {
     assert_int_equal(round_trip(cut_short, &frame, &err), ERR_UNAVAILABLE);
     frame_release(&frame);
     assert_int_equal(round_trip(raise_version, &frame, &err), ERR_INTERNAL);
-    assert_non_null(strstr(err.detail, "protocol 2"));
+    assert_non_null(strstr(err.detail, "the peer speaks protocol"));
 }
 
 int protocol_tests(void) {

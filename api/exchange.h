@@ -31,7 +31,7 @@ struct exchange {
 
     struct spool *body; /* at most one of these two */
     struct form *form;
-    int64_t body_bytes, stored_bytes; /* the latter by its owner, when it began */
+    int64_t body_bytes;
 
     struct error err;
     enum status refusal; /* known before the body has ended */

@@ -39,7 +39,8 @@ json_t *request_view(json_t *request, json_t *defaults) {
 static json_t *timing_view(const json_t *row, const json_t *run) {
     json_t *timing = json_pack("{sf sf sf sf sf}", "queued_s", 0.0, "load_s", 0.0, "setup_s", 0.0, "solve_s",
                                0.0, "store_s", 0.0);
-    int64_t queued_us = json_member_integer(run, "started_at") - json_member_integer(row, "created_at");
+    int64_t queued_us = json_member_integer(run, "started_at") - json_member_integer(row, "created_at") -
+                        json_member_integer(row, "ran_us");
     if (queued_us > 0) json_object_set_new(timing, "queued_s", json_real((double)queued_us / 1e6));
     json_object_update(timing, json_object_get(row, "timing"));
     return timing;

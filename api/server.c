@@ -9,7 +9,6 @@
 #include "api/form.h"
 #include "api/tls.h"
 #include "src/base/file.h"
-#include "src/base/json.h"
 
 #define TLS_PRIORITIES "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
 
@@ -40,9 +39,8 @@ void exchange_drop_body(struct exchange *x) {
 static enum status length_check(struct exchange *x, int64_t bytes) {
     bool is_json = x->route->body == BODY_REQUEST && !x->form;
     int64_t limit = is_json ? JSON_BODY_MAX : x->server->settings->upload_mib << 20;
-    /* A request's lists may take less room once stored, and are counted then. */
-    if (bytes <= limit)
-        return is_json ? OK : storage_check(&x->server->settings->quotas, x->stored_bytes + bytes, &x->err);
+    /* The exact count comes when it is stored: a retry adds nothing, and lists may shrink. */
+    if (bytes <= limit) return is_json ? OK : storage_check(&x->server->settings->quotas, bytes, &x->err);
     return fail(&x->err, ERR_TOO_LARGE, "the body is over the limit of %lld bytes%s", (long long)limit,
                 is_json ? " for JSON; send large arrays as files" : "");
 }
@@ -50,13 +48,6 @@ static enum status length_check(struct exchange *x, int64_t bytes) {
 static int64_t stated_length(const struct exchange *x) {
     const char *length = exchange_header(x, MHD_HTTP_HEADER_CONTENT_LENGTH);
     return length ? strtoll(length, NULL, 10) : 0;
-}
-
-static enum status room_check(struct exchange *x) {
-    json_auto_t *usage = NULL;
-    if (x->server->settings->user_storage_mib) TRY(usage_get(x->server->db, x->owner, &usage, &x->err));
-    x->stored_bytes = json_member_integer(usage, "stored_bytes");
-    return db_room_check(x->server->db, &x->err);
 }
 
 static enum status exchange_begin(struct exchange *x, const char *method, const char *path) {
@@ -69,7 +60,7 @@ static enum status exchange_begin(struct exchange *x, const char *method, const 
     if (!x->route || !x->route->is_open) TRY(access_check(x));
     TRY(routed);
     if (x->route->body == BODY_NONE) return OK;
-    TRY(room_check(x));
+    TRY(db_room_check(x->server->db, &x->err));
     TRY(form_open(x));
     /* Stored as it is, a form would be a file that nothing can read. */
     if (x->form && x->route->body == BODY_FILE)

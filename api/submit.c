@@ -12,6 +12,7 @@
 
 enum {
     SWEPT_LIST_MAX = 16, /* in a sweep, a longer list is stored once and not in every job */
+    SWEEP_BYTES_MAX = 256 << 20,
     IDEMPOTENCY_KEY_MAX = 255,
 };
 
@@ -74,6 +75,15 @@ static enum status job_make(struct intake *intake, json_t *base, json_t *sweep, 
     return OK;
 }
 
+/* Adds the newest job, which stands for `alike` of them. */
+static enum status sweep_size_check(struct submission *submission, int64_t alike, struct error *err) {
+    int64_t bytes =
+        (int64_t)json_dumpb(submission->jobs[submission->job_count - 1].request, NULL, 0, JSON_COMPACT);
+    if ((submission->request_bytes += bytes) + (alike - 1) * bytes <= SWEEP_BYTES_MAX) return OK;
+    return fail(err, ERR_TOO_LARGE, "the sweep's requests have more than %d bytes of text together; split it",
+                SWEEP_BYTES_MAX);
+}
+
 static enum status jobs_make(struct intake *intake, struct submission *submission) {
     struct exchange *x = intake->x;
     json_auto_t *base = NULL;
@@ -97,6 +107,7 @@ static enum status jobs_make(struct intake *intake, struct submission *submissio
                      " (in job %lld of the sweep, counting from 0)", (long long)k);
         }
         TRY(status);
+        if (sweep) TRY(sweep_size_check(submission, k == 0 ? count : 1, &x->err));
     }
     submission->is_batch = sweep;
     submission->id = sweep ? id_new() : submission->jobs[0].id;

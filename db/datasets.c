@@ -19,7 +19,7 @@ static enum status add(struct sql *sql, void *context) {
     int64_t file;
     TRY(files_insert(sql, dataset->owner, dataset->file, &file));
     TRY(sql_run(sql, "UPDATE files SET is_dataset = 1 WHERE id = ? AND NOT is_dataset", "i", file));
-    return quotas_check(sql, dataset->quotas, dataset->owner, 0);
+    return quotas_check(sql, dataset->quotas, dataset->owner, 0, 0);
 }
 
 enum status datasets_add(struct db *db, const struct quotas *quotas, const char *owner, struct new_file *file,

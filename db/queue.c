@@ -75,18 +75,15 @@ static enum status files_attach(struct sql *sql, const char *query, int64_t seq,
 enum status queue_load(struct db *db, int64_t seq, struct frame *order, struct error *err) {
     READING(sql, db, err);
     TRY(sql_row(sql, &order->body,
-                "SELECT owner, needs_bytes, request, stored_bytes - (SELECT coalesce(sum(bytes), 0) FROM "
-                "job_outputs JOIN files f ON f.id = file WHERE job = seq) AS stored_bytes FROM jobs JOIN "
-                "owners USING (owner) WHERE seq = ? AND status = 'queued'",
+                "SELECT owner, needs_bytes, ran_us, request FROM jobs WHERE seq = ? AND status = 'queued'",
                 "i", seq));
     if (!order->body) return fail(err, ERR_NOT_FOUND, "the job has left the queue");
     TRY(files_attach(sql,
                      "SELECT sha256 AS key, " FILE_COLUMNS
-                     " FROM job_inputs JOIN files f ON id = file WHERE job = ?1 UNION ALL"
-                     " SELECT j.id || '/' || o.name, " FILE_COLUMNS
-                     " FROM job_sources s JOIN jobs j ON j.seq = s.source"
-                     " JOIN job_outputs o ON o.job = s.source AND o.name = s.output JOIN files f ON f.id = "
-                     "o.file WHERE s.job = ?1",
+                     " FROM job_inputs JOIN files f ON id = file WHERE job = ?1 UNION ALL SELECT j.id || '/' "
+                     "|| o.name, " FILE_COLUMNS
+                     " FROM job_sources s JOIN jobs j ON j.seq = s.source JOIN job_outputs o ON o.job = "
+                     "s.source AND o.name = s.output JOIN files f ON f.id = o.file WHERE s.job = ?1",
                      seq, order, "files"));
     return files_attach(sql,
                         "SELECT o.name AS key, " FILE_COLUMNS
@@ -108,9 +105,9 @@ static enum status dependents_fail(struct sql *sql, int64_t seq, const char *sta
     if (!cause) return OK;
     json_auto_t *error = queue_dependency_error(json_member_text(cause, "id"), status);
     return sql_run(sql,
-                   "WITH RECURSIVE waiting (job) AS (SELECT job FROM job_sources WHERE source = ?"
-                   " UNION SELECT s.job FROM job_sources s JOIN waiting ON s.source = waiting.job)"
-                   " UPDATE jobs SET status = 'failed', error = ?, finished_at = ? WHERE seq IN waiting",
+                   "WITH RECURSIVE waiting (job) AS (SELECT job FROM job_sources WHERE source = ? UNION "
+                   "SELECT s.job FROM job_sources s JOIN waiting ON s.source = waiting.job) UPDATE jobs SET "
+                   "status = 'failed', error = ?, finished_at = ? WHERE seq IN waiting",
                    "iji", seq, error, clock_wall_us());
 }
 
@@ -160,8 +157,16 @@ static enum status commit_apply(struct sql *sql, void *context) {
     if (!job) return OK;
     *commit->frees_others = json_member_integer(job, "is_awaited");
     TRY(outputs_replace(sql, commit, json_member_text(job, "owner")));
-    if (commit->frame->type != FRAME_END) return OK;
-    const json_t *body = commit->frame->body, *error = json_object_get(body, "error");
+    enum status room = json_array_size(commit->outputs)
+                           ? quotas_check(sql, attempt->quotas, json_member_text(job, "owner"), 0, 0)
+                           : OK;
+    if (commit->frame->type != FRAME_END || (room != OK && room != ERR_QUOTA)) return room;
+    json_t *body = commit->frame->body;
+    if (room != OK && !json_object_get(body, "error") &&
+        json_object_set_new(body, "error", error_to_json(sql->err)))
+        return fail_memory(sql->err);
+    if (room != OK) TRY(sql_run(sql, "DELETE FROM job_outputs WHERE job = ?", "i", attempt->seq));
+    const json_t *error = json_object_get(body, "error");
     TRY(sql_run(
         sql, "UPDATE jobs SET started_at = ?, device = ?, progress = ?, result = ?, timing = ? WHERE seq = ?",
         "itjjji", attempt->started_at, attempt->device, attempt->progress, json_object_get(body, "result"),
@@ -195,6 +200,7 @@ enum status queue_commit(struct db *db, const struct attempt_record *attempt, co
 struct note {
     int64_t seq, amount;
     const json_t *error;
+    bool *has_failed;
 };
 
 static enum status need_apply(struct sql *sql, void *context) {
@@ -206,27 +212,36 @@ enum status queue_note_need(struct db *db, int64_t seq, int64_t bytes, struct er
     return db_write(db, need_apply, &(struct note){seq, bytes, NULL}, err);
 }
 
+static enum status run_time_apply(struct sql *sql, void *context) {
+    const struct note *note = context;
+    return sql_run(sql, "UPDATE jobs SET ran_us = ran_us + ? WHERE seq = ?", "ii", note->amount, note->seq);
+}
+
+enum status queue_note_run_time(struct db *db, int64_t seq, double seconds, struct error *err) {
+    return db_write(db, run_time_apply, &(struct note){seq, (int64_t)(1e6 * seconds), NULL}, err);
+}
+
 static enum status crash_apply(struct sql *sql, void *context) {
     const struct note *note = context;
     json_auto_t *job = NULL;
     TRY(sql_run(sql, "UPDATE jobs SET deaths = deaths + 1, strikes = strikes + ? WHERE seq = ?", "ii",
                 note->amount, note->seq));
     TRY(sql_row(sql, &job, "SELECT strikes FROM jobs WHERE seq = ?", "i", note->seq));
-    return json_member_integer(job, "strikes") < STRIKES_MAX
-               ? OK
-               : queue_end_job(sql, note->seq, "failed", note->error);
+    *note->has_failed = json_member_integer(job, "strikes") >= STRIKES_MAX;
+    return *note->has_failed ? queue_end_job(sql, note->seq, "failed", note->error) : OK;
 }
 
 enum status queue_note_crash(struct db *db, int64_t seq, int64_t strikes, const json_t *error,
-                             struct error *err) {
-    return db_write(db, crash_apply, &(struct note){seq, strikes, error}, err);
+                             bool *has_failed, struct error *err) {
+    return db_write(db, crash_apply, &(struct note){seq, strikes, error, has_failed}, err);
 }
 
-/* A batch stays whole until its last job has ended. */
+/* A batch's time starts when its last job ends. */
 #define EXPIRED                                                                                              \
     "SELECT seq FROM jobs j WHERE (expires_at <= ?1 OR finished_at <= ?2 AND NOT EXISTS (SELECT 1 FROM "     \
-    "jobs WHERE batch = j.batch AND status = 'queued'))"                                                     \
-    " AND NOT EXISTS (SELECT 1 FROM job_sources WHERE source = seq) LIMIT 5000"
+    "jobs WHERE batch = j.batch AND status = 'queued') AND NOT EXISTS (SELECT 1 FROM jobs WHERE batch = "    \
+    "j.batch AND finished_at > ?2)) AND NOT EXISTS (SELECT 1 FROM job_sources WHERE source = seq) LIMIT "    \
+    "5000"
 
 struct expiry {
     int64_t now, ended_by;

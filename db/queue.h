@@ -3,6 +3,7 @@
 #pragma once
 
 #include "db/files.h"
+#include "db/usage.h"
 #include "src/base/protocol.h"
 
 /* Lends the jobs that can start: "seq", "id", "owner", "kind", "batch", "needs_bytes", "deaths". Owners come
@@ -11,27 +12,30 @@ typedef int64_t owner_ranker(void *context, const char *owner);
 MUST_USE enum status queue_scan(struct db *db, owner_ranker *rank, void *rank_context, row_visitor *visit,
                                 void *context, struct error *err);
 
-/* Fills the body and payload of a FRAME_RUN, with the "stored_bytes" of all that its owner has but the job's
- * checkpoint. ERR_NOT_FOUND if the job has ended or is gone. */
+/* Fills the body and payload of a FRAME_RUN. ERR_NOT_FOUND if the job has ended or is gone. */
 MUST_USE enum status queue_load(struct db *db, int64_t seq, struct frame *order, struct error *err);
 
 struct attempt_record {
     int64_t seq, started_at;
     const char *device;
     const json_t *progress;
+    const struct quotas *quotas;
 };
 
 /* Commits a FRAME_CHECKPOINT or a FRAME_END. A job that was cancelled meanwhile stays cancelled, and gets the
- * outputs. */
+ * outputs. Outputs past the owner's quota are dropped, and an end then gains that error. */
 MUST_USE enum status queue_commit(struct db *db, const struct attempt_record *attempt,
                                   const struct frame *frame, bool *frees_others, struct error *err);
 
 MUST_USE enum status queue_note_need(struct db *db, int64_t seq, int64_t bytes, struct error *err);
 
+/* Of an attempt that gave way, so that it counts towards the job's timeout. */
+MUST_USE enum status queue_note_run_time(struct db *db, int64_t seq, double seconds, struct error *err);
+
 /* Counts the death of a worker that was running the job. At STRIKES_MAX the job fails with `error`. */
 enum { STRIKES_MAX = 10 };
 MUST_USE enum status queue_note_crash(struct db *db, int64_t seq, int64_t strikes, const json_t *error,
-                                      struct error *err);
+                                      bool *has_failed, struct error *err);
 
 /* Deletes jobs whose keep_s has run out, or a `retention_s` that is not 0, unless an unfinished job needs
  * their outputs, and files that nothing names. */

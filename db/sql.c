@@ -10,7 +10,10 @@ enum { BUSY_MS = 10000 };
 
 static enum status sql_check(struct sql *sql, int result) {
     if (result == SQLITE_OK || result == SQLITE_DONE || result == SQLITE_ROW) return OK;
-    int cause = result == SQLITE_IOERR ? sqlite3_system_errno(sql->handle) : 0;
+    /* After a failed commit the library has not kept the cause. */
+    int cause = result != SQLITE_IOERR              ? 0
+                : sqlite3_system_errno(sql->handle) ? sqlite3_system_errno(sql->handle)
+                                                    : errno;
     if (result == SQLITE_FULL || cause == ENOSPC || cause == EDQUOT || cause == EFBIG)
         return fail(sql->err, ERR_DISK_FULL,
                     "the server's disk is full; delete jobs or datasets, and try again");

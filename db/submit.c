@@ -90,14 +90,19 @@ static enum status replay_find(struct sql *sql, struct submission *submission) {
     return OK;
 }
 
+/* Everybody waits for the writer, so what is plainly too much is refused before it is written. */
+static enum status jobs_store(struct sql *sql, const struct storing *storing) {
+    const struct submission *s = storing->submission;
+    TRY(quotas_check(sql, s->quotas, s->owner, s->job_count, s->request_bytes));
+    for (int64_t k = 0; k < s->job_count; k++) TRY(job_store(sql, storing, &s->jobs[k]));
+    return quotas_check(sql, s->quotas, s->owner, 0, 0);
+}
+
 static enum status store(struct sql *sql, void *context) {
     const struct storing *storing = context;
     struct submission *submission = storing->submission;
     if (submission->idempotency_key) TRY(replay_find(sql, submission));
-    for (int64_t k = 0; k < submission->job_count && !submission->is_replay; k++)
-        TRY(job_store(sql, storing, &submission->jobs[k]));
-    if (!submission->is_replay)
-        TRY(quotas_check(sql, submission->quotas, submission->owner, submission->job_count));
+    if (!submission->is_replay) TRY(jobs_store(sql, storing));
     return submission->is_dry_run ? fail(sql->err, ERR_CANCELLED, "a dry run is undone") : OK;
 }
 

@@ -18,8 +18,8 @@ struct submission {
     const char *owner;
     const struct quotas *quotas;
     struct new_job *jobs;
-    int64_t job_count;
-    struct new_file *files; /* those that came with the request */
+    int64_t job_count, request_bytes; /* the latter of a batch, as text */
+    struct new_file *files;           /* those that came with the request */
     int file_count;
     bool is_batch, is_dry_run;
     const char *idempotency_key; /* or NULL */

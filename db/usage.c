@@ -3,8 +3,8 @@
 #include "src/base/json.h"
 
 #define TOTALS(narrowed)                                                                                     \
-    "SELECT coalesce(sum(jobs), 0) AS jobs, coalesce(sum(unfinished_jobs), 0) AS unfinished_jobs,"           \
-    " coalesce(sum(datasets), 0) AS datasets, coalesce(sum(stored_bytes), 0) AS stored_bytes FROM owners "   \
+    "SELECT coalesce(sum(jobs), 0) AS jobs, coalesce(sum(unfinished_jobs), 0) AS unfinished_jobs, "          \
+    "coalesce(sum(datasets), 0) AS datasets, coalesce(sum(stored_bytes), 0) AS stored_bytes FROM owners "    \
     "WHERE " narrowed
 
 static enum status totals_get(struct sql *sql, const char *owner, json_t **usage) {
@@ -40,16 +40,16 @@ static enum status queue_check(int64_t count, int64_t added, int64_t limit, cons
                 whose, (long long)count, (long long)limit);
 }
 
-enum status quotas_check(struct sql *sql, const struct quotas *quotas, const char *owner, int64_t jobs) {
+enum status quotas_check(struct sql *sql, const struct quotas *quotas, const char *owner, int64_t jobs,
+                         int64_t bytes) {
     json_auto_t *usage = NULL;
-    TRY(sql_row(sql, &usage,
-                "SELECT stored_bytes, unfinished_jobs, (SELECT sum(unfinished_jobs) FROM owners) AS "
-                "queue_length FROM owners WHERE owner = ?",
-                "t", owner));
-    TRY(storage_check(quotas, json_member_integer(usage, "stored_bytes"), sql->err));
+    TRY(totals_get(sql, owner, &usage));
+    TRY(storage_check(quotas, json_member_integer(usage, "stored_bytes") + bytes, sql->err));
     if (jobs == 0) return OK;
-    TRY(queue_check(json_member_integer(usage, "unfinished_jobs"), jobs, quotas->unfinished_jobs, "you",
-                    sql->err));
-    return queue_check(json_member_integer(usage, "queue_length"), jobs, quotas->queue_length, "the server",
-                       sql->err);
+    TRY(queue_check(json_member_integer(usage, "unfinished_jobs") + jobs, jobs, quotas->unfinished_jobs,
+                    "you", sql->err));
+    json_auto_t *all = NULL;
+    TRY(totals_get(sql, NULL, &all));
+    return queue_check(json_member_integer(all, "unfinished_jobs") + jobs, jobs, quotas->queue_length,
+                       "the server", sql->err);
 }

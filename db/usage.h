@@ -15,7 +15,7 @@ MUST_USE enum status usage_get(struct db *db, const char *owner, json_t **usage,
 /* The same for each owner, with its "owner". */
 MUST_USE enum status usage_list(struct db *db, json_t **rows, struct error *err);
 
-/* Within a change that has added `jobs` jobs, or only bytes: whether the owner is still within the quotas. */
+/* Within a change: whether the owner would be within the quotas with that many more jobs and bytes. */
 MUST_USE enum status quotas_check(struct sql *sql, const struct quotas *quotas, const char *owner,
-                                  int64_t jobs);
+                                  int64_t jobs, int64_t bytes);
 MUST_USE enum status storage_check(const struct quotas *quotas, int64_t bytes, struct error *err);

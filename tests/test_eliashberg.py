@@ -269,6 +269,24 @@ def test_a_coarse_file_gives_what_a_fine_grid_does(daemon, niobium, data, file):
     assert cold["delta0_mev"][0] == approx(cold["delta0_mev"][1], rel=1e-3)
 
 
+def test_an_edge_is_given_only_with_an_honest_spread(daemon, file, lead):
+    """The references are from the real-axis equations of Marsiglio, Schossmann and Carbotte."""
+    critical = tc(daemon, **lead | {"cutoff_mev": None})
+    result = solved(
+        daemon, "gap", **lead | {"cutoff_mev": None}, temperature_k=critical * np.array([0.9, 0.99])
+    ).result
+    assert (abs(np.subtract(result["gap_edge_mev"], [0.719, 0.2330])) < result["gap_edge_spread_mev"]).all()
+    hot = solved(daemon, "gap", a2f=file("CaH6_150GPa.csv"), a2f_column=3, temperature_k=208.39)
+    assert hot.result["gap_edge_mev"] is None
+
+
+@pytest.mark.parametrize("fermi", [12005.85, 12010])
+def test_a_fermi_energy_at_the_foot_of_a_band_gives_no_false_tc(daemon, niobium, file, fermi):
+    fields = niobium | {"dos": file("Nb.dos"), "fermi_energy_mev": fermi, "cutoff_mev": None}
+    job = daemon.run(kind="eliashberg", mode="tc", **fields)
+    assert (job["error"] or {}).get("code") == "not_converged" or "Z reaches" in job["result"]["warnings"][0]
+
+
 def test_every_result_states_its_conventions(daemon):
     result = solved(daemon, "tc", a2f=einstein(20, 1)).result
     assert [result[key] for key in ("cutoff_mev", "mu_star", "mu_star_convention", "z_sum")] == [

@@ -3,6 +3,7 @@
 import itertools
 import os
 import signal
+import time
 
 import numpy as np
 import pytest
@@ -173,3 +174,16 @@ def test_any_allocation_may_fail(start, subjects):
         assert n > 14, subject
         print(subject, n - 12, "allocations")
     assert "the worker" not in daemon.log
+
+
+def test_jobs_that_were_cleared_hold_nobody_up_after_another_death(start):
+    daemon = start()
+    jobs = [until_iterating(daemon, daemon.submit(**ENDLESS)) for _ in range(2)]
+    daemon.signal_worker()
+    time.sleep(0.5)
+    eventually(lambda: all(daemon.job(job)["status"] == "running" for job in jobs))
+    daemon.signal_worker()
+    # The second was still on trial, and is now tried alone. The first is not.
+    daemon.cancel(jobs[1])
+    until_iterating(daemon, jobs[0])
+    assert daemon.submit(**SMALL, wait=4)["status"] == "succeeded"

@@ -57,6 +57,16 @@ LAYOUTS = {
     "lambda.x, 21 smearings": (lambda_x(21), {"a2f_column": 22}),
     "EPW, older": (rows("meV", A2F / 2, A2F) + EPW_FOOTER, {"a2f_column": 3}),
     "EPW, newer": (EPW, {"a2f_column": 3}),
+    "EPW, wrapped": (
+        EPW.partition("\n")[0] + "\n" + rows("meV", *[A2F] * 12, *[RUNNING] * 12, wrap=(21,)),
+        {"a2f_column": 13},
+    ),
+    "other lines with units": (
+        "# Omega(meV) a2F\n# smearing, in units of Ry: 0.02\n# kinetic energy in Ry = 60\n"
+        + rows("meV", A2F),
+        {},
+    ),
+    "a zero that is not quite": ("1e-9 1e-4\n" + rows("meV", A2F).partition("\n")[2], {"a2f_unit": "meV"}),
     "Abinit A2F": (ABINIT + rows("Ha", A2F), {}),
     "Abinit A2FW": (ABINIT + rows("Ha", A2F, RUNNING, A2F, RUNNING), {}),
     "Elk": (rows("Ha", A2F), {"a2f_unit": "Ha"}),
@@ -82,7 +92,7 @@ def test_layouts(daemon, layout, saved):
     result = solved(daemon, "tc", a2f=daemon.upload(SAVED[saved](text)), **fields).result
     assert [result["lambda"], result["omega_log_mev"]] == pytest.approx([LAMBDA, OMEGA_LOG], rel=1e-9)
     assert result["warnings"] == []
-    if layout.startswith(("matdyn", "EPW", "Abinit A2FW")):
+    if layout.startswith(("matdyn", "EPW, older", "EPW, newer", "Abinit A2FW")):
         assert result["lambda_in_file"] == pytest.approx(LAMBDA)
 
 
@@ -115,6 +125,9 @@ def test_a_file_that_disagrees_with_itself_is_pointed_out(daemon):
         (lambda_x(21), {}, "a2f_column", "22 (0.042: "),
         (rows("meV", *[A2F] * 90), {"a2f_unit": "meV"}, "a2f_column", "columns 2 to 91"),
         (EPW, {"a2f_column": 5}, "a2f_column", "running lambda of column 3"),
+        ("# units: Ry\n" + CSV, {}, "a2f_unit", "both THz and Ry"),
+        (rows("meV", A2F, A2F / 2, RUNNING), {"a2f_unit": "meV", "a2f_column": 4}, "a2f_column", "running"),
+        (CSV, {"cutoff_mev": 0.5}, "cutoff_mev", "not eV"),
         (CSV, {"a2f_column": 3}, "a2f_column", "2 columns"),
         (ABINIT + rows("Ha", A2F) * 2, {}, "a2f", "row 62"),
         (EPW * 2, {}, "a2f", "one spectrum at a time"),
@@ -150,10 +163,16 @@ DENSITY = 1.5 + ENERGY
             {},
         ),
         ("", [ENERGY / 27.211386246, DENSITY * 54.422772492], {"dos_unit": "Ha", "dos_spins": 2}),
+        (
+            "# E (eV) dosup(E) dosdw(E) pdosup(E) pdosdw(E)",
+            [ENERGY + 5, *[DENSITY] * 4],
+            {"fermi_energy_mev": 5000},
+        ),
+        ("# Fermi energy is 0.5 eV\nE (eV)", [ENERGY + 0.5, DENSITY], {}),
         ("# E - E_F (eV), with E_F = 7.25 eV", [ENERGY, DENSITY], {}),
         ("energy_meV dos", [1000 * ENERGY + 300, DENSITY / 1000], {"fermi_energy_mev": 300}),
     ],
-    ids=["dos.x", "dos.x with spins", "Abinit", "Elk", "relative", "given"],
+    ids=["dos.x", "dos.x with spins", "Abinit", "Elk", "projwfc.x", "in words", "relative", "given"],
 )
 def test_densities_of_states(daemon, header, columns, fields):
     text = "\n".join([header, *(" ".join(map(repr, row)) for row in np.column_stack(columns).tolist())])
@@ -161,3 +180,11 @@ def test_densities_of_states(daemon, header, columns, fields):
     result = solved(daemon, "tc", **common, dos=daemon.upload(text.encode()), **fields).result
     wanted = solved(daemon, "tc", **common, dos=np.c_[ENERGY, DENSITY], dos_unit="eV").result
     assert [result["tc_k"], result["fermi_dos_per_ev"]] == pytest.approx([wanted["tc_k"], 1.5], rel=1e-5)
+
+
+@pytest.mark.parametrize("header", ["#  E (eV)   dos(E)     Int dos(E)", "# Fermi: see OUTCAR\n# E (eV)"])
+def test_a_fermi_energy_that_is_missing_is_asked_for(daemon, header):
+    dos = daemon.upload(f"{header}\n-1 1 0\n1 1 2\n".encode())
+    assert (
+        failure(daemon, "eliashberg", mode="tc", a2f=einstein(20, 1), dos=dos)["field"] == "fermi_energy_mev"
+    )

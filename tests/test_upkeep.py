@@ -109,10 +109,11 @@ def test_a_disk_that_really_fills(tmp_path, device):
         ["unshare", "-rm", "mount", "-t", "tmpfs", "disk", tmp_path / "disk"], check=False
     ).returncode:
         pytest.skip("there are no mount namespaces")
-    daemon = Daemon(tmp_path, device, build=tmp_path)
+    daemon = Daemon(tmp_path, device, "--slots", "1", build=tmp_path)
     try:
         kept, dropped, dataset = daemon.run(**LARGE), daemon.run(**SMALL), daemon.upload(os.urandom(8 << 20))
         x, running = answer(daemon, kept), until_iterating(daemon, daemon.submit(**ENDLESS))
+        queued = daemon.submit(matrix={"generate": "banded", "n": 120_000})
         with contextlib.suppress(OSError):
             Path(f"/proc/{daemon.process.pid}/root{tmp_path}/disk/filler").write_bytes(bytes(24 << 20))
         daemon.json("POST", "/v1/datasets", 507, data=os.urandom(2 << 20))
@@ -120,8 +121,10 @@ def test_a_disk_that_really_fills(tmp_path, device):
         assert daemon.call("DELETE", f"/v1/jobs/{dropped['id']}").status_code == 204
         daemon.json("POST", "/v1/jobs", 507, json={"kind": "linear", **SMALL})
         assert daemon.cancel(running)["status"] == "cancelled"
+        eventually(lambda: f"{queued['id']} waits to be stored" in daemon.log)
         assert daemon.call("DELETE", f"/v1/datasets/{dataset['dataset']}").status_code == 204
-        assert daemon.run(**SMALL)["status"] == "succeeded"
+        assert daemon.job(queued, wait=60)["status"] == daemon.run(**SMALL)["status"] == "succeeded"
+        assert "run again" not in daemon.log
         assert np.array_equal(answer(daemon, daemon.job(kept)), x)
     finally:
         daemon.stop()
@@ -133,12 +136,13 @@ def test_retention_removes_only_what_has_ended(start):
     batch = daemon.submit(sweep=[SMALL, ENDLESS])
     daemon.job(batch["jobs"][0], wait=60)
     daemon.stop()
-    daemon.command += ["--retention-s", "1"]
+    daemon.command += ["--retention-s", "2"]
     daemon.start()
     eventually(lambda: daemon.call("GET", f"/v1/jobs/{old['id']}").status_code == 404)
-    time.sleep(1)
-    assert len(daemon.json("GET", f"/v1/batches/{batch['id']}")["jobs"]) == 2
+    time.sleep(2)
     daemon.json("POST", f"/v1/batches/{batch['id']}/cancel")
+    time.sleep(0.3)
+    assert len(daemon.json("GET", f"/v1/batches/{batch['id']}")["jobs"]) == 2
     eventually(lambda: daemon.json("GET", "/v1/jobs")["jobs"] == [] and not list(daemon.data.glob("files/*")))
     assert daemon.call("GET", f"/v1/datasets/{dataset['dataset']}").ok
 
@@ -198,6 +202,7 @@ def test_a_directory_of_format_1_opens_whole(start):
         database.executescript(
             "".join(triggers)
             + "DROP TABLE owners; DROP INDEX jobs_by_kind; DROP INDEX jobs_by_end; DROP INDEX queue;"
+            "DROP INDEX batches_by_end; ALTER TABLE jobs DROP COLUMN ran_us;"
             "CREATE INDEX queue ON jobs (priority DESC, seq) WHERE status = 'queued' AND blockers = 0;"
             "PRAGMA user_version = 1"
         )

@@ -245,6 +245,58 @@ def test_quotas_on_bytes(start):
     assert alice.json("GET", "/v1/usage").items() >= {"jobs": 0, "datasets": 0, "stored_bytes": 0}.items()
 
 
+def test_requests_count_and_a_retry_does_not(start):
+    daemon = start("--user-storage-mib", "4")
+    padded = {"kind": "reaction_diffusion", "shape": [4], "t_end": 1, "equations": {"u": "1" + " " * 60_000}}
+    for count, code in ((100, "quota_exceeded"), (10_000, "too_large")):
+        assert (
+            daemon.json("POST", "/v1/jobs", 413, json=padded | {"sweep": {"seed": list(range(count))}})[
+                "code"
+            ]
+            == code
+        )
+    assert sum(path.stat().st_size for path in daemon.data.glob("gpusolve.db*")) < 1 << 20
+    form = {"kind": (None, "reduce"), "array": ("a.npy", npy(np.arange(400_000.0)))}
+    assert (
+        len(
+            {
+                daemon.json("POST", "/v1/jobs", 201, files=form, headers={"Idempotency-Key": "k"})["id"]
+                for _ in range(2)
+            }
+        )
+        == 1
+    )
+
+
+def test_a_job_that_waits_for_memory_is_not_passed_for_ever(start):
+    daemon = start("--device-memory-mib", "100")
+    alice, bob = daemon.user("alice"), daemon.user("bob")
+
+    def grid(side, **fields):
+        return {
+            "kind": "reaction_diffusion",
+            "shape": [side, side],
+            "equations": {"u": "1"},
+            "dt": 1,
+            "t_end": 1e9,
+            **fields,
+        }
+
+    for _ in range(3):
+        bob.submit(**grid(4))
+    alice.submit(**grid(1000, timeout_s=0.3), sweep={"seed": list(range(2000))})
+    assert bob.submit(**grid(2100, t_end=1), wait=60)["status"] == "succeeded"
+
+
+def test_giving_way_does_not_restart_the_timeout(start):
+    daemon = start("--slots", "2")
+    alice, bob = daemon.user("alice"), daemon.user("bob")
+    until_iterating(alice, alice.submit(**ENDLESS))
+    job = alice.submit(**ENDLESS, timeout_s=3)
+    eventually(lambda: bob.run(**SMALL) and alice.job(job, wait=1)["status"] == "failed", 40)
+    failure(alice.job(job), "timeout")
+
+
 def test_users_take_turns_and_priority_orders_only_ones_own(start):
     daemon = start("--slots", "1")
     alice, bob = daemon.user("alice"), daemon.user("bob")

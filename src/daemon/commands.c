@@ -1,6 +1,7 @@
 #include "src/daemon/commands.h"
 
 #include <grp.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -36,6 +37,7 @@ static enum status directory_enter(const char *directory, const struct stat *fac
 static enum status token_add(struct tokens *tokens, const struct settings *settings, struct error *err) {
     char token[TOKEN_TEXT_MAX];
     TRY(tokens_add(tokens, settings->words[2], settings->admin, token, err));
+    if (access(DATABASE_FILE, F_OK) != 0) log_problem("no daemon has used %s yet", settings->data_dir);
     return puts(token) >= 0 && fflush(stdout) == 0 ? OK : fail_errno(err, "cannot print the token");
 }
 
@@ -86,6 +88,9 @@ static enum status backup_command(const struct settings *settings, struct error 
     SCOPED(backup_close) struct backup backup = {-1};
     int64_t files;
     TRY(directory_find(settings, false, &facts, err));
+    char database[PATH_MAX];
+    snprintf(database, sizeof database, "%s/" DATABASE_FILE, settings->data_dir);
+    if (access(database, F_OK) != 0) return fail_errno(err, "cannot back up %s", database);
     TRY(backup_open(settings->words[1], facts.st_uid, facts.st_gid, &backup, err));
     TRY(directory_enter(settings->data_dir, &facts, err));
     TRY(backup_take(&backup, &files, err));

@@ -17,7 +17,7 @@ struct attempt {
     int kind;
     json_t *progress;
     int64_t deaths_ever,
-        deaths;      /* of workers that were running its job; the latter is 0 unless it is a suspect */
+        deaths;      /* of workers that were running its job; the latter since it was last cleared */
     double saved_at; /* its last checkpoint, or its start */
     bool ended; /* it holds no slot, but keeps its job from starting again until the outcome is committed */
     bool withdrawn, must_cancel; /* the latter until the worker has been told */
@@ -28,7 +28,13 @@ struct attempt {
     bool gives_way;  /* it is cancelled only to run again later */
     bool is_void;    /* and so it has ended */
     struct frame outcome;
+    int end;         /* a RUN_ value once its job's end is committed, and -1 before */
     bool is_settled; /* its job has ended, and no other waited for that */
+};
+
+/* Of the job that has waited longest for a device's memory. */
+struct memory_claim {
+    int64_t seq, bytes; /* 0 if none waits */
 };
 
 struct device {
@@ -38,6 +44,7 @@ struct device {
     int64_t memory_bytes, free_bytes, cached_bytes;
     int siblings;
     int64_t deaths;
+    struct memory_claim claim;
     bool is_awaited; /* by a suspect that must have it alone */
 
     pid_t pid;
@@ -59,6 +66,7 @@ struct scheduler {
     pthread_mutex_t mutex;
     pthread_cond_t settled; /* an attempt is gone or has a new checkpoint, or a send is over */
     bool draining, stopping;
+    int unstored;     /* outcomes that wait for room on the disk; no job starts meanwhile */
     bool has_backlog; /* a job may be waiting to start; otherwise dispatchers are left asleep */
     bool has_janitor;
     pthread_t janitor;
@@ -67,7 +75,7 @@ struct scheduler {
     LIST_HEAD(, watch) watches;
     int64_t turns;
     json_t *last_turns; /* each owner → when it last had a job started */
-    json_t *suspects;   /* each one's id → the seconds after which it is cleared */
+    json_t *suspects;   /* each one's id → its "deaths", and the "seconds" after which it is cleared */
     struct run_counts counts[KIND_COUNT];
     int device_count;
     struct device devices[DEVICES_MAX];

@@ -14,6 +14,7 @@
 
 struct pick {
     const struct device *device;
+    struct memory_claim claim;
     int64_t allowance; /* the most memory that the job may take */
     json_t *job;
     bool awaits_device;
@@ -37,10 +38,14 @@ static bool consider(void *context, json_t *job) {
     pick->waiting++;
     if (pick->job) return false;
     int64_t needs = json_member_integer(job, "needs_bytes"), memory = device->memory_bytes;
+    int64_t seq = json_member_integer(job, "seq");
+    bool passes = pick->claim.seq && pick->claim.seq != seq;
+    pick->allowance =
+        passes ? MAX((memory - pick->claim.bytes) / device->scheduler->settings->slots, memory / 1000)
+               : memory;
     bool can_ever_fit = needs <= memory; /* if not, the worker says so */
     if (can_ever_fit && (needs > device->free_bytes || needs > pick->allowance)) {
-        if (pick->allowance == memory)
-            pick->allowance = MAX((memory - needs) / device->scheduler->settings->slots, memory / 1000);
+        if (!pick->claim.seq) pick->claim = (struct memory_claim){seq, needs};
         return true;
     }
     int64_t deaths = suspect_deaths(device->scheduler, job);
@@ -52,7 +57,7 @@ static bool consider(void *context, json_t *job) {
 }
 
 static enum status pick_make(const struct device *device, struct pick *pick, struct error *err) {
-    *pick = (struct pick){.device = device, .allowance = device->memory_bytes};
+    *pick = (struct pick){device, device->claim};
     return queue_scan(device->scheduler->db, share_rank, device->scheduler, consider, pick, err);
 }
 
@@ -64,7 +69,8 @@ enum status next_job_find(const struct device *device, json_t **job, struct erro
 }
 
 static bool has_room(const struct device *device) {
-    return !device->scheduler->draining && most_deaths_running(device) < DEATHS_TO_RUN_ALONE &&
+    return !device->scheduler->draining && !device->scheduler->unstored &&
+           most_deaths_running(device) < DEATHS_TO_RUN_ALONE &&
            device_running(device) < device->scheduler->settings->slots;
 }
 
@@ -109,6 +115,7 @@ static enum status start_next(struct device *device, bool *acted, struct error *
     enum status status = pick_make(device, &pick, err);
     json_auto_t *job = pick.job;
     device->is_awaited = pick.awaits_device;
+    device->claim = pick.claim;
     scheduler->has_backlog = status != OK || pick.waiting > (job != NULL);
     if (status != OK || !job) return status;
     struct attempt *attempt = calloc(1, sizeof *attempt);
@@ -118,6 +125,7 @@ static enum status start_next(struct device *device, bool *acted, struct error *
                                 .seq = json_member_integer(job, "seq"),
                                 .started_at = clock_wall_us(),
                                 .id = id_new(),
+                                .end = -1,
                                 .kind = names_find(kind_names, json_member_text(job, "kind")),
                                 .saved_at = clock_now(),
                                 .deaths_ever = json_member_integer(job, "deaths"),
@@ -126,6 +134,8 @@ static enum status start_next(struct device *device, bool *acted, struct error *
     if (json_object_get(job, "batch"))
         snprintf(attempt->batch.text, sizeof attempt->batch.text, "%s", json_member_text(job, "batch"));
     snprintf(attempt->owner, sizeof attempt->owner, "%s", json_member_text(job, "owner"));
+    for (int k = 0; k < scheduler->device_count; k++)
+        if (scheduler->devices[k].claim.seq == attempt->seq) scheduler->devices[k].claim.seq = 0;
     share_note_start(scheduler, attempt->owner);
     LIST_INSERT_HEAD(&scheduler->attempts, attempt, link);
     device->free_bytes = MAX(0, device->free_bytes - json_member_integer(job, "needs_bytes"));

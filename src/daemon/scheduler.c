@@ -31,18 +31,22 @@ static enum status device_add(struct scheduler *scheduler, int index, struct err
     return OK;
 }
 
-static enum status gpus_add_all(struct scheduler *scheduler, struct error *err) {
+/* Where GPUs were asked for, one that fails stays, not ready, for its supervisor to try again. */
+static enum status gpus_add_all(struct scheduler *scheduler, bool keeps_failed, struct error *err) {
     TRY(device_add(scheduler, 0, err));
-    for (int index = 1; index < scheduler->devices[0].siblings; index++)
-        if (device_add(scheduler, index, err) != OK) log_problem("%s", err->detail);
+    for (int index = 1; index < scheduler->devices[0].siblings; index++) {
+        enum status status = device_add(scheduler, index, err);
+        if (status != OK) log_problem("%s", err->detail);
+        scheduler->device_count += status == ERR_DEVICE && keeps_failed;
+    }
     return OK;
 }
 
 static enum status devices_add(struct scheduler *scheduler, const char *wanted, struct error *err) {
     if (strcmp(wanted, "cpu") == 0) return device_add(scheduler, -1, err);
-    if (strcmp(wanted, "cuda") == 0) return gpus_add_all(scheduler, err);
+    if (strcmp(wanted, "cuda") == 0) return gpus_add_all(scheduler, true, err);
     if (strcmp(wanted, "auto") == 0) {
-        if (gpus_add_all(scheduler, err) == OK) return OK;
+        if (gpus_add_all(scheduler, false, err) == OK) return OK;
         log_problem("no usable GPU, so jobs run on the CPU: %s", err->detail);
         return device_add(scheduler, -1, err);
     }
@@ -162,8 +166,17 @@ double attempt_age(const struct attempt *attempt) {
     return fmax(0, (double)(clock_wall_us() - attempt->started_at) / 1e6);
 }
 
+static void run_count(struct run_counts *counts, int end, double seconds) {
+    int bucket = 0;
+    while (bucket + 1 < RUN_BUCKETS && seconds > run_bucket_seconds(bucket)) bucket++;
+    counts->ends[end]++, counts->buckets[bucket]++, counts->seconds += seconds;
+}
+
 void attempt_drop(struct attempt *attempt) {
     struct scheduler *scheduler = attempt->device->scheduler;
+    if (attempt->end >= 0) suspect_clear(attempt);
+    if (attempt->end >= 0 && attempt->kind >= 0)
+        run_count(&scheduler->counts[attempt->kind], attempt->end, attempt_age(attempt));
     LIST_REMOVE(attempt, link);
     /* Anything but a success may have failed other jobs too. */
     bool succeeded = attempt->outcome.type == FRAME_END && !json_object_get(attempt->outcome.body, "error");
@@ -190,6 +203,8 @@ static bool attempts_cancel(struct scheduler *scheduler, const char *id) {
 
 void scheduler_withdraw(struct scheduler *scheduler, const char *id) {
     LOCKED(&scheduler->mutex);
+    /* It may have been the one that waited for memory. If not, that one claims it again. */
+    for (int k = 0; k < scheduler->device_count; k++) scheduler->devices[k].claim.seq = 0;
     devices_wake(scheduler);
     double until = clock_now() + WITHDRAW_SECONDS;
     while (attempts_cancel(scheduler, id) &&

@@ -1,6 +1,6 @@
 /* Finding the job that kills workers. Each job that was running at a death is a suspect. Suspects never run
- * together, so the next death points at one of them, and one that has seen two deaths runs alone, so that it
- * can be blamed.
+ * together, so the next death points at one of them, and one that sees another before it is cleared runs
+ * alone, so that it can be blamed.
  *
  * A fault recurs at about the same age, so a suspect is cleared once it has run well past the age that it
  * had. The others then need not wait for a long job to end. */
@@ -20,13 +20,12 @@ void suspect_add(const struct attempt *attempt) {
     double age = clock_now() - attempt->saved_at,
            longest = ldexp(FIRST_TRIAL_SECONDS_MAX, (int)MIN(attempt->deaths_ever, 20));
     json_object_set_new(attempt->device->scheduler->suspects, attempt->job.text,
-                        json_real(fmin(TRIAL_SECONDS + 2 * age, longest)));
+                        json_pack("{sf sI}", "seconds", fmin(TRIAL_SECONDS + 2 * age, longest), "deaths",
+                                  (json_int_t)attempt->deaths + 1));
 }
 
 int64_t suspect_deaths(const struct scheduler *scheduler, const json_t *job) {
-    return json_object_get(scheduler->suspects, json_member_text(job, "id"))
-               ? json_member_integer(job, "deaths")
-               : 0;
+    return json_member_integer(json_object_get(scheduler->suspects, json_member_text(job, "id")), "deaths");
 }
 
 void suspect_clear(struct attempt *attempt) {
@@ -38,7 +37,8 @@ void suspects_review(struct scheduler *scheduler) {
     struct attempt *attempt;
     LIST_FOREACH (attempt, &scheduler->attempts, link) {
         if (!attempt->deaths || attempt->ended ||
-            attempt_age(attempt) < json_number_value(json_object_get(scheduler->suspects, attempt->job.text)))
+            attempt_age(attempt) < json_number_value(json_object_get(
+                                       json_object_get(scheduler->suspects, attempt->job.text), "seconds")))
             continue;
         suspect_clear(attempt);
         devices_wake(scheduler);

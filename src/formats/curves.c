@@ -1,5 +1,5 @@
 /* Spectra and densities of states: a table, between a header and a footer that say what it holds. Quantum
- * ESPRESSO also wraps long rows, which are joined here. */
+ * ESPRESSO and EPW also wrap long rows, which are joined here. */
 #include "src/formats/contents.h"
 
 #include <math.h>
@@ -69,6 +69,12 @@ static struct lines smearings_skip(struct lines lines) {
     return lines;
 }
 
+static struct lines title_skip(struct lines lines) {
+    struct lines after = lines;
+    struct span line;
+    return lines_next_record(&after, &line) && isnan(first_number(line)) ? after : lines;
+}
+
 /* Whether records of `period` lines all have the same shape, and start with rising numbers. */
 static bool repeats_every(struct lines lines, int period) {
     int words[WRAPS_MAX];
@@ -120,11 +126,12 @@ enum status curves_read(struct run *run, struct arena *arena, struct span text, 
     TRY(footer_find(text, &footer, run->err));
     struct span table = text = (struct span){text.at, footer.at};
     struct lines rows = lines_of(text);
-    bool is_lambda_x = mentions(text, "# E(THz)");
+    bool is_lambda_x = mentions(text, "# E(THz)"), is_epw = mentions(text, "a2f and integrated");
     if (is_lambda_x) rows = smearings_skip(rows);
+    if (is_epw) rows = title_skip(rows);
     SCRATCH(scratch, arena);
     int period = 1;
-    if (is_lambda_x || mentions(text, "# Eliashberg function"))
+    if (is_lambda_x || mentions(text, "# Eliashberg function") || is_epw)
         while (period <= WRAPS_MAX && !repeats_every(rows, period)) period++;
     if (period > 1 && period <= WRAPS_MAX) TRY(rows_join(&scratch, rows, period, &table));
     TRY(table_read(run, arena, table, contents));

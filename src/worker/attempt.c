@@ -61,6 +61,7 @@ static enum status plan_and_run(struct slot *slot) {
     TRY(request_read(json, &request, run->err));
     task->request = json;
     run->timeout_s = request.common.timeout_s;
+    run->started -= (double)json_member_integer(slot->order.body, "ran_us") / 1e6;
 
     const struct runner *runner = runners[request.common.kind];
     void *state;

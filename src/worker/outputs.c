@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "src/base/file.h"
-#include "src/base/json.h"
 #include "src/base/text.h"
 #include "src/formats/npy.h"
 
@@ -40,17 +39,13 @@ static bool write_through(int file, int64_t offset, const struct array *array) {
     return true;
 }
 
-/* Jobs that run side by side do not see each other's outputs, so together they may overshoot. */
+/* Keeps a job from filling the disk. The daemon adds what else the owner has. */
 static enum status quota_check(const struct slot *slot, double more) {
-    double quota = (double)slot->worker->storage_quota,
-           stored = (double)json_member_integer(slot->order.body, "stored_bytes");
     for (const struct output *output = slot->task.outputs; output; output = output->next)
         if (output->array.data || output->file) more += (double)array_bytes(&output->array);
-    if (more == 0 || stored + more <= quota) return OK;
-    return fail(slot->task.run.err, ERR_QUOTA,
-                "the outputs take %.0f bytes or more, and %.0f of your quota of %.0f are in use; delete jobs "
-                "or datasets",
-                more, stored, quota);
+    if (more <= (double)slot->worker->storage_quota) return OK;
+    return fail(slot->task.run.err, ERR_QUOTA, "the outputs take %.0f bytes or more, and your quota is %lld",
+                more, (long long)slot->worker->storage_quota);
 }
 
 enum status output_append(struct task *task, const char *name, struct array rows) {

@@ -18,7 +18,7 @@ enum { MEMORY_BYTES = 64 << 20, SWEPT_JOBS = 4 };
 static enum status file_read(struct run *run, struct span bytes, enum wanted wanted) {
     struct contents contents;
     TRY(contents_read(run, run->host, bytes, wanted, &contents));
-    if (contents.notes) fermi_energy_stated(contents.notes, unit_stated(contents.notes));
+    if (contents.notes && units_stated(contents.notes)) fermi_energy_stated(contents.notes, UNIT_EV);
     const struct mesh *mesh = &contents.mesh;
     for (int d = 0; d < DIMENSIONS && mesh->nodes; d++) {
         const struct elements *set = &mesh->elements[d];

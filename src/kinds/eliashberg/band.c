@@ -5,6 +5,9 @@
 
 #include "src/kinds/input.h"
 
+/* The headers of programs that count both spins, on a scale that does not start at the Fermi energy. */
+#define BOTH_SPINS "Int dos|dosup|pdos\\(E\\)|ABINIT"
+
 int32_t interval_find(const double *list, int32_t count, double x, double *fraction) {
     int32_t low = 0;
     for (int32_t high = count - 1; high - low > 1;) {
@@ -36,7 +39,13 @@ static enum status fermi_settle(const struct eliashberg_params *params, const ch
     double low = band->energy[0], high = band->energy[band->points - 1],
            stated = fermi_energy_stated(notes, band->unit);
     /* A header that gives the energies from the Fermi energy may also say where that was. */
-    if (isnan(stated) || notes_find(notes, "\\<e(nergy)? *- *e_?f")) stated = 0;
+    if (notes_find(notes, "\\<e(nergy)? *- *e_?f")) stated = 0;
+    if (isnan(stated) && !params->fermi_energy_mev.json && params->electrons == 0 &&
+        notes_find(notes, BOTH_SPINS "|fermi"))
+        return fail_field(err, "fermi_energy_mev",
+                          "or electrons is required, since the header of dos does not say where on its scale "
+                          "the Fermi energy is");
+    if (isnan(stated)) stated = 0;
     band->fermi = params->fermi_energy_mev.json ? json_number_value(params->fermi_energy_mev.json) : stated;
     band->electrons = params->electrons;
     if (band->electrons >= electrons_below(band, high) && band->electrons > 0)
@@ -126,7 +135,8 @@ static enum status coulomb_read(struct task *task, const struct eliashberg_param
                           "has shape %s, and must be one number, a %d x %d matrix on the energies of dos, or "
                           "a row of e, e', W for each pair of energies",
                           array_shape_text(&array, shape), band->points, band->points);
-    enum energy_unit stated = unit_stated(notes), unit = UNIT_MEV;
+    unsigned stated = units_stated(notes);
+    enum energy_unit unit = UNIT_MEV;
     if (has_triples || stated || params->coulomb_unit)
         TRY(unit_settle(stated, (enum energy_unit)params->coulomb_unit, "coulomb_unit", run->err, &unit));
     int64_t entries = (int64_t)points * points;
@@ -152,10 +162,10 @@ enum status band_read(struct task *task, const struct eliashberg_params *params,
     struct run *run = &task->run;
     struct columns c;
     TRY(columns_read(task, params->dos, "dos", &c));
-    TRY(unit_settle(unit_stated(c.notes), (enum energy_unit)params->dos_unit, "dos_unit", run->err,
+    TRY(unit_settle(units_stated(c.notes), (enum energy_unit)params->dos_unit, "dos_unit", run->err,
                     &band->unit));
     bool has_spin_columns = c.count > 2 && notes_find(c.notes, "dosup");
-    band->spins = params->dos_spins ? (int)params->dos_spins : notes_find(c.notes, "Int dos|ABINIT") ? 2 : 1;
+    band->spins = params->dos_spins ? (int)params->dos_spins : notes_find(c.notes, BOTH_SPINS) ? 2 : 1;
     band->points = (int32_t)c.rows;
     TRY(ALLOC(run->host, band->energy, c.rows));
     TRY(ALLOC(run->host, band->density, c.rows));

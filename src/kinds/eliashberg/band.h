@@ -44,3 +44,5 @@ bool grid_serves(const struct energy_grid *grid, double centre);
 
 /* What 1/mu* gains between a bare interaction and the frequency. */
 double grid_retardation(const struct energy_grid *grid, double frequency);
+/* Around the Fermi energy, with a Lorentzian of that half-width. */
+double grid_mean_density(const struct energy_grid *grid, double width);

@@ -108,32 +108,41 @@ static enum energy_unit unit_at(const char *text) {
     return UNIT_STATED;
 }
 
-/* A unit counts where it follows a name for the first column: a smearing or a temperature says nothing of
- * that. The first on a line is the first column's, and the line nearest to the numbers wins. */
-enum energy_unit unit_stated(const char *notes) {
-    enum energy_unit unit = UNIT_STATED;
-    const char *last_word = "";
+/* Whether the word at `at` starts a line, a sentence or a heading. */
+static bool starts_phrase(const char *notes, const char *at) {
+    const char *before = at;
+    while (before > notes && !is_letter(before[-1]) && !strchr("\n.:", before[-1])) before--;
+    if (before == notes || !is_letter(before[-1])) return true;
+    while (before > notes && is_letter(before[-1])) before--;
+    return word_take(before, "phonon|electron|column|columns|col") != NULL;
+}
+
+/* A unit counts where it follows a name for the first column: a smearing or a Fermi energy says nothing of
+ * that. */
+unsigned units_stated(const char *notes) {
+    unsigned units = 0;
     for (const char *at = notes; *at; at++) {
         if (at > notes && is_letter(at[-1])) continue;
         const char *after = word_take(at, "e|w|hw|nu|om|omega|freq|freqs|frequency|frequencies|energy|"
                                           "energies|wavenumber|unit|units|ω|Ω|ν");
-        enum energy_unit found =
-            after && !word_take(last_word, "fermi|smearing|cutoff|debye|max|maximum|log|average|mean")
-                ? unit_at(after)
-                : UNIT_STATED;
-        if (is_letter(*at) || *at == '\n') last_word = at;
-        if (found) unit = found, at += strcspn(at, "\n") - 1;
+        enum energy_unit found = after && starts_phrase(notes, at) ? unit_at(after) : UNIT_STATED;
+        if (found) units |= 1U << found, at += strcspn(at, "\n") - 1;
     }
-    return unit;
+    return !units && strcasestr(notes, "ABINIT") ? 1U << UNIT_HA : units;
 }
 
-enum status unit_settle(enum energy_unit stated, enum energy_unit given, const char *unit_field,
-                        struct error *err, enum energy_unit *unit) {
-    *unit = given ? given : stated;
-    if (stated && *unit != stated)
+enum status unit_settle(unsigned stated, enum energy_unit given, const char *unit_field, struct error *err,
+                        enum energy_unit *unit) {
+    enum energy_unit first = stated ? (enum energy_unit)(ffs((int)stated) - 1) : UNIT_STATED;
+    unsigned others = stated & (stated - 1);
+    *unit = given ? given : first;
+    if (!given && others)
+        return fail_field(err, unit_field, "is required, since the file's header has both %s and %s",
+                          unit_names[first], unit_names[ffs((int)others) - 1]);
+    if (stated && !(stated & 1U << *unit))
         return fail_field(err, unit_field,
                           "is %s, and the file states %s; leave it out, or correct the file's header",
-                          unit_names[given], unit_names[stated]);
+                          unit_names[given], unit_names[first]);
     return *unit ? OK
                  : fail_field(err, unit_field,
                               "is required, since the data do not state the unit of their first column: meV, "
@@ -141,8 +150,8 @@ enum status unit_settle(enum energy_unit stated, enum energy_unit given, const c
 }
 
 double fermi_energy_stated(const char *notes, enum energy_unit usual) {
-    const char *name = notes_find(notes, "(\\<e_?f(ermi)?|\\<fermi[ _]*(energy|level)) *"),
-               *number = name ? notes_find(name, "^([[(][a-z.]+[])])? *[=:]? *") : NULL;
+    const char *name = notes_find(notes, "(\\<e[-_]?f(ermi)?|\\<fermi[ _]*(energy|level)) *"),
+               *number = name ? notes_find(name, "^([[(][a-z.]+[])])? *([=:]|is|at)? *") : NULL;
     double value;
     const char *after = number ? number_parse(number, number + strlen(number), '.', &value) : NULL;
     if (!after) return name ? fermi_energy_stated(name, usual) : (double)NAN;

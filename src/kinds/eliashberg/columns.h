@@ -33,10 +33,10 @@ double notes_number(const char *text, int64_t index);
 
 extern const double unit_mev[UNITS];
 
-/* The unit that the notes give to the first column, or UNIT_STATED. */
-enum energy_unit unit_stated(const char *notes);
-/* Settles it with the one that the request gives in `unit_field`. */
-MUST_USE enum status unit_settle(enum energy_unit stated, enum energy_unit given, const char *unit_field,
+/* A bit for each unit that the notes give to the first column. */
+unsigned units_stated(const char *notes);
+/* Settles them with the one that the request gives in `unit_field`. */
+MUST_USE enum status unit_settle(unsigned stated, enum energy_unit given, const char *unit_field,
                                  struct error *err, enum energy_unit *unit);
 
 /* In meV, or NaN. */

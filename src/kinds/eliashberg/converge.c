@@ -187,6 +187,7 @@ static void state_mix(const struct turn *t, bool has_gap) {
     struct seeker *s = t->seeker;
     double *state = t->solution->state, level = has_gap ? state[t->at.level] : 0;
     for (int64_t i = 0; i < s->mixer.length; i++) s->residual[i] = t->out[i] - t->in[i];
+    if (t->at.level > t->at.potential) s->residual[t->at.potential] *= t->solution->potential_gain;
     if (has_gap) gap_residual(t);
     if (s->warm_up-- > 0) s->mixer.taken = 0;
     anderson_step(&s->mixer, state, s->residual, s->damping);
@@ -197,7 +198,10 @@ static void state_take(const struct lockstep *lockstep, int member) {
     struct turn t = turn_of(lockstep, member);
     struct seeker *s = t.seeker;
     double change = state_change(t.search, &t.solution->eq, lockstep->has_gap, t.in, t.out);
-    if (!(t.in[0] > 0)) change = NAN; /* the equations are also solved by some states with Z < 0 */
+    /* Some states with Z < 0 solve the equations too, and far outside the band nothing seems to change. */
+    if (!(t.in[0] > 0) ||
+        (t.at.level > t.at.potential && fabs(t.in[t.at.potential]) > t.solution->widest_shift))
+        change = NAN;
     s->since_best++;
     if (change < s->least_change) {
         t.solution->change = s->least_change = change;

@@ -12,6 +12,8 @@ struct solution {
     /* The Fermi energy lies this far from this point of the field to the next. */
     int32_t fermi_point;
     double fermi_fraction;
+    double widest_shift, potential_gain; /* with a DOS: how far the chemical potential can move, and how much
+                                            of its step is wise */
     double eigenvalue, change;
     int64_t iterations;
 };

@@ -5,6 +5,7 @@
 #define USUAL_SLOPE (-0.35)
 #define LONGEST_STEP 1.4
 #define ROUNDING 1e-15
+#define JUMP_MAX 0.02
 enum { ROUNDS_MAX = 200 };
 
 /* In log T. */
@@ -86,5 +87,12 @@ enum status critical_temperatures_find(const struct material *m, struct trial *t
         m->task->report(m->task, json_pack("{sf sf}", "fraction", 1 - (double)left / count, "temperature_k",
                                            open[0]->temperature / KELVIN_MEV));
     }
+    for (const struct trial *trial = trials; trial < trials + count; trial++)
+        if (trial->is_superconducting &&
+            fabs(trial->solution.eigenvalue - 1) > JUMP_MAX + 1.0 / trial->solution.eq.frequencies)
+            return fail(run->err, ERR_NOT_CONVERGED,
+                        "the eigenvalue jumps past 1 at %.6g K, so the normal state has several solutions; "
+                        "check the Fermi energy",
+                        trial->temperature / KELVIN_MEV);
     return OK;
 }

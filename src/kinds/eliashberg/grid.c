@@ -100,3 +100,10 @@ double grid_retardation(const struct energy_grid *grid, double frequency) {
     }
     return sum / (M_PI * grid->fermi_dos);
 }
+
+double grid_mean_density(const struct energy_grid *grid, double width) {
+    double sum = 0;
+    for (int32_t j = 0; j < grid->points; j++)
+        sum += grid->weight[j] / (grid->energy[j] * grid->energy[j] + width * width);
+    return sum * width / M_PI;
+}

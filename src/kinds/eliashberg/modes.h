@@ -55,7 +55,8 @@ MUST_USE enum status critical_temperatures_find(const struct material *material,
 enum { REAL_AXIS_POINTS = 400 };
 
 struct real_axis {
-    double edge, spread;              /* NaN where there is no edge */
+    double blur;         /* for the caller to give: the width of states at the edge, from thermal phonons */
+    double edge, spread; /* NaN where there is no edge */
     double *omega, *real, *imaginary; /* REAL_AXIS_POINTS each, for the caller to provide */
 };
 

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+/* An edge that is less certain than this share of itself is not given. */
+#define SPREAD_MAX 0.25
 enum { POINTS_MAX = 96, ORDERS = 5, EDGE_SCAN_STEPS = 48 };
 
 typedef long double complex wide;
@@ -92,6 +94,10 @@ void gap_continue(const double *delta, int32_t count, double temperature, double
     bool has_edge = 2 * found_count > ORDERS;
     axis->edge = has_edge ? found[found_count / 2].edge : delta[0] > 0 ? (double)NAN : 0;
     axis->spread = has_edge ? found[found_count - 1].edge - found[0].edge : axis->edge;
+    /* Values at imaginary frequencies hardly show what thermal phonons do to the edge, and all orders miss it
+     * alike. */
+    if (has_edge) axis->spread = fmax(axis->spread, 2 * axis->blur);
+    if (axis->spread > SPREAD_MAX * axis->edge) axis->edge = axis->spread = NAN;
     for (int k = 0; k < REAL_AXIS_POINTS; k++) {
         axis->omega[k] = highest * k / (REAL_AXIS_POINTS - 1);
         wide value = delta[0] > 0

@@ -67,10 +67,10 @@ static void curves_fill(void *context, int64_t member, int64_t end) {
         }
         for (int k = 0; k < CURVES; k++) s->curves[k][member * s->frequencies + n] = values[k];
     }
-    if (s->axes)
-        gap_continue(s->curves[CURVE_DELTA] + member * s->frequencies, trial->solution.eq.frequencies,
-                     trial->temperature, 2 * (s->material->spectrum.top + gap_at(trial, 0)),
-                     &s->axes[member]);
+    if (!s->axes) return;
+    s->axes[member].blur = thermal_scattering(&s->material->spectrum, trial->temperature) / state[0];
+    gap_continue(s->curves[CURVE_DELTA] + member * s->frequencies, trial->solution.eq.frequencies,
+                 trial->temperature, 2 * (s->material->spectrum.top + gap_at(trial, 0)), &s->axes[member]);
 }
 
 static enum status axes_make(struct shown *s) {
@@ -146,8 +146,22 @@ static void formula_entries(json_t *result, const struct material *m, const stru
     ENTRY("tc_mcmillan_k", number_of(tc_mcmillan(&m->spectrum, trial->phonon_mu_star) / KELVIN_MEV));
 }
 
-static json_t *warnings_of(const struct spectrum *s) {
+static json_t *warnings_of(const struct shown *shown) {
+    const struct spectrum *s = &shown->material->spectrum;
     json_t *warnings = json_array();
+    double z = 0;
+    for (int k = 0; k < shown->count; k++) z = fmax(z, shown->trials[k].solution.state[0]);
+    if (z > 1 + 1.5 * s->lambda)
+        json_array_append_new(warnings,
+                              json_sprintf("Z reaches %.3g, far above 1 + lambda: a2f is normalised by the "
+                                           "dos at the Fermi energy, which is much lower there than nearby",
+                                           z));
+    if (s->phonons.modes > 20 && s->first_lambda > 0.02 * s->lambda)
+        json_array_append_new(
+            warnings,
+            json_sprintf(
+                "the lowest row of a2f gives %.3g of lambda, which spoils omega_log and the formulas for Tc",
+                s->first_lambda));
     if (s->negative_lambda < -1e-6 * s->lambda)
         json_array_append_new(warnings,
                               json_sprintf("a2f has negative values, which are kept and add %.3g to lambda",
@@ -158,7 +172,8 @@ static json_t *warnings_of(const struct spectrum *s) {
     return warnings;
 }
 
-static json_t *conventions_of(const struct material *m) {
+static json_t *conventions_of(const struct shown *shown) {
+    const struct material *m = shown->material;
     const struct eliashberg_params *p = m->params;
     const struct spectrum *s = &m->spectrum;
     json_t *result = json_pack(
@@ -171,7 +186,7 @@ static json_t *conventions_of(const struct material *m) {
             ? json_sprintf("given at %.9g meV, and rescaled to the cutoff", p->mu_star_frequency_mev)
             : json_string("given at the cutoff"),
         "z_sum", z_sum_names[p->z_sum], "units", "energies in meV, temperatures in K", "warnings",
-        warnings_of(s));
+        warnings_of(shown));
     const struct band *band = &m->band;
     if (band->points)
         json_object_update_new(result, json_pack("{ss si s[ff] ss ss}", "dos_unit", unit_names[band->unit],
@@ -234,7 +249,7 @@ enum status findings_report(const struct material *m, const struct findings *f) 
     json_object_set_new(result, "iterations", json_integer(iterations));
     if (f->critical_count)
         json_object_set_new(result, "lowest_temperature_k", json_real(f->lowest / KELVIN_MEV));
-    json_object_update_new(result, conventions_of(m));
+    json_object_update_new(result, conventions_of(&s));
     /* With a set number of frequencies, the cutoff follows the temperature. */
     for (int k = 0; k < s.count && m->cutoff == 0; k++)
         entry_add(result, "cutoff_mev", s.is_list,

@@ -49,7 +49,7 @@ static enum status cases_read(const struct material *m, struct findings *f) {
     if (p->temperature_k) TRY(list_read(m->task, p->temperature_k, "temperature_k", &kelvins));
     if (mu.count > 1 && kelvins.count > 1)
         return fail_field(run->err, "mu_star",
-                          "and temperature_k cannot both be lists; put one of them in \"sweep\"");
+                          "and temperature_k cannot both be lists; put one or both in \"sweep\"");
     f->mu_is_list = mu.is_list && kelvins.count <= 1,
     f->temperature_is_list = kelvins.is_list && !f->mu_is_list;
     f->kelvins = kelvins.values;
@@ -92,6 +92,10 @@ static enum status plan(struct task *task, const void *untyped_params, void *unt
             params->cutoff_mev > 0
                 ? params->cutoff_mev
                 : CUTOFF_RATIO * fmax(m->spectrum.top, m->spectrum.omega_2 * sqrt(m->spectrum.lambda));
+    if (m->cutoff > 0 && m->cutoff < m->spectrum.omega_log)
+        return fail_field(task->run.err, "cutoff_mev",
+                          "is %g, which is below the phonons (omega_log is %.4g meV); it is in meV, not eV",
+                          m->cutoff, m->spectrum.omega_log);
     TRY(cases_read(m, f));
     double frequencies = 1, energies = m->band.points ? m->band.points + GRID_EXTRA_POINTS : 0;
     for (int k = 0; k < f->case_count; k++)

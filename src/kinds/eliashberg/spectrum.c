@@ -7,10 +7,19 @@
 #include "src/kinds/input.h"
 
 #define EPW_FOOTER "Integrated el-ph coupling"
+#define ORIGIN_RATIO 1e-3
 #define PHONON_MIN_MEV 1e-30
 #define PHONON_MAX_MEV 1e9
 
 /* ---- Which column. */
+
+/* A row that is at 0 but for rounding would have a weight without bound. */
+static void origin_round(struct columns *c) {
+    int64_t row = 0;
+    while (row < c->rows && column_value(c, row, 0) <= 0) row++;
+    if (row + 1 < c->rows && column_value(c, row, 0) < ORIGIN_RATIO * column_value(c, row + 1, 0))
+        c->values[row * c->count] = 0;
+}
 
 /* What a row adds to lambda, by the trapezoid rule over the rows with a frequency above 0. */
 static double row_coupling(const struct columns *c, int64_t row, int64_t column) {
@@ -79,9 +88,13 @@ static enum status column_choose(const struct columns *c, int64_t given, struct 
                           (long long)c->count);
     if (!given && count > 1) return choices_list(c, count, err);
     int64_t column = (s->column = given ? given : 2) - 1;
-    if (column > count && is_running(c, column, column - count))
-        return fail_field(err, "a2f_column", "is %lld, which holds the running lambda of column %lld",
-                          (long long)given, (long long)(given - count));
+    for (int64_t of = 1; of < column; of++)
+        if (is_running(c, column, of))
+            return fail_field(err, "a2f_column", "is %lld, which holds the running lambda of column %lld",
+                              (long long)given, (long long)of + 1);
+    if (column > 1 && notes_find(c->notes, "Partial DOS"))
+        return fail_field(err, "a2f_column", "is %lld, which holds a density of phonons; a2F is column 2",
+                          (long long)given);
     s->stated_lambda = notes_number(notes_find(c->notes, EPW_FOOTER), column - 1);
     if (column == 1 && notes_find(c->notes, "a2F_total"))
         s->stated_lambda = notes_number(notes_find(c->notes, "\n *lambda *="), 0);
@@ -98,8 +111,9 @@ static enum status table_take(struct task *task, const struct eliashberg_params 
     struct run *run = &task->run;
     struct columns c;
     TRY(columns_read(task, params->a2f.json, "a2f", &c));
-    enum energy_unit stated = unit_stated(c.notes);
-    if (!stated && notes_find(c.notes, EPW_FOOTER)) stated = UNIT_MEV;
+    origin_round(&c);
+    unsigned stated = units_stated(c.notes);
+    if (!stated && notes_find(c.notes, EPW_FOOTER)) stated = 1U << UNIT_MEV;
     TRY(unit_settle(stated, (enum energy_unit)params->a2f_unit, "a2f_unit", run->err, &s->unit));
     TRY(column_choose(&c, params->a2f_column, s, run->err));
     double(*table)[3], lambda = 0, peak = 0;
@@ -111,6 +125,7 @@ static enum status table_take(struct task *task, const struct eliashberg_params 
                value = column_value(&c, row, s->column - 1), own = row_coupling(&c, row, s->column - 1);
         table[row][0] = omega, table[row][1] = value, table[row][2] = lambda += own;
         if (own == 0) continue;
+        if (s->phonons.modes == 0) s->first_lambda = own;
         peak = fmax(peak, value);
         if (value >= peak / 100) s->top = omega;
         (*energy)[s->phonons.modes] = omega, (*share)[s->phonons.modes++] = own;
@@ -182,6 +197,15 @@ enum status spectrum_read(struct task *task, const struct eliashberg_params *par
     TRY((named_arrays_are_one(params->a2f.json) ? table_take : einstein_take)(task, params, s, &energy,
                                                                               &share));
     return moments_find(s, energy, share, task->run.err);
+}
+
+double thermal_scattering(const struct spectrum *s, double temperature) {
+    double rate = 0;
+    for (int32_t i = 0; i < s->phonons.modes; i++) {
+        double energy = sqrt(s->phonons.square[i]);
+        rate += M_PI * s->phonons.strength[i] / (energy * sinh(energy / temperature));
+    }
+    return fmax(0, rate);
 }
 
 double tc_mcmillan(const struct spectrum *s, double mu_star) {

@@ -13,10 +13,14 @@ struct spectrum {
     int64_t column;         /* from 1 */
     double stated_lambda;   /* the file's own, or NaN */
     double negative_lambda; /* what negative values add */
+    double first_lambda;    /* what the lowest row of a table does */
 };
 
 MUST_USE enum status spectrum_read(struct task *task, const struct eliashberg_params *params,
                                    struct spectrum *spectrum);
+
+/* The rate, in meV, at which thermal phonons scatter an electron at the Fermi energy: 2π ∫ a2F (n + f). */
+double thermal_scattering(const struct spectrum *spectrum, double temperature);
 
 /* In meV. McMillan's has the prefactor of Allen and Dynes, and theirs also the factors for strong coupling
  * and shape. */

@@ -70,6 +70,10 @@ static enum status equations_make(struct group *g, int member) {
         s->eq.fermi_dos = grid->fermi_dos, s->eq.filling = grid->filling,
         s->eq.energies = trial->energies = grid->points;
         trial->fermi = grid->fermi;
+        s->widest_shift = grid->energy[grid->points - 1] - grid->energy[0] +
+                          100 * (1 + m->spectrum.lambda) * (m->spectrum.top + trial->temperature);
+        s->potential_gain =
+            fmin(1, grid->fermi_dos / grid_mean_density(grid, m->spectrum.top + trial->temperature));
     }
     if (m->band.coulomb)
         s->fermi_point =

@@ -166,9 +166,10 @@ enum status db_write_freeing(struct db *db, enum status (*change)(struct sql *sq
 enum status db_room_check(struct db *db, struct error *err) {
     if (db->has_reserve) return OK;
     LOCKED(&db->reserving);
-    return (db->has_reserve = reserve_take())
-               ? OK
-               : fail_errno(err, "the server has no room for anything new; delete jobs or datasets");
+    bool is_whole = reserve_take();
+    db->has_reserve = is_whole;
+    return is_whole ? OK
+                    : fail_errno(err, "the server has no room for anything new; delete jobs or datasets");
 }
 
 enum status snapshot_open(struct db *db, struct snapshot *snapshot, struct error *err) {

@@ -95,8 +95,15 @@ def test_a_bad_line_of_the_settings_is_named(tmp_path, line, words):
 
 
 def test_flags_override_the_settings_as_people_write_them(start, tmp_path):
-    text = '\ufeff# ours\r\n\r\nSlots=3 # few\r\n  user-jobs-max : "7"\r\ndevice_memory_mib = 50\r\nlisten = nowhere'
-    (tmp_path / "conf").write_text(text, newline="")
+    lines = [
+        "\ufeff# ours",
+        "",
+        "Slots=3 # few",
+        '  user-jobs-max : "7"',
+        "device_memory_mib = 50",
+        "listen = nowhere",
+    ]
+    (tmp_path / "conf").write_text("\r\n".join(lines), newline="")
     daemon = start("--device-memory-mib=60", "--config", str(tmp_path / "conf"))
     (device, *_), usage = daemon.json("GET", "/v1/devices")["devices"], daemon.json("GET", "/v1/usage")
     assert (device["slots"], device["memory_bytes"], usage["quotas"]["unfinished_jobs"]) == (3, 60 << 20, 7)

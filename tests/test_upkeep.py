@@ -89,7 +89,8 @@ def test_one_user_gets_half_of_the_connections(start):
     daemon = start("--connections-max", "20")
     alice, bob = daemon.user("alice"), daemon.user("bob")
     job = alice.submit(**ENDLESS)
-    request = f"GET /v1/jobs/{job['id']}/events HTTP/1.1\r\nHost: x\r\nAuthorization: {alice.session.headers['Authorization']}\r\n\r\n"
+    token = alice.session.headers["Authorization"]
+    request = f"GET /v1/jobs/{job['id']}/events HTTP/1.1\r\nHost: x\r\nAuthorization: {token}\r\n\r\n"
     with contextlib.ExitStack() as stack:
         codes = [stack.enter_context(connected(daemon, request)).recv(12)[-3:] for _ in range(40)]
         assert codes.count(b"200") in (9, 10)

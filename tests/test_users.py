@@ -71,7 +71,10 @@ def test_root_leaves_files_to_their_owner(start, tmp_path):
 
 def test_a_token_does_not_go_to_a_directory_that_no_daemon_uses(tmp_path):
     ended = subprocess.run(
-        [BUILD / "gpusolved", "token", "add", "a"], env={"HOME": tmp_path}, capture_output=True, check=False
+        [BUILD / "gpusolved", "token", "add", "a"],
+        env=os.environ | {"HOME": str(tmp_path), "XDG_STATE_HOME": "", "STATE_DIRECTORY": ""},
+        capture_output=True,
+        check=False,
     )
     assert (ended.stdout, list(tmp_path.iterdir())) == (b"", [])
     assert b"--data-dir" in ended.stderr

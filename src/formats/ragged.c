@@ -48,11 +48,12 @@ enum status ragged_read(struct run *run, struct arena *arena, struct span text, 
     starts[0] = 0;
     while (lines_next(&lines, &line)) {
         int64_t count = line_read(line, numbers + total, &bad);
-        if (count < 0 && (total > 0 || strchr("0123456789+-", *word_start(line))))
+        const char *first = word_start(line);
+        if (count < 0 && (total > 0 || (first < line.end && strchr("0123456789+-", *first))))
             return fail(run->err, ERR_INVALID, "line %lld: " QUOTED " is not a node's number",
                         (long long)lines.number, QUOTE(bad));
         if (count < 0) contents->header_line = lines.number, rows = 0;
-        if (count > 0 || (count == 0 && word_start(line) == line.end)) starts[++rows] = total += count;
+        if (count > 0 || (count == 0 && first == line.end)) starts[++rows] = total += count;
         if (lines.number % POLL_LINES == 0) TRY(run_poll(run));
     }
     contents->dense = array_vector(DTYPE_INT32, numbers, total);

@@ -68,6 +68,7 @@ def seeds():
         ],
         "lists": [
             "1 2 3\n\n4,5\n",
+            ";;,",
             "#  E (eV)   dos(E) EFermi =  17.850 eV\n1 2\n3 4\n",
             *spectra,
             *(text + "\n" for text in spectra),

@@ -76,7 +76,7 @@ const struct route routes[] = {
      .is_open = true},
     {0}};
 
-/* A {name} stands for one or more characters, up to a slash or to whatever follows it in the pattern. */
+/* A {name} stands for one or more characters, up to a slash or a dot. */
 static bool path_matches(const char *pattern, const char *path, char (*captures)[CAPTURE_TEXT_MAX]) {
     while (*pattern) {
         if (*pattern != '{') {
@@ -84,7 +84,7 @@ static bool path_matches(const char *pattern, const char *path, char (*captures)
             continue;
         }
         pattern = strchr(pattern, '}') + 1;
-        size_t length = strcspn(path, (char[]){'/', *pattern, 0});
+        size_t length = strcspn(path, "/.");
         if (length == 0 || length >= CAPTURE_TEXT_MAX) return false;
         *(char *)mempcpy(*captures++, path, length) = 0;
         path += length;
@@ -98,9 +98,10 @@ static enum status parameter_add(struct exchange *x, const char *name, const cha
     if (json_object_get(x->query_json, name)) return fail_field(&x->err, name, "is given twice");
     /* A form's empty box, as in ?status=&limit=, asks for nothing; a bare ?partial is a yes. */
     if (value ? !*value : field->type != FIELD_BOOLEAN) return OK;
-    return json_object_set_new(x->query_json, name, field_from_text(field, value ? value : "1"))
-               ? fail_memory(&x->err)
-               : OK;
+    json_t *json = field_from_text(field, value ? value : "1");
+    /* In a body it would count as left out. */
+    if (json_is_null(json)) json = json_string("null");
+    return json_object_set_new(x->query_json, name, json) ? fail_memory(&x->err) : OK;
 }
 
 static enum MHD_Result on_parameter(void *context, enum MHD_ValueKind kind, const char *name,

@@ -13,7 +13,7 @@
     { FIELD(query, owner), .max = OWNER_MAX, .doc = "For an admin token: only this user's." }
 #define PAGE_FIELDS                                                                                          \
     {FIELD(query, limit), .min = 1, .max = 1000, .preset = "100", .doc = "The most items to return."}, {     \
-        FIELD(query, after), .min = 1, .max = 0x1p62, .doc = "The `next` cursor of the page before."         \
+        FIELD(query, after), .min = 1, .max = 1e15, .doc = "The `next` cursor of the page before."           \
     }
 
 static const struct field no_query[] = {{0}};

@@ -28,8 +28,9 @@ static json_t *parameters_of(const struct route *route) {
                                               "required", true, "schema", "type", "string"));
     }
     for (const struct field *field = route->query; field->name; field++)
-        json_array_append_new(list, json_pack("{ss ss ss so}", "name", field->name, "in", "query",
-                                              "description", field->doc, "schema", field_schema(field)));
+        json_array_append_new(list, json_pack("{ss ss sb ss so}", "name", field->name, "in", "query",
+                                              "allowEmptyValue", true, "description", field->doc, "schema",
+                                              field_schema(field)));
     if (route->body == BODY_REQUEST)
         json_array_append_new(
             list, json_pack("{ss ss ss s{ss}}", "name", "Idempotency-Key", "in", "header", "description",

@@ -13,7 +13,7 @@
 #define TLS_PRIORITIES "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
 
 enum {
-    CONNECTIONS_SPARE = 64,       /* for those that have been ended, and are on their way out */
+    CONNECTIONS_SPARE = 4096,     /* for those that have been ended, and are on their way out */
     CONNECTION_BYTES = 256 << 10, /* uploads are twice as fast as with the default 32 KiB */
     IDLE_SECONDS = 120,
     /* Many clients see no reply until they have sent everything, so this much of a refused body is read and

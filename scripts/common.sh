@@ -52,6 +52,5 @@ tests_run() {
   shift 2
   make -C "$directory" --silent --no-print-directory -j"$(nproc)" unit-tests gpusolve-worker-faulty
   GPUSOLVE_DEVICE=$device "$directory/unit-tests"
-  # More than CI has cores, since many tests mostly wait.
-  GPUSOLVE_BUILD=$root/$directory .venv/bin/pytest --quiet --numprocesses 3 --dist worksteal --device "$device" "$@"
+  GPUSOLVE_BUILD=$root/$directory .venv/bin/pytest --quiet --numprocesses 2 --dist worksteal --device "$device" "$@"
 }

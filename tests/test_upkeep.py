@@ -80,6 +80,7 @@ def test_idle_slow_and_unknown_clients_cannot_keep_others_out(start, text):
             stack.enter_context(connected(daemon, text))
         eventually(lambda: len(os.listdir(f"/proc/{daemon.process.pid}/task")) < 35)
         assert alice.run(**SMALL)["status"] == "succeeded"
+        daemon.session.close()  # its idle connection was ended too
         daemon.cancel(job)
         with waiting, waiting.makefile() as events:
             assert any('"status": "cancelled"' in line for line in events)

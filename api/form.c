@@ -10,6 +10,7 @@
 #include "src/kinds/array_spec.h"
 #include "src/kinds/kind.h"
 
+#define ATTACHMENT "attachment"
 enum { PARTS_MAX = 256, PARSER_BYTES = 256 << 10 };
 
 struct part {
@@ -29,12 +30,6 @@ struct form {
 
 /* ---- Receiving. */
 
-static enum status part_finish(struct form *form) {
-    if (form->count == 0) return OK;
-    struct part *part = &form->parts[form->count - 1];
-    return spool_finish(part->spool, true, &part->content, form->err);
-}
-
 static enum status piece_take(struct form *form, const char *name, bool is_file, const char *bytes,
                               uint64_t offset, size_t size) {
     if (!name || !*name || strlen(name) >= PATH_TEXT_MAX)
@@ -42,7 +37,7 @@ static enum status piece_take(struct form *form, const char *name, bool is_file,
     struct part *part = form->count ? &form->parts[form->count - 1] : NULL;
     /* The parser may announce a part with no bytes before it brings the first. */
     if (!part || (offset == 0 && (part->has_bytes || strcmp(part->name, name) != 0))) {
-        TRY(part_finish(form));
+        if (part) spool_end(part->spool);
         if (form->count == PARTS_MAX)
             return fail(form->err, ERR_TOO_LARGE, "the form has more than %d parts", PARTS_MAX);
         part = &form->parts[form->count++];
@@ -122,6 +117,8 @@ static enum status field_of(const json_t *request, const char *name, const struc
     snprintf(first, sizeof first, "%.*s", (int)strcspn(name, "."), name);
     *field = NULL;
     if (strcmp(first, "sweep") == 0) return OK;
+    static const struct field attachment = {ATTACHMENT, .type = FIELD_NAMED_ARRAYS};
+    if (strcmp(first, ATTACHMENT) == 0) return *field = &attachment, OK;
     const struct field *tables[] = {common_fields, NULL, NULL};
     if (strcmp(first, "kind") != 0) {
         const struct kind *kind;
@@ -181,6 +178,36 @@ static enum status part_value(struct intake *intake, const struct field *field, 
     return intake_attach(intake, &part->spool, &part->content, value);
 }
 
+/* Replaces each {"attachment": NAME} by the file of the part attachment.NAME, and notes NAME in `used`. */
+static enum status attachments_place(json_t *json, const json_t *attachments, json_t *used,
+                                     struct error *err) {
+    const char *key, *name = json_member_text(json, ATTACHMENT);
+    json_t *member, *file = name ? json_object_get(attachments, name) : NULL;
+    if (file)
+        return json_object_set_new(used, name, json_true()) || json_object_del(json, ATTACHMENT) ||
+                       json_object_update(json, file)
+                   ? fail_memory(err)
+                   : OK;
+    json_object_foreach (json, key, member) TRY(attachments_place(member, attachments, used, err));
+    for (size_t k = 0; k < json_array_size(json); k++)
+        TRY(attachments_place(json_array_get(json, k), attachments, used, err));
+    return OK;
+}
+
+static enum status attachments_resolve(json_t *request, struct error *err) {
+    json_auto_t *attachments = json_incref(json_object_get(request, ATTACHMENT));
+    json_auto_t *used = json_object();
+    if (!json_is_object(attachments)) return OK;
+    json_object_del(request, ATTACHMENT);
+    TRY(attachments_place(request, attachments, used, err));
+    const char *name;
+    json_t *file;
+    json_object_foreach (attachments, name, file)
+        if (!json_object_get(used, name))
+            return fail_field(err, ATTACHMENT, "nothing in the request is {\"attachment\": \"%s\"}", name);
+    return OK;
+}
+
 static enum status part_apply(struct intake *intake, struct part *part, json_t *request) {
     struct error *err = &intake->x->err;
     if (strcmp(part->name, "job") == 0) {
@@ -206,12 +233,14 @@ enum status form_request(struct form *form, struct intake *intake, json_t **requ
     if (!is_whole)
         return fail(form->err, ERR_UNREADABLE,
                     "the multipart form is truncated: its closing boundary is missing");
-    TRY(part_finish(form));
+    if (form->count) spool_end(form->parts[form->count - 1].spool);
+    for (struct part *part = form->parts; part < form->parts + form->count; part++)
+        TRY(spool_finish(part->spool, true, &part->content, form->err));
     *request = json_object();
     /* The kind comes first, since it gives the other fields their types. */
     for (int round = 0; round < 2; round++)
         for (struct part *part = form->parts; part < form->parts + form->count; part++)
             if ((strcmp(part->name, "job") == 0 || strcmp(part->name, "kind") == 0) == (round == 0))
                 TRY(part_apply(intake, part, *request));
-    return OK;
+    return attachments_resolve(*request, form->err);
 }

@@ -14,15 +14,16 @@ json_t *field_schema(const struct field *field) {
     for (int k = 0; field->choices && field->choices[k]; k++)
         json_array_append_new(choices, json_string(field->choices[k]));
     return json_pack(
-        "{ss* ss* so* ss so* so* so* so* so*}", "type", field->may_be_one ? NULL : types[field->type], "$ref",
-        field->type == FIELD_ARRAY ? "#/components/schemas/Array" : NULL, "additionalProperties",
+        "{ss* ss* so* ss so* so* so* so* so* so*}", "type", field->may_be_one ? NULL : types[field->type],
+        "$ref", field->type == FIELD_ARRAY ? "#/components/schemas/Array" : NULL, "additionalProperties",
         field->type == FIELD_NAMED_ARRAYS && !field->may_be_one
             ? json_pack("{ss}", "$ref", "#/components/schemas/ArrayOrText")
             : NULL,
         "description", field->doc, "enum", choices, "minimum", is_number ? bound(field, field->min) : NULL,
         "maximum", is_number ? bound(field, field->max) : NULL, "maxLength",
         field->type == FIELD_TEXT ? bound(field, field->max) : NULL, "default",
-        field->preset ? field_from_text(field, field->preset) : NULL);
+        field->preset ? field_from_text(field, field->preset) : NULL, "x-takes-arrays",
+        field->type == FIELD_ARRAY || field->type == FIELD_NAMED_ARRAYS ? json_true() : NULL);
 }
 
 json_t *kind_properties(const struct kind *kind) {

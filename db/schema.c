@@ -63,7 +63,8 @@ static const char *const migrations[] =
         "CREATE INDEX jobs_by_owner ON jobs (owner);"
         "CREATE INDEX jobs_by_status ON jobs (owner, status);"
 
-        /* A job pins a dataset until it ends, and a file that came with it until it is deleted. */
+        /* A job pins a dataset until it ends, and a file that came with it, or with another job, until it is
+           deleted. */
         "CREATE TABLE job_inputs (job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE, file "
         "INTEGER NOT "
         "NULL "

@@ -1,3 +1,5 @@
+/* A large stream passes through a ring to a thread that writes it. Another hashes the file behind that one,
+ * so that the parts of a form, which arrive faster than one core hashes, are hashed side by side. */
 #include "db/spool.h"
 
 #include <errno.h>
@@ -6,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -13,13 +16,18 @@
 #include "src/base/lock.h"
 #include "src/base/protocol.h"
 
-enum { RING_BYTES = 8 << 20, PIECE_BYTES = 512 << 10 };
+enum {
+    RING_BYTES = 8 << 20,
+    PIECE_BYTES = 512 << 10,  /* a multiple of any page size */
+    UNHASHED_MAX = 512 << 20, /* so that it is still in the page cache */
+};
 
-struct drain {
+struct stage {
     struct spool *spool;
-    int (*take)(struct spool *spool, const char *bytes, size_t size); /* returns an errno */
+    const struct stage *source;
+    int (*take)(struct spool *spool, int64_t offset, size_t size); /* returns an errno */
     pthread_t thread;
-    bool running;
+    bool running, ended;
     int64_t taken;
 };
 
@@ -32,40 +40,48 @@ struct spool {
 
     pthread_mutex_t mutex; /* guards what follows */
     pthread_cond_t changed;
-    int64_t published;
-    bool ended;
     int failure;
-    struct drain drains[2];
+    struct stage receiving, writing, hashing;
 };
 
-static int take_by_hashing(struct spool *spool, const char *bytes, size_t size) {
-    return gnutls_hash(spool->hash, bytes, size) ? EIO : 0;
-}
-
 /* The disk starts on each piece at once, which leaves little for the final sync. */
-static int take_by_writing(struct spool *spool, const char *bytes, size_t size) {
-    if (!file_write_all(spool->file, bytes, size)) return errno;
+static int take_by_writing(struct spool *spool, int64_t offset, size_t size) {
+    if (!file_write_all(spool->file, spool->ring + offset % RING_BYTES, size)) return errno;
     sync_file_range(spool->file, 0, 0, SYNC_FILE_RANGE_WRITE);
     return 0;
 }
 
-static void *drain_run(void *argument) {
-    struct drain *drain = argument;
-    struct spool *spool = drain->spool;
+static int take_by_hashing(struct spool *spool, int64_t offset, size_t size) {
+    void *bytes = mmap(NULL, size, PROT_READ, MAP_SHARED | MAP_POPULATE, spool->file, offset);
+    if (bytes == MAP_FAILED) return errno;
+    int failure = gnutls_hash(spool->hash, bytes, size) ? EIO : 0;
+    munmap(bytes, size);
+    return failure;
+}
+
+static void *stage_run(void *argument) {
+    struct stage *stage = argument;
+    struct spool *spool = stage->spool;
     LOCKED(&spool->mutex);
-    for (;;) {
-        while (drain->taken == spool->published && !spool->ended)
+    while (!stage->ended) {
+        while (stage->taken == stage->source->taken && !stage->source->ended)
             pthread_cond_wait(&spool->changed, &spool->mutex);
-        if (drain->taken == spool->published || spool->failure) return NULL;
-        int64_t at = drain->taken % RING_BYTES,
-                size = MIN(spool->published - drain->taken, MIN(RING_BYTES - at, RING_BYTES / 4));
+        int64_t size = MIN(stage->source->taken - stage->taken,
+                           MIN(RING_BYTES - stage->taken % RING_BYTES, RING_BYTES / 4));
+        stage->ended = size == 0 || spool->failure;
         pthread_mutex_unlock(&spool->mutex);
-        int failure = drain->take(spool, spool->ring + at, (size_t)size);
+        int failure = stage->ended ? 0 : stage->take(spool, stage->taken, (size_t)size);
         pthread_mutex_lock(&spool->mutex);
         if (failure) spool->failure = failure;
-        drain->taken += size;
+        stage->taken += size;
         pthread_cond_broadcast(&spool->changed);
     }
+    return NULL;
+}
+
+static void stage_join(struct stage *stage) {
+    if (stage->running) pthread_join(stage->thread, NULL);
+    stage->running = false;
 }
 
 enum status spool_open(struct spool **opened, struct error *err) {
@@ -74,7 +90,8 @@ enum status spool_open(struct spool **opened, struct error *err) {
     *spool = (struct spool){.file = -1,
                             .mutex = PTHREAD_MUTEX_INITIALIZER,
                             .changed = PTHREAD_COND_INITIALIZER,
-                            .drains = {{spool, take_by_hashing}, {spool, take_by_writing}}};
+                            .writing = {spool, &spool->receiving, take_by_writing},
+                            .hashing = {spool, &spool->writing, take_by_hashing}};
     return gnutls_hash_init(&spool->hash, GNUTLS_DIG_SHA256) ? fail_memory(err) : OK;
 }
 
@@ -86,33 +103,36 @@ static enum status room_grow(struct spool *spool, int64_t room, struct error *er
     return OK;
 }
 
-static enum status drains_start(struct spool *spool, struct error *err) {
-    TRY(room_grow(spool, RING_BYTES, err));
-    snprintf(spool->path, sizeof spool->path, SCRATCH_DIRECTORY "/%s", id_new().text);
-    spool->file = open(spool->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (spool->file < 0) return fail_errno(err, "cannot store the upload");
-    for (struct drain *drain = spool->drains; drain < spool->drains + 2; drain++) {
-        drain->running = pthread_create(&drain->thread, NULL, drain_run, drain) == 0;
-        if (!drain->running) return fail_memory(err);
-    }
-    return OK;
+static enum status stage_start(struct stage *stage, struct error *err) {
+    stage->running = pthread_create(&stage->thread, NULL, stage_run, stage) == 0;
+    return stage->running ? OK : fail_memory(err);
 }
 
-/* Hands over what has been received. Unless that is all, waits until the ring has room for another piece. */
+static enum status file_begin(struct spool *spool, struct error *err) {
+    TRY(room_grow(spool, RING_BYTES, err));
+    snprintf(spool->path, sizeof spool->path, SCRATCH_DIRECTORY "/%s", id_new().text);
+    spool->file = open(spool->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (spool->file < 0) return fail_errno(err, "cannot store the upload");
+    TRY(stage_start(&spool->writing, err));
+    return stage_start(&spool->hashing, err);
+}
+
+/* Hands over what has been received. Unless that is all, waits until there is room for another piece. */
 static int publish(struct spool *spool, bool ended) {
     LOCKED(&spool->mutex);
-    spool->published = spool->received;
-    spool->ended = ended;
+    spool->receiving.taken = spool->received;
+    spool->receiving.ended = ended;
     pthread_cond_broadcast(&spool->changed);
     while (!ended && !spool->failure &&
-           spool->received + PIECE_BYTES - MIN(spool->drains[0].taken, spool->drains[1].taken) > RING_BYTES)
+           (spool->received + PIECE_BYTES - spool->writing.taken > RING_BYTES ||
+            spool->received - spool->hashing.taken > UNHASHED_MAX))
         pthread_cond_wait(&spool->changed, &spool->mutex);
     return spool->failure;
 }
 
 enum status spool_add(struct spool *spool, const char *bytes, size_t size, struct error *err) {
     int64_t total = spool->received + (int64_t)size;
-    if (total > INLINE_FILE_MAX && !spool->path[0]) TRY(drains_start(spool, err));
+    if (total > INLINE_FILE_MAX && !spool->path[0]) TRY(file_begin(spool, err));
     if (total > spool->room && !spool->path[0]) TRY(room_grow(spool, 2 * total, err));
     while (spool->received < total) {
         int64_t piece = MIN(total - spool->received, PIECE_BYTES - spool->received % PIECE_BYTES);
@@ -125,27 +145,26 @@ enum status spool_add(struct spool *spool, const char *bytes, size_t size, struc
     return OK;
 }
 
-static void drains_stop(struct spool *spool) {
+void spool_end(struct spool *spool) {
+    if (!spool->path[0]) return;
     publish(spool, true);
-    for (struct drain *drain = spool->drains; drain < spool->drains + 2; drain++) {
-        if (drain->running) pthread_join(drain->thread, NULL);
-        drain->running = false;
-    }
+    stage_join(&spool->writing);
+    free(spool->ring);
+    spool->ring = NULL;
 }
 
 enum status spool_finish(struct spool *spool, bool durable, struct new_file *file, struct error *err) {
     *file = (struct new_file){.bytes = spool->received};
     if (spool->path[0]) {
-        drains_stop(spool);
-        if ((errno = spool->failure) || (durable && fdatasync(spool->file) != 0))
-            return fail_errno(err, "cannot store the upload");
+        spool_end(spool);
+        if (durable && fdatasync(spool->file) != 0) return fail_errno(err, "cannot store the upload");
+        stage_join(&spool->hashing);
+        if ((errno = spool->failure)) return fail_errno(err, "cannot store the upload");
         memcpy(file->path, spool->path, sizeof file->path);
         file_close(&spool->file);
-        free(spool->ring);
-        spool->ring = NULL;
     } else {
         file->content = spool->received ? spool->ring : "";
-        if (take_by_hashing(spool, file->content, (size_t)file->bytes))
+        if (gnutls_hash(spool->hash, file->content, (size_t)file->bytes))
             return fail(err, ERR_INTERNAL, "cannot hash the upload");
     }
     unsigned char digest[SHA256_LENGTH / 2];
@@ -154,10 +173,17 @@ enum status spool_finish(struct spool *spool, bool durable, struct new_file *fil
     return OK;
 }
 
+static void stages_abandon(struct spool *spool) {
+    LOCKED(&spool->mutex);
+    spool->failure = ECANCELED;
+}
+
 void spool_close(struct spool **closing) {
     struct spool *spool = *closing;
     if (!spool) return;
-    drains_stop(spool);
+    stages_abandon(spool);
+    spool_end(spool);
+    stage_join(&spool->hashing);
     file_close(&spool->file);
     if (spool->path[0]) unlink(spool->path);
     if (spool->hash) gnutls_hash_deinit(spool->hash, NULL);

@@ -9,6 +9,9 @@ struct spool;
 MUST_USE enum status spool_open(struct spool **spool, struct error *err);
 MUST_USE enum status spool_add(struct spool *spool, const char *bytes, size_t size, struct error *err);
 
+/* No more will be added. Gives back most of the memory, while the hashing goes on. */
+void spool_end(struct spool *spool);
+
 /* Call once. `file` is good until the spool is closed. Only a `durable` file may be stored. */
 MUST_USE enum status spool_finish(struct spool *spool, bool durable, struct new_file *file,
                                   struct error *err);

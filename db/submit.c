@@ -20,8 +20,8 @@ static enum status dataset_pin(struct sql *sql, const struct storing *storing, i
     if (place)
         TRY(files_insert(sql, submission->owner, &submission->files[json_integer_value(place)], &file));
     TRY(sql_run(sql,
-                "INSERT INTO job_inputs SELECT ?, id, ? FROM files WHERE owner = ? AND sha256 = ? ON "
-                "CONFLICT (job, file) DO UPDATE SET job = job",
+                "INSERT INTO job_inputs SELECT ?, id, ? OR NOT is_dataset FROM files WHERE owner = ? AND "
+                "sha256 = ? ON CONFLICT (job, file) DO UPDATE SET job = job",
                 "iitt", seq, (int64_t)(place != NULL), submission->owner, sha256));
     return sql_changes(sql) ? OK
                             : fail_field(sql->err, field,

@@ -1,7 +1,7 @@
 ACLOCAL_AMFLAGS = -I m4
 ARFLAGS = cr
 
-AM_CPPFLAGS = -I$(srcdir) -D_GNU_SOURCE $(JANSSON_CFLAGS) $(DAEMON_CFLAGS) $(GNUTLS_CFLAGS) $(LAPACKE_CFLAGS)
+AM_CPPFLAGS = -I$(srcdir) -D_GNU_SOURCE $(JANSSON_CFLAGS) $(DAEMON_CFLAGS) $(CURL_CFLAGS) $(GNUTLS_CFLAGS) $(LAPACKE_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread $(OPENMP_CFLAGS) -Wa,-I$(srcdir) -fstack-protector-strong -Wall -Wextra -Wshadow \
   -Wdouble-promotion -Wmissing-prototypes -Wvla -Wno-missing-field-initializers -Wno-format-truncation -fno-math-errno
 AM_CXXFLAGS = $(KISSFFT_CFLAGS) -Wall -Wextra -fcx-limited-range
@@ -12,22 +12,23 @@ AM_CFLAGS += -Werror
 AM_NVCCFLAGS += -Werror all-warnings
 endif
 
-bin_PROGRAMS = gpusolved gpusolve-worker
+bin_PROGRAMS = gpusolve gpusolved gpusolve-worker
 noinst_LIBRARIES = libcommon.a libcompute.a
 
-# What both programs use.
+# What several programs use.
 libcommon_a_SOURCES = \
-  src/base/arena.c src/base/arena.h src/base/array.c src/base/array.h src/base/clock.c src/base/clock.h \
-  src/base/embed.h src/base/error.c src/base/error.h src/base/file.c src/base/file.h src/base/json.c \
-  src/base/json.h src/base/lock.h src/base/log.c src/base/log.h src/base/names.c src/base/names.h \
-  src/base/number.c src/base/number.h src/base/process.c src/base/process.h src/base/protocol.c \
-  src/base/protocol.h src/base/text.c src/base/text.h src/formats/colour.c src/formats/colour.h \
-  src/formats/npy.c src/formats/npy.h src/formats/npy_write.c src/expr/derivative.c src/expr/graph.c \
-  src/expr/graph.h src/expr/parse.c src/expr/parse.h src/expr/schedule.c kernels/grid/program.c \
-  kernels/grid/program.h src/stepping/steppers.h src/kinds/array_spec.c src/kinds/array_spec.h \
-  src/kinds/fields.c src/kinds/fields.h src/kinds/generator.c src/kinds/generator.h src/kinds/kind.c \
-  src/kinds/kind.h src/kinds/linear/fields.c src/kinds/linear/linear.h src/kinds/mesh/fields.c \
-  src/kinds/mesh/mesh.h src/kinds/reduce/fields.c src/kinds/reduce/reduce.h src/kinds/vegetation/fields.c \
+  src/base/arena.c src/base/arena.h src/base/array.c src/base/array.h src/base/batch_table.c \
+  src/base/batch_table.h src/base/clock.c src/base/clock.h src/base/embed.h src/base/error.c \
+  src/base/error.h src/base/file.c src/base/file.h src/base/json.c src/base/json.h src/base/lock.h \
+  src/base/log.c src/base/log.h src/base/names.c src/base/names.h src/base/number.c src/base/number.h \
+  src/base/process.c src/base/process.h src/base/protocol.c src/base/protocol.h src/base/text.c \
+  src/base/text.h src/formats/colour.c src/formats/colour.h src/formats/npy.c src/formats/npy.h \
+  src/formats/npy_write.c src/expr/derivative.c src/expr/graph.c src/expr/graph.h src/expr/parse.c \
+  src/expr/parse.h src/expr/schedule.c kernels/grid/program.c kernels/grid/program.h \
+  src/stepping/steppers.h src/kinds/array_spec.c src/kinds/array_spec.h src/kinds/fields.c \
+  src/kinds/fields.h src/kinds/generator.c src/kinds/generator.h src/kinds/kind.c src/kinds/kind.h \
+  src/kinds/linear/fields.c src/kinds/linear/linear.h src/kinds/mesh/fields.c src/kinds/mesh/mesh.h \
+  src/kinds/reduce/fields.c src/kinds/reduce/reduce.h src/kinds/vegetation/fields.c \
   src/kinds/eliashberg/fields.c src/kinds/eliashberg/eliashberg.h src/kinds/reaction_diffusion/boundary.c \
   src/kinds/reaction_diffusion/expand.c src/kinds/reaction_diffusion/expand.h \
   src/kinds/reaction_diffusion/fields.c src/kinds/reaction_diffusion/model.c \
@@ -99,12 +100,17 @@ gpusolved_SOURCES = \
   src/formats/raster.c src/formats/picture.c src/formats/picture.h src/formats/print.c src/formats/print.h
 gpusolved_LDADD = libcommon.a $(DAEMON_LIBS) $(GNUTLS_LIBS) $(JANSSON_LIBS) -lm
 
-COMPUTE_LIBS = libcompute.a libcommon.a $(SUPERLU_LIBS) $(LAPACKE_LIBS) $(ZIP_LIBS) $(JANSSON_LIBS) $(CUDA_LIBS) \
+gpusolve_SOURCES = \
+  src/cli/cli.h src/cli/form.c src/cli/help.c src/cli/http.c src/cli/input.c src/cli/main.c \
+  src/cli/print.c src/cli/save.c src/cli/terminal.c src/cli/upload.c src/cli/work.c
+gpusolve_LDADD = libcommon.a $(CURL_LIBS) $(GNUTLS_LIBS) $(JANSSON_LIBS) -lm
+
+COMPUTE_LIBS = libcompute.a libcommon.a $(GNUTLS_LIBS) $(SUPERLU_LIBS) $(LAPACKE_LIBS) $(ZIP_LIBS) $(JANSSON_LIBS) $(CUDA_LIBS) \
   -lstdc++ -lm
 gpusolve_worker_SOURCES = \
   src/worker/attempt.c src/worker/budget.c src/worker/cache.c src/worker/health.c src/worker/kernels.c \
   src/worker/main.c src/worker/outputs.c src/worker/worker.h
-gpusolve_worker_LDADD = $(COMPUTE_LIBS) $(GNUTLS_LIBS)
+gpusolve_worker_LDADD = $(COMPUTE_LIBS)
 
 check_PROGRAMS = gpusolve-worker-faulty
 gpusolve_worker_faulty_SOURCES = $(gpusolve_worker_SOURCES) tests/faults.c
@@ -150,7 +156,9 @@ $(FILLED): $(FILLED:=.in) Makefile
 man/gpusolve.conf.5: man/settings.awk systemd/gpusolve.conf
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(AWK) -f $(srcdir)/man/settings.awk $(srcdir)/systemd/gpusolve.conf >$@
 nodist_man_MANS = man/gpusolved.8 man/gpusolve.conf.5
-dist_man_MANS = man/gpusolve-worker.8
+dist_man_MANS = man/gpusolve.1 man/gpusolve-worker.8
+completiondir = $(datadir)/bash-completion/completions
+dist_completion_DATA = src/cli/completion/gpusolve
 nodist_systemdunit_DATA = systemd/gpusolve.service
 dist_systemdunit_DATA = systemd/gpusolve.socket systemd/gpusolve-devices.service
 sysusersdir = $(prefix)/lib/sysusers.d

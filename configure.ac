@@ -16,6 +16,7 @@ AS_IF([test -z "$OPENMP_CFLAGS"], [AC_MSG_ERROR([the C compiler must support Ope
 
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.13])
 PKG_CHECK_MODULES([DAEMON], [libmicrohttpd >= 0.9.71 sqlite3 >= 3.34 libpng >= 1.6.23 libsystemd inih])
+PKG_CHECK_MODULES([CURL], [libcurl >= 7.68])
 PKG_CHECK_MODULES([GNUTLS], [gnutls >= 3.6.3])
 PKG_CHECK_MODULES([ZIP], [libdeflate libzip >= 1.5 zlib])
 PKG_CHECK_MODULES([LAPACKE], [lapacke])

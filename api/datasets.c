@@ -1,6 +1,7 @@
 #include "api/exchange.h"
 
 #include "db/datasets.h"
+#include "src/base/json.h"
 
 static json_t *dataset_view(const json_t *row, const void *unused) {
     (void)unused;
@@ -26,6 +27,13 @@ enum status handle_dataset(struct exchange *x) {
     json_auto_t *row = NULL;
     TRY(datasets_get(x->server->db, x->scope, x->captures[0], &row, &x->err));
     return reply_json(x, MHD_HTTP_OK, dataset_view(row, NULL));
+}
+
+enum status handle_file(struct exchange *x) {
+    json_auto_t *row = NULL;
+    TRY(datasets_get_any(x->server->db, x->owner, x->captures[0], &row, &x->err));
+    json_object_set_new(row, "is_dataset", json_boolean(json_member_integer(row, "is_dataset")));
+    return reply_json(x, MHD_HTTP_OK, json_incref(row));
 }
 
 enum status handle_datasets(struct exchange *x) {

@@ -84,4 +84,4 @@ handler handle_health, handle_readiness, handle_kinds, handle_devices, handle_us
     handle_openapi;
 handler handle_submit, handle_jobs, handle_events, handle_output, handle_batch_csv;
 handler handle_show, handle_cancel, handle_delete; /* of a job or a batch */
-handler handle_upload, handle_dataset, handle_datasets, handle_dataset_delete;
+handler handle_upload, handle_dataset, handle_datasets, handle_dataset_delete, handle_file;

@@ -64,6 +64,8 @@ const struct route routes[] = {
     {"GET", "/v1/datasets/{id}", handle_dataset, owner_query, "Dataset",
      "Show an uploaded file's size and age."},
     {"DELETE", "/v1/datasets/{id}", handle_dataset_delete, owner_query, NULL, "Remove an uploaded file."},
+    {"GET", "/v1/files/{id}", handle_file, no_query, "Object",
+     "Whether you have the file with this SHA-256, as a dataset or with a job."},
     {"GET", "/v1/kinds", handle_kinds, no_query, "Object",
      "The kinds of job, with their fields and outputs."},
     {"GET", "/v1/devices", handle_devices, no_query, "Object", "The devices, with their memory and load."},

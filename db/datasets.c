@@ -43,6 +43,14 @@ enum status datasets_get(struct db *db, const char *owner, const char *id, json_
     return find(sql, owner, id, row);
 }
 
+enum status datasets_get_any(struct db *db, const char *owner, const char *id, json_t **row,
+                             struct error *err) {
+    READING(sql, db, err);
+    TRY(sql_row(sql, row, "SELECT sha256 AS id, bytes, is_dataset FROM files WHERE owner = ? AND sha256 = ?",
+                "tt", owner, id));
+    return *row ? OK : fail(err, ERR_NOT_FOUND, "you have no file %.80s", id);
+}
+
 enum status datasets_list(struct db *db, const char *owner, int64_t before, int64_t limit, json_t **rows,
                           struct error *err) {
     READING(sql, db, err);

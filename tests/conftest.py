@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from clients import Relay
 from harness import BUILD, SHARED, Daemon
 
 
@@ -48,3 +49,27 @@ def data():
     if not (SHARED / "data").is_dir():
         pytest.skip(f"{SHARED / 'data'} is absent")
     return SHARED / "data"
+
+
+@pytest.fixture
+def relay_to(tmp_path, monkeypatch):
+    """Points the clients at a daemon, through a relay, with no memory of earlier uploads."""
+    made = []
+
+    def make(daemon):
+        made.append(Relay(daemon))
+        monkeypatch.setenv("GPUSOLVE_URL", made[-1].url)
+        return made[-1]
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    for name in "GPUSOLVE_TOKEN", "GPUSOLVE_CA_FILE", "GPUSOLVE_RETRY_S":
+        monkeypatch.delenv(name, raising=False)
+    yield make
+    for each in made:
+        each.close()
+
+
+@pytest.fixture
+def relay(daemon, relay_to):
+    return relay_to(daemon)

@@ -1,6 +1,7 @@
 """Multipart forms, dry runs and idempotency keys."""
 
 import gzip
+import hashlib
 import json
 import subprocess
 
@@ -146,3 +147,29 @@ def test_an_idempotency_key_makes_retries_safe(start):
     assert [post("a", json=reordered)["id"], post("b", files=form)["id"], post("c", json=sweep)["id"]] == ids
     assert post("a", 422, json=request | {"rhs": 2})["field"] == "Idempotency-Key"
     assert daemon.json("GET", "/v1/usage")["jobs"] == 4
+
+
+def test_attachments_go_wherever_the_request_names_them(daemon):
+    sweep = {"rhs": [{"attachment": "b"}, {"attachment": "c"}]}
+    request = json.dumps({"kind": "linear", "matrix": {"attachment": "A"}, "sweep": sweep})
+    files = {"job": request, "attachment.A": "2 0\n0 4", "attachment.b": "2\n4", "attachment.c": npy([4, 4])}
+    batch = daemon.json("POST", "/v1/jobs?wait=60", 201, files=files)
+    np.testing.assert_allclose([job["outputs"]["x"]["values"] for job in batch["jobs"]], [[1, 1], [2, 1]])
+    spare = daemon.json("POST", "/v1/jobs", 422, files=files | {"attachment.d": "1"})
+    assert 'nothing in the request is {"attachment": "d"}' in spare["detail"]
+
+
+def test_large_parts_keep_their_own_hashes_and_live_with_any_job_that_names_them(daemon):
+    rng, n = np.random.default_rng(), 1_100_000
+    parts = {name: npy(rng.random(n)) for name in ("rhs", "x0")}
+    fields = {"kind": "linear", "matrix": json.dumps({"generate": "banded", "n": n}), "max_iterations": 1}
+    first = daemon.json("POST", "/v1/jobs?wait=60", 201, data=fields, files=parts)
+    ids = {name: hashlib.sha256(content).hexdigest() for name, content in parts.items()}
+    assert {name: first["request"][name]["dataset"] for name in parts} == ids
+    second = daemon.run(kind="reduce", array=first["request"]["rhs"])
+    daemon.call("DELETE", f"/v1/jobs/{first['id']}")
+    assert daemon.json("GET", f"/v1/files/{ids['rhs']}")["is_dataset"] is False
+    daemon.json("GET", f"/v1/files/{ids['x0']}", 404)
+    daemon.user("stranger", "--admin").json("GET", f"/v1/files/{ids['rhs']}", 404)
+    daemon.call("DELETE", f"/v1/jobs/{second['id']}")
+    daemon.json("GET", f"/v1/files/{ids['rhs']}", 404)

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import requests
 
+from clients import certify
 from harness import BUILD, eventually
 from systems import ENDLESS, SMALL, failure, npy, until_iterating
 
@@ -162,21 +163,12 @@ def test_behind_a_proxy_everybody_needs_a_token(start):
 
 
 def test_tls_and_a_new_certificate(start, tmp_path):
-    def certify(name):
-        files = ["-keyout", tmp_path / f"{name}.key", "-out", tmp_path / f"{name}.pem"]
-        names = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
-        subprocess.run(
-            ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *files, *names],
-            check=True,
-            capture_output=True,
-        )
-        return (tmp_path / f"{name}.pem").read_text()
-
     def presented():
         return ssl.get_server_certificate(("127.0.0.1", int(daemon.url.rpartition(":")[2])))
 
-    first, second = certify("a"), certify("b")
-    daemon = start("--tls-certificate", str(tmp_path / "a.pem"), "--tls-key", str(tmp_path / "a.key"))
+    daemon = start(*certify(tmp_path, "a"))
+    certify(tmp_path, "b")
+    first, second = ((tmp_path / f"{name}.pem").read_text() for name in "ab")
     alice = daemon.user("alice")
     alice.session.verify = str(tmp_path / "a.pem")
     assert (

@@ -2,8 +2,10 @@
 
 import argparse
 import contextlib
+import os
 import sys
 import tempfile
+import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -12,9 +14,9 @@ import scipy.sparse as sp
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 import systems
-from harness import BUILD, SHARED, Daemon
+from harness import BUILD, ROOT, SHARED, Daemon
 
-sys.path.insert(0, str(SHARED / "bench"))
+sys.path[:0] = str(SHARED / "bench"), str(ROOT / "api/python")
 import workloads
 
 __all__ = ["BUILD", "SHARED", "systems", "workloads"]
@@ -93,10 +95,17 @@ def upload(daemon, name, folder):
 def running(device, *flags):
     with tempfile.TemporaryDirectory() as home:
         daemon = Daemon(Path(home), device, *flags)
+        os.environ.update(GPUSOLVE_URL=daemon.url, XDG_CACHE_HOME=home)
         try:
             yield daemon
         finally:
             daemon.stop()
+
+
+def timed(work):
+    begin = time.perf_counter()
+    value = work()
+    return time.perf_counter() - begin, value
 
 
 def row(*cells):

@@ -16,13 +16,7 @@ from urllib.parse import urlsplit
 import numpy as np
 import scipy.io
 import scipy.sparse as sp
-from common import arguments, header, prepare, row, running, workloads
-
-
-def timed(work):
-    begin = time.perf_counter()
-    value = work()
-    return time.perf_counter() - begin, value
+from common import arguments, header, prepare, row, running, timed, workloads
 
 
 def curl(daemon, path, *options, keep=True):
@@ -172,7 +166,7 @@ def readers(options):
                         ]
                     )
                     time.sleep(0.4)  # until the cache has let go
-                theirs = min(timed(lambda: read(path))[0] for _ in range(3))  # noqa: B023
+                theirs = min(timed(lambda: read(path))[0] for _ in range(3))
                 row(path.name, path.stat().st_size / 1e6, peer, theirs * 1e3, min(mine) * 1e3)
 
 

@@ -1,0 +1,8 @@
+/* A batch, as clients see it, as a table: a row for each job, with what the sweep set and what came out. */
+#pragma once
+
+#include <jansson.h>
+
+/* {"columns": {NAME: anything, in order}, "swept": the same for those that the sweep set, "rows": [{NAME:
+ * value}]}. Lists among the results are left out. NULL if out of memory. */
+json_t *batch_table(const json_t *batch);

@@ -26,9 +26,11 @@ enum status handle_kinds(struct exchange *x) {
         json_t *outputs = json_array();
         for (const char *const *name = kinds[k]->outputs; *name; name++)
             json_array_append_new(outputs, json_string(*name));
-        json_array_append_new(list, json_pack("{ss ss so so so}", "name", kinds[k]->name, "description",
+        json_array_append_new(list, json_pack("{ss ss so so so so so}", "name", kinds[k]->name, "description",
                                               kinds[k]->doc, "fields", kind_properties(kinds[k]), "required",
-                                              kind_required(kinds[k]), "outputs", outputs));
+                                              kind_required(kinds[k]), "outputs", outputs, "example",
+                                              json_loads(kinds[k]->example, 0, NULL), "views",
+                                              json_loads(kinds[k]->views, 0, NULL)));
     }
     return reply_json(x, MHD_HTTP_OK, json_pack("{so}", "kinds", list));
 }

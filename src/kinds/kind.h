@@ -17,6 +17,8 @@ struct kind {
     const struct field *fields;
     size_t params_size;
     const char *const *outputs; /* names, ended by NULL */
+    const char *example; /* a request as JSON: it needs no file, and takes about a second at most on a CPU */
+    const char *views;   /* what clients draw of a job, as a JSON list of the View in api/schemas.json */
     /* Rules that span fields. */
     enum status (*check)(const void *params, struct error *err);
     /* If set, it rewrites forms that are no array fields, before anything else reads the request. */

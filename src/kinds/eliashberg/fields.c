@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "src/base/embed.h"
 #include "src/base/names.h"
 #include "src/expr/parse.h"
 #include "src/kinds/array_spec.h"
@@ -171,6 +172,9 @@ static enum status check(const void *untyped, struct error *err) {
     return dos_check(p, err);
 }
 
+EMBED(eliashberg_example, "examples/gap.json");
+EMBED(eliashberg_views, "src/kinds/eliashberg/views.json");
+
 const struct kind eliashberg_kind = {
     .name = "eliashberg",
     .doc =
@@ -179,4 +183,6 @@ const struct kind eliashberg_kind = {
     .params_size = sizeof(struct eliashberg_params),
     .outputs = (const char *const[]){"omega", "z", "chi", "delta", "phi", "phi_coulomb", "coulomb_energy",
                                      "real_omega", "delta_real", "delta_imaginary", "curve", "a2f", NULL},
+    .example = eliashberg_example,
+    .views = eliashberg_views,
     .check = check};

@@ -1,5 +1,6 @@
 #include "src/kinds/linear/linear.h"
 
+#include "src/base/embed.h"
 #include "src/kinds/array_spec.h"
 #include "src/kinds/kind.h"
 #include "src/linalg/choices.h"
@@ -67,9 +68,14 @@ static enum status check(const void *untyped, struct error *err) {
     return b_columns ? linear_check_guess(x0_columns, b_columns, err) : OK;
 }
 
+EMBED(linear_example, "examples/poisson.json");
+EMBED(linear_views, "src/kinds/linear/views.json");
+
 const struct kind linear_kind = {.name = "linear",
                                  .doc = "Solves A x = b for a sparse matrix A.",
                                  .fields = fields,
                                  .params_size = sizeof(struct linear_params),
                                  .outputs = (const char *const[]){"x", "residual_history", NULL},
+                                 .example = linear_example,
+                                 .views = linear_views,
                                  .check = check};

@@ -1,5 +1,6 @@
 #include "src/kinds/mesh/mesh.h"
 
+#include "src/base/embed.h"
 #include "src/base/json.h"
 #include "src/base/names.h"
 #include "src/expr/parse.h"
@@ -165,11 +166,16 @@ static enum status normalise(json_t *request, struct error *err) {
                : OK;
 }
 
+EMBED(mesh_example, "examples/ring.json");
+EMBED(mesh_views, "src/kinds/mesh/views.json");
+
 const struct kind mesh_kind = {
     .name = "mesh",
     .doc = "Relaxes values on a graph or mesh, or solves a Poisson problem on it with finite elements.",
     .fields = fields,
     .params_size = sizeof(struct mesh_params),
     .outputs = (const char *const[]){"values", "points", "cells", "node_numbers", NULL},
+    .example = mesh_example,
+    .views = mesh_views,
     .check = check,
     .normalise = normalise};

@@ -1,5 +1,6 @@
 #include "src/kinds/reaction_diffusion/timetable.h"
 
+#include "src/base/embed.h"
 #include "src/kinds/kind.h"
 
 static const struct field fields[] = {
@@ -24,10 +25,15 @@ static enum status check(const void *params, struct error *err) {
     return timetable_read(&model, params, &(struct timetable){0});
 }
 
+EMBED(reaction_diffusion_example, "examples/spiral.json");
+EMBED(reaction_diffusion_views, "src/kinds/reaction_diffusion/views.json");
+
 const struct kind reaction_diffusion_kind = {
     .name = "reaction_diffusion",
     .doc = "Runs fields on a grid forward in time, from their equations as text.",
     .fields = fields,
     .params_size = sizeof(struct grid_params),
     .outputs = (const char *const[]){"FIELD", "FIELD-snapshots", "FIELD-means", "snapshot-times", NULL},
+    .example = reaction_diffusion_example,
+    .views = reaction_diffusion_views,
     .check = check};

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "src/base/embed.h"
 #include "src/base/json.h"
 #include "src/base/names.h"
 #include "src/kinds/array_spec.h"
@@ -77,9 +78,14 @@ static enum status check(const void *untyped, struct error *err) {
                            &(struct reductions){0}, err);
 }
 
+EMBED(reduce_example, "examples/seasons.json");
+EMBED(reduce_views, "src/kinds/reduce/views.json");
+
 const struct kind reduce_kind = {.name = "reduce",
                                  .doc = "Extremes, sums and norms of an array.",
                                  .fields = fields,
                                  .params_size = sizeof(struct reduce_params),
                                  .outputs = reduction_names,
+                                 .example = reduce_example,
+                                 .views = reduce_views,
                                  .check = check};

@@ -98,6 +98,9 @@ static enum status translate(const void *untyped, const json_t *request, json_t 
     return failed ? fail_memory(err) : OK;
 }
 
+EMBED(vegetation_example, "examples/dryland.json");
+EMBED(vegetation_views, "src/kinds/vegetation/views.json");
+
 const struct kind vegetation_kind = {
     .name = "vegetation",
     .doc = "Plants of any number of species that compete for water and a nutrient.",
@@ -106,4 +109,6 @@ const struct kind vegetation_kind = {
     .outputs = (const char *const[]){"biomass", "soil_water", "surface_water", "nutrient", "water",
                                      "total_biomass", "commonest_species", "picture", "FIELD-snapshots",
                                      "FIELD-means", "snapshot-times", NULL},
+    .example = vegetation_example,
+    .views = vegetation_views,
     .translate = translate};

@@ -5,15 +5,16 @@
 
 #include "api/server.h"
 #include "db/spool.h"
+#include "src/base/array.h"
 
 enum { CAPTURES_MAX = 3, CAPTURE_TEXT_MAX = 160 };
 
 /* Every route's query parameters; each route's table names those that it takes. */
 struct query {
     double wait, vmin, vmax;
-    int64_t limit, after, size;
+    int64_t limit, after, size, thin;
     choice status, kind;
-    bool partial, dry_run;
+    bool partial, saved, extremes, dry_run;
     const char *batch, *index, *owner;
 };
 
@@ -71,6 +72,8 @@ MUST_USE enum status reply_with(struct exchange *x, unsigned http_status, const 
                                 struct MHD_Response *response);
 MUST_USE enum status reply_json(struct exchange *x, unsigned http_status, json_t *body);
 MUST_USE enum status reply_no_content(struct exchange *x);
+/* On the scale that the query asks for. */
+MUST_USE enum status reply_png(struct exchange *x, const struct array *array);
 void reply_header(struct exchange *x, const char *name, const char *format, ...) PRINTF_LIKE(3);
 void reply_problem(struct exchange *x, enum status status);
 
@@ -82,6 +85,7 @@ json_t *time_view(const json_t *row, const char *column);
 
 handler handle_health, handle_readiness, handle_kinds, handle_devices, handle_usage, handle_metrics,
     handle_openapi;
-handler handle_submit, handle_jobs, handle_events, handle_output, handle_batch_csv;
+handler handle_submit, handle_jobs, handle_events, handle_output, handle_checkpoint, handle_batch_csv;
 handler handle_show, handle_cancel, handle_delete; /* of a job or a batch */
 handler handle_upload, handle_dataset, handle_datasets, handle_dataset_delete;
+handler handle_dashboard, handle_dashboard_file;

@@ -9,7 +9,7 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
-#include "db/jobs.h"
+#include "api/jobs.h"
 #include "src/base/file.h"
 #include "src/base/json.h"
 #include "src/base/number.h"
@@ -20,6 +20,7 @@
 
 enum { BLOCK_BYTES = 128 << 10, RESIDENT_BYTES_MAX = 4 << 20, GATHERED_BYTES_MAX = 128 << 20 };
 enum { FORMAT_NPY = PRINT_MTX + 1, FORMAT_PNG, FORMAT_VTU };
+enum { EXTREMES_TEXT_MAX = 2 * NUMBER_TEXT_MAX + 2 };
 
 static const char *const output_formats[] = {"json", "csv", "mtx", "npy", "png", "vtu", NULL};
 static const char *const output_media_types[] = {"application/json", "text/csv",
@@ -106,22 +107,32 @@ static enum status array_open(struct exchange *x, struct download *download, con
     return fail(&x->err, ERR_INTERNAL, "the stored output is damaged: %s", x->err.detail);
 }
 
+static enum status checkpoint_ask(struct exchange *x) {
+    struct selection job = selection_of(x);
+    bool finished; /* asked first, so that only its owner can make a job save */
+    TRY(jobs_are_finished(x->server->db, &job, &finished, &x->err));
+    if (!finished) scheduler_refresh(x->server->scheduler, job.id);
+    return OK;
+}
+
+enum status handle_checkpoint(struct exchange *x) {
+    TRY(checkpoint_ask(x));
+    return handle_show(x);
+}
+
 static enum status download_open(struct exchange *x, struct download *download) {
     download->pool = pool_of_host(GATHERED_BYTES_MAX, &x->err);
     download->arena.pool = &download->pool;
     download->rows = json_array();
-    bool finished = true; /* asked first, so that only its owner can make a job save */
-    if (x->query.partial)
-        TRY(jobs_are_finished(x->server->db, &(struct selection){x->scope, x->captures[0]}, &finished,
-                              &x->err));
-    if (!finished) scheduler_refresh(x->server->scheduler, x->captures[0]);
+    if (x->query.partial && !x->query.saved) TRY(checkpoint_ask(x));
+    x->query.partial |= x->query.saved;
     return array_open(x, download, x->captures[1], &download->printer.array);
 }
 
 /* Whether the output has a value for each node of a mesh that the job also gave out. */
 static bool mesh_open(struct exchange *x, struct download *download, struct mesh_field *field) {
     field->values = download->printer.array;
-    return field->values.rank == 1 && !x->query.index &&
+    return field->values.rank == 1 && !x->query.index && !x->query.thin &&
            array_open(x, download, "cells", &field->cells) == OK && field->cells.dtype == DTYPE_INT32 &&
            array_open(x, download, "points", &field->points) == OK &&
            field->points.shape[0] == field->values.shape[0];
@@ -171,6 +182,41 @@ static enum status slice(struct arena *arena, struct array *array, const char *i
     return OK;
 }
 
+/* Of m positions kept from n, the kth is k (n - 1) / (m - 1), rounded down. */
+static enum status thin(struct arena *arena, struct array *array, int64_t most) {
+    struct array whole = *array;
+    for (int axis = 0; axis < array->rank; axis++) array->shape[axis] = MIN(whole.shape[axis], most);
+    int64_t count = array_count(array), bytes = dtype_bytes(array->dtype);
+    if (count == array_count(&whole)) return OK;
+    char *copy;
+    if (ALLOC(arena, copy, count * bytes) != OK)
+        return fail(arena->pool->err, ERR_TOO_LARGE, "a thinned output may take %d bytes; thin it more",
+                    GATHERED_BYTES_MAX);
+    for (int64_t k = 0; k < count; k++) {
+        int64_t position = 0, stride = 1, rest = k;
+        for (int axis = array->rank - 1; axis >= 0; axis--) {
+            int64_t kept = array->shape[axis];
+            position += stride * (rest % kept * (whole.shape[axis] - 1) / MAX(1, kept - 1));
+            stride *= whole.shape[axis];
+            rest /= kept;
+        }
+        array_element(&whole, position, copy + k * bytes);
+    }
+    array->data = copy;
+    return OK;
+}
+
+/* Empty if no value is finite. */
+static void extremes_format(const struct array *array, char text[EXTREMES_TEXT_MAX]) {
+    double least = INFINITY, most = -INFINITY;
+    for (int64_t k = 0, count = array_count(array); k < count; k++) {
+        double value = array_get(array, k);
+        if (isfinite(value)) least = MIN(least, value), most = MAX(most, value);
+    }
+    if (least <= most) text = number_format(most, stpcpy(number_format(least, text), ", "));
+    *text = 0;
+}
+
 /* One range of bytes, as in RFC 9110. Anything else, and an If-Range, which we give no validator for, gets
  * the whole. */
 static bool range_read(const struct exchange *x, struct download *download) {
@@ -218,7 +264,7 @@ static enum status reply_npy(struct exchange *x, struct download **owned) {
         return OK;
     }
     /* The file of a running job may change while it is sent. */
-    const char *path = x->query.index || x->query.partial
+    const char *path = x->query.index || x->query.thin || x->query.partial
                            ? NULL
                            : json_member_text(json_array_get(download->rows, 0), "path");
     struct MHD_Response *response = path ? response_from_file(path, first, end) : NULL;
@@ -235,7 +281,7 @@ static double query_bound(const struct exchange *x, const char *name, double val
     return json_object_get(x->query_json, name) ? value : (double)NAN;
 }
 
-static enum status reply_png(struct exchange *x, const struct array *array) {
+enum status reply_png(struct exchange *x, const struct array *array) {
     void *png;
     size_t size;
     TRY(picture_write(*array, query_bound(x, "vmin", x->query.vmin), query_bound(x, "vmax", x->query.vmax),
@@ -243,6 +289,27 @@ static enum status reply_png(struct exchange *x, const struct array *array) {
     struct MHD_Response *response = MHD_create_response_from_buffer(size, png, MHD_RESPMEM_MUST_FREE);
     if (!response) free(png);
     return reply_with(x, MHD_HTTP_OK, output_media_types[FORMAT_PNG], response);
+}
+
+/* `field` is NULL unless the values are on a mesh. */
+static enum status reply_in_format(struct exchange *x, int format, struct download **owned,
+                                   const struct mesh_field *field) {
+    struct download *download = *owned;
+    if (format == FORMAT_PNG) return reply_png(x, &download->printer.array);
+    if (format == FORMAT_VTU) {
+        if (!field)
+            return fail(&x->err, ERR_INVALID, ".vtu is for the values of a job that was given a mesh");
+        vtu_open(&download->vtu, *field, x->captures[1]);
+        return reply_with(x, MHD_HTTP_OK, output_media_types[format],
+                          response_streaming(owned, (uint64_t)download->vtu.bytes));
+    }
+    if (format == FORMAT_NPY) return reply_npy(x, owned);
+    if (format != PRINT_JSON && download->printer.array.rank > 2)
+        return fail_field(&x->err, "index", "is required: .%s holds two axes, and the output has %d",
+                          x->captures[2], download->printer.array.rank);
+    download->printer.format = (enum print_format)format;
+    return reply_with(x, MHD_HTTP_OK, output_media_types[format],
+                      response_streaming(owned, MHD_SIZE_UNKNOWN));
 }
 
 enum status handle_output(struct exchange *x) {
@@ -255,23 +322,14 @@ enum status handle_output(struct exchange *x) {
     if (!download) return fail_memory(&x->err);
     TRY(download_open(x, download));
     if (x->query.index) TRY(slice(&download->arena, &download->printer.array, x->query.index, &x->err));
+    if (x->query.thin) TRY(thin(&download->arena, &download->printer.array, x->query.thin));
     struct mesh_field field;
     bool is_on_mesh = format >= FORMAT_PNG && mesh_open(x, download, &field);
     if (format == FORMAT_PNG && is_on_mesh)
         TRY(raster_make(&download->arena, &field, x->query.size, &download->printer.array));
-    if (format == FORMAT_PNG) return reply_png(x, &download->printer.array);
-    if (format == FORMAT_VTU) {
-        if (!is_on_mesh)
-            return fail(&x->err, ERR_INVALID, ".vtu is for the values of a job that was given a mesh");
-        vtu_open(&download->vtu, field, x->captures[1]);
-        return reply_with(x, MHD_HTTP_OK, output_media_types[format],
-                          response_streaming(&download, (uint64_t)download->vtu.bytes));
-    }
-    if (format == FORMAT_NPY) return reply_npy(x, &download);
-    if (format != PRINT_JSON && download->printer.array.rank > 2)
-        return fail_field(&x->err, "index", "is required: .%s holds two axes, and the output has %d",
-                          x->captures[2], download->printer.array.rank);
-    download->printer.format = (enum print_format)format;
-    return reply_with(x, MHD_HTTP_OK, output_media_types[format],
-                      response_streaming(&download, MHD_SIZE_UNKNOWN));
+    char extremes[EXTREMES_TEXT_MAX] = "";
+    if (x->query.extremes) extremes_format(&download->printer.array, extremes);
+    TRY(reply_in_format(x, format, &download, is_on_mesh ? &field : NULL));
+    if (*extremes) reply_header(x, "Value-Extremes", "%s", extremes);
+    return OK;
 }

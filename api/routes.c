@@ -31,9 +31,14 @@ static const struct field jobs_query[] = {
     {0}};
 static const struct field output_query[] = {
     {FIELD(query, partial), .doc = "Give the newest values of a job that has not succeeded."},
+    {FIELD(query, saved), .doc = "As partial, but a running job is not asked for a new checkpoint."},
     {FIELD(query, index), .max = 200,
      .doc = "Positions along the leading axes, such as 3,0. A negative one counts from the end, and a colon "
             "keeps an axis."},
+    {FIELD(query, thin), .min = 4, .max = 1e6,
+     .doc = "Keep at most this many evenly spaced positions along each axis, from its first to its last."},
+    {FIELD(query, extremes),
+     .doc = "Add the header Value-Extremes, with the least and the greatest finite value, if there is any."},
     {FIELD(query, vmin), .min = -1e308, .max = 1e308,
      .doc = "For png: the value at the dark end of the scale."},
     {FIELD(query, vmax), .min = -1e308, .max = 1e308, .doc = "For png: the value at the bright end."},
@@ -48,6 +53,8 @@ const struct route routes[] = {
     {"GET", "/v1/jobs/{id}", handle_show, wait_query, "Job", "Show a job."},
     {"DELETE", "/v1/jobs/{id}", handle_delete, no_query, NULL, "Stop a job, and remove it with its outputs."},
     {"POST", "/v1/jobs/{id}/cancel", handle_cancel, wait_query, "Job", "Stop a job."},
+    {"POST", "/v1/jobs/{id}/checkpoint", handle_checkpoint, no_query, "Job",
+     "Ask a running job to save its newest values, and wait up to 5 seconds for that."},
     {"GET", "/v1/jobs/{id}/events", handle_events, no_query, "text/event-stream",
      "Follow a job's status and progress."},
     {"GET", "/v1/jobs/{id}/outputs/{name}.{format}", handle_output, output_query, "*/*",
@@ -64,8 +71,8 @@ const struct route routes[] = {
     {"GET", "/v1/datasets/{id}", handle_dataset, owner_query, "Dataset",
      "Show an uploaded file's size and age."},
     {"DELETE", "/v1/datasets/{id}", handle_dataset_delete, owner_query, NULL, "Remove an uploaded file."},
-    {"GET", "/v1/kinds", handle_kinds, no_query, "Object",
-     "The kinds of job, with their fields and outputs."},
+    {"GET", "/v1/kinds", handle_kinds, no_query, "Kinds",
+     "The kinds of job, with their fields, outputs, an example and what to draw."},
     {"GET", "/v1/devices", handle_devices, no_query, "Object", "The devices, with their memory and load."},
     {"GET", "/v1/usage", handle_usage, no_query, "Object",
      "How many jobs and bytes you have stored, and your quotas."},
@@ -73,6 +80,9 @@ const struct route routes[] = {
     {"GET", "/openapi.json", handle_openapi, no_query, "Object", "This description."},
     {"GET", "/healthz", handle_health, no_query, "Object", "Whether the daemon answers.", .is_open = true},
     {"GET", "/readyz", handle_readiness, no_query, "Object", "Whether every device has a worker.",
+     .is_open = true},
+    {"GET", "/", handle_dashboard, no_query, "text/html", "The dashboard.", .is_open = true},
+    {"GET", "/web/{name}.{extension}", handle_dashboard_file, no_query, "*/*", "A file of the dashboard.",
      .is_open = true},
     {0}};
 

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import scipy.io
 
+from harness import eventually
 from systems import ENDLESS, SMALL, answer, array_of, npy
 
 
@@ -206,3 +207,30 @@ def test_a_hopeless_body_is_refused_before_it_is_sent(daemon, headers, status):
     with socket.create_connection(("127.0.0.1", urlsplit(daemon.url).port), timeout=30) as connection:
         connection.sendall(f"POST /v1/jobs HTTP/1.1\r\nHost: localhost\r\n{headers}\r\n\r\n".encode())
         assert connection.recv(100).split()[1] == status
+
+
+def test_thinning_keeps_both_ends_and_extremes_skip_what_is_not_finite(daemon):
+    values = [[[100.0 * row + column] for column in range(10)] for row in range(3)]
+    values[0][0] = ["NaN"]
+    job = daemon.run(kind="reduce", array=values, ops=["max"], axis=2)
+    path = f"/v1/jobs/{job['id']}/outputs/max"
+    reply = daemon.call("GET", f"{path}.json?thin=4&extremes=1")
+    assert reply.json() == [["NaN", 3, 6, 9], [100, 103, 106, 109], [200, 203, 206, 209]]
+    assert [float(end) for end in reply.headers["Value-Extremes"].split(",")] == [3, 209]
+    assert "Value-Extremes" not in daemon.call("HEAD", f"{path}.npy?index=0,0&extremes=1").headers
+
+
+def test_saved_outputs_change_only_with_a_checkpoint(daemon):
+    job = daemon.submit(kind="reaction_diffusion", shape=[4], equations={"u": "1"}, dt=1, t_end=1e12)
+    path = f"/v1/jobs/{job['id']}"
+
+    def saved():
+        return daemon.call("GET", f"{path}/outputs/u.json?saved=1").json()[0]
+
+    eventually(lambda: daemon.json("POST", f"{path}/checkpoint")["outputs"])
+    first = saved()
+    assert saved() == first
+    assert daemon.user("stranger").call("POST", f"{path}/checkpoint").status_code == 404
+    daemon.json("POST", f"{path}/checkpoint")
+    assert saved() > first
+    daemon.cancel(job)

@@ -41,6 +41,6 @@ def test_openapi_is_valid_and_describes_real_traffic(daemon):
     assert fits(daemon.json("GET", "/v1/jobs?limit=2"), "Jobs")
     assert fits(daemon.json("GET", "/v1/jobs?limit=0", 422), "Problem")
     for path, methods in spec["paths"].items():
-        if "get" in methods and "{" not in path and path != "/metrics":
+        if "get" in methods and "{" not in path and path not in ("/metrics", "/"):
             schema = methods["get"]["responses"]["200"]["content"]["application/json"]["schema"]
             assert fits(daemon.json("GET", path), schema["$ref"].rpartition("/")[2])

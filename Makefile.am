@@ -90,8 +90,8 @@ gpusolved_SOURCES = \
   src/daemon/process.c src/daemon/scheduler.c src/daemon/scheduler.h src/daemon/settings.c \
   src/daemon/settings.h src/daemon/settings_file.c src/daemon/share.c src/daemon/supervise.c \
   src/daemon/suspects.c src/daemon/watch.c api/access.c api/batch_csv.c api/connections.c \
-  api/connections.h api/datasets.c api/discovery.c api/events.c api/exchange.h api/form.c api/form.h \
-  api/intake.c api/intake.h api/job_view.c api/jobs.c api/jobs.h api/json_body.c api/listen.c \
+  api/connections.h api/dashboard.c api/datasets.c api/discovery.c api/events.c api/exchange.h api/form.c \
+  api/form.h api/intake.c api/intake.h api/job_view.c api/jobs.c api/jobs.h api/json_body.c api/listen.c \
   api/metrics.c api/openapi.c api/outputs.c api/reply.c api/routes.c api/schema.c api/schema.h \
   api/server.c api/server.h api/submit.c api/sweep.c api/sweep.h api/tls.c api/tls.h db/backup.c \
   db/backup.h db/datasets.c db/datasets.h db/db.c db/db.h db/files.c db/files.h db/jobs.c db/jobs.h \
@@ -137,6 +137,18 @@ fuzz_LDADD = $(COMPUTE_LIBS)
 fuzz_LDFLAGS = -fsanitize=fuzzer
 
 # Files that are embedded as text.
+WEB_FILES = \
+  api/web/api.js api/web/curves.js api/web/dom.js api/web/downloads.js api/web/field.js api/web/figures.js \
+  api/web/format.js api/web/home.js api/web/icon.svg api/web/index.html api/web/job.js api/web/listing.js \
+  api/web/main.js api/web/outputs.js api/web/pace.js api/web/picture.js api/web/plot.js api/web/sidebar.js \
+  api/web/style.css api/web/sweep.js api/web/widgets.js
+api/dashboard.$(OBJEXT): $(WEB_FILES)
+src/kinds/linear/fields.$(OBJEXT): src/kinds/linear/views.json examples/poisson.json
+src/kinds/mesh/fields.$(OBJEXT): src/kinds/mesh/views.json examples/ring.json
+src/kinds/reduce/fields.$(OBJEXT): src/kinds/reduce/views.json examples/seasons.json
+src/kinds/reaction_diffusion/fields.$(OBJEXT): src/kinds/reaction_diffusion/views.json examples/spiral.json
+src/kinds/vegetation/fields.$(OBJEXT): src/kinds/vegetation/views.json examples/dryland.json
+src/kinds/eliashberg/fields.$(OBJEXT): src/kinds/eliashberg/views.json examples/gap.json
 api/openapi.$(OBJEXT): api/schemas.json
 src/kinds/vegetation/fields.$(OBJEXT): src/kinds/vegetation/models.json
 kernels/grid/source.$(OBJEXT): kernels/grid/stage.h kernels/grid/generated_common.cuh \
@@ -166,8 +178,10 @@ dist_sysusers_DATA = systemd/sysusers.d/gpusolve.conf
 nobase_dist_doc_DATA = README.md CHANGELOG.md LICENSE \
   docs/api.md docs/architecture.md docs/eliashberg.md docs/formats.md docs/linear.md docs/mesh.md \
   docs/operations.md docs/performance.md docs/reaction-diffusion.md docs/reduce.md docs/vegetation.md \
-  docs/pictures/gray-scott.png docs/pictures/vegetation.png examples/banded.json \
-  examples/cahn-hilliard.json examples/gray-scott.json examples/small.json examples/vegetation.json
+  docs/pictures/dashboard.png docs/pictures/gray-scott.png docs/pictures/vegetation.png \
+  examples/banded.json examples/cahn-hilliard.json examples/dryland.json examples/gap.json \
+  examples/gray-scott.json examples/poisson.json examples/ring.json examples/seasons.json \
+  examples/small.json examples/spiral.json examples/vegetation.json
 
 INSTALLED_SETTINGS = $(DESTDIR)$(sysconfdir)/gpusolve/gpusolve.conf
 install-data-local:
@@ -178,6 +192,8 @@ uninstall-local:
 
 CLEANFILES = $(NVCC_DEPFILES) $(EXTRA_PROGRAMS) $(FILLED) man/gpusolve.conf.5
 EXTRA_DIST = .clang-format .clang-tidy pyproject.toml api/schemas.json src/kinds/vegetation/models.json \
+  .eslintrc.json $(WEB_FILES) $(srcdir)/src/kinds/*/views.json \
+  api/python/pyproject.toml api/python/gpusolve/py.typed $(srcdir)/api/python/gpusolve/*.py \
   $(FILLED:=.in) man/settings.awk systemd/gpusolve.conf scripts \
   debian/changelog debian/control debian/copyright debian/rules debian/source/format \
   tests/requirements.txt tests/sanitize-gpu $(srcdir)/tests/*.py $(srcdir)/tests/*/*.py

@@ -19,16 +19,16 @@ noinst_LIBRARIES = libcommon.a libcompute.a
 libcommon_a_SOURCES = \
   src/base/arena.c src/base/arena.h src/base/array.c src/base/array.h src/base/batch_table.c \
   src/base/batch_table.h src/base/clock.c src/base/clock.h src/base/embed.h src/base/error.c \
-  src/base/error.h src/base/file.c src/base/file.h src/base/json.c src/base/json.h src/base/lock.h \
-  src/base/log.c src/base/log.h src/base/names.c src/base/names.h src/base/number.c src/base/number.h \
-  src/base/process.c src/base/process.h src/base/protocol.c src/base/protocol.h src/base/text.c \
-  src/base/text.h src/formats/colour.c src/formats/colour.h src/formats/npy.c src/formats/npy.h \
-  src/formats/npy_write.c src/expr/derivative.c src/expr/graph.c src/expr/graph.h src/expr/parse.c \
-  src/expr/parse.h src/expr/schedule.c kernels/grid/program.c kernels/grid/program.h \
-  src/stepping/steppers.h src/kinds/array_spec.c src/kinds/array_spec.h src/kinds/fields.c \
-  src/kinds/fields.h src/kinds/generator.c src/kinds/generator.h src/kinds/kind.c src/kinds/kind.h \
-  src/kinds/linear/fields.c src/kinds/linear/linear.h src/kinds/mesh/fields.c src/kinds/mesh/mesh.h \
-  src/kinds/reduce/fields.c src/kinds/reduce/reduce.h src/kinds/vegetation/fields.c \
+  src/base/error.h src/base/file.c src/base/file.h src/base/json.c src/base/json.h src/base/link.c \
+  src/base/link.h src/base/lock.h src/base/log.c src/base/log.h src/base/names.c src/base/names.h \
+  src/base/number.c src/base/number.h src/base/process.c src/base/process.h src/base/protocol.c \
+  src/base/protocol.h src/base/text.c src/base/text.h src/formats/colour.c src/formats/colour.h \
+  src/formats/npy.c src/formats/npy.h src/formats/npy_write.c src/expr/derivative.c src/expr/graph.c \
+  src/expr/graph.h src/expr/parse.c src/expr/parse.h src/expr/schedule.c kernels/grid/program.c \
+  kernels/grid/program.h src/stepping/steppers.h src/kinds/array_spec.c src/kinds/array_spec.h \
+  src/kinds/fields.c src/kinds/fields.h src/kinds/generator.c src/kinds/generator.h src/kinds/kind.c \
+  src/kinds/kind.h src/kinds/linear/fields.c src/kinds/linear/linear.h src/kinds/mesh/fields.c \
+  src/kinds/mesh/mesh.h src/kinds/reduce/fields.c src/kinds/reduce/reduce.h src/kinds/vegetation/fields.c \
   src/kinds/eliashberg/fields.c src/kinds/eliashberg/eliashberg.h src/kinds/reaction_diffusion/boundary.c \
   src/kinds/reaction_diffusion/expand.c src/kinds/reaction_diffusion/expand.h \
   src/kinds/reaction_diffusion/fields.c src/kinds/reaction_diffusion/model.c \
@@ -86,18 +86,21 @@ libcompute_a_SOURCES += \
 endif
 
 gpusolved_SOURCES = \
-  src/daemon/commands.c src/daemon/commands.h src/daemon/device.h src/daemon/dispatch.c src/daemon/main.c \
-  src/daemon/process.c src/daemon/scheduler.c src/daemon/scheduler.h src/daemon/settings.c \
-  src/daemon/settings.h src/daemon/settings_file.c src/daemon/share.c src/daemon/supervise.c \
-  src/daemon/suspects.c src/daemon/watch.c api/access.c api/batch_csv.c api/connections.c \
-  api/connections.h api/dashboard.c api/datasets.c api/discovery.c api/events.c api/exchange.h api/form.c \
-  api/form.h api/intake.c api/intake.h api/job_view.c api/jobs.c api/jobs.h api/json_body.c api/listen.c \
-  api/metrics.c api/openapi.c api/outputs.c api/reply.c api/routes.c api/schema.c api/schema.h \
-  api/server.c api/server.h api/submit.c api/sweep.c api/sweep.h api/tls.c api/tls.h db/backup.c \
-  db/backup.h db/datasets.c db/datasets.h db/db.c db/db.h db/files.c db/files.h db/jobs.c db/jobs.h \
-  db/queue.c db/queue.h db/schema.c db/schema.h db/spool.c db/spool.h db/sql.c db/sql.h db/submit.c \
-  db/submit.h db/tokens.c db/tokens.h db/usage.c db/usage.h src/formats/field_view.h src/formats/vtu.c \
-  src/formats/raster.c src/formats/picture.c src/formats/picture.h src/formats/print.c src/formats/print.h
+  src/daemon/attempt.c src/daemon/commands.c src/daemon/commands.h src/daemon/device.c src/daemon/device.h \
+  src/daemon/dispatch.c src/daemon/local.c src/daemon/main.c src/daemon/place.c src/daemon/scheduler.c \
+  src/daemon/scheduler.h src/daemon/settings.c src/daemon/settings.h src/daemon/settings_file.c \
+  src/daemon/share.c src/daemon/supervise.c src/daemon/suspects.c src/daemon/watch.c \
+  src/daemon/cluster/allocation.h src/daemon/cluster/cluster.h src/daemon/cluster/gate.c \
+  src/daemon/cluster/manager.c src/daemon/cluster/shared.c src/daemon/cluster/slurm.c api/access.c \
+  api/batch_csv.c api/connections.c api/connections.h api/dashboard.c api/datasets.c api/discovery.c \
+  api/events.c api/exchange.h api/form.c api/form.h api/intake.c api/intake.h api/job_view.c api/jobs.c \
+  api/jobs.h api/json_body.c api/listen.c api/metrics.c api/openapi.c api/outputs.c api/reply.c \
+  api/routes.c api/schema.c api/schema.h api/server.c api/server.h api/submit.c api/sweep.c api/sweep.h \
+  api/tls.c api/tls.h db/backup.c db/backup.h db/datasets.c db/datasets.h db/db.c db/db.h db/files.c \
+  db/files.h db/jobs.c db/jobs.h db/queue.c db/queue.h db/schema.c db/schema.h db/spool.c db/spool.h \
+  db/sql.c db/sql.h db/submit.c db/submit.h db/tokens.c db/tokens.h db/usage.c db/usage.h \
+  src/formats/field_view.h src/formats/vtu.c src/formats/raster.c src/formats/picture.c \
+  src/formats/picture.h src/formats/print.c src/formats/print.h
 gpusolved_LDADD = libcommon.a $(DAEMON_LIBS) $(GNUTLS_LIBS) $(JANSSON_LIBS) -lm
 
 gpusolve_SOURCES = \
@@ -108,14 +111,15 @@ gpusolve_LDADD = libcommon.a $(CURL_LIBS) $(GNUTLS_LIBS) $(JANSSON_LIBS) -lm
 COMPUTE_LIBS = libcompute.a libcommon.a $(GNUTLS_LIBS) $(SUPERLU_LIBS) $(LAPACKE_LIBS) $(ZIP_LIBS) $(JANSSON_LIBS) $(CUDA_LIBS) \
   -lstdc++ -lm
 gpusolve_worker_SOURCES = \
-  src/worker/attempt.c src/worker/budget.c src/worker/cache.c src/worker/health.c src/worker/kernels.c \
-  src/worker/main.c src/worker/outputs.c src/worker/worker.h
+  src/worker/agent.c src/worker/attempt.c src/worker/budget.c src/worker/cache.c src/worker/health.c \
+  src/worker/kernels.c src/worker/main.c src/worker/outputs.c src/worker/worker.h
 gpusolve_worker_LDADD = $(COMPUTE_LIBS)
 
 check_PROGRAMS = gpusolve-worker-faulty
 gpusolve_worker_faulty_SOURCES = $(gpusolve_worker_SOURCES) tests/faults.c
 gpusolve_worker_faulty_LDADD = $(gpusolve_worker_LDADD)
-gpusolve_worker_faulty_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=request_read,--wrap=arena_alloc,--wrap=budget_open
+gpusolve_worker_faulty_LDFLAGS = $(AM_LDFLAGS) \
+  -Wl,--wrap=request_read,--wrap=arena_alloc,--wrap=budget_open,--wrap=frame_receive
 
 if HAVE_CMOCKA
 check_PROGRAMS += unit-tests

@@ -93,7 +93,7 @@ static json_t *batch_view(const char *id, const json_t *rows, const json_t *runn
 
 enum status selection_view(struct server *server, const struct selection *selection, json_t **view,
                            struct error *err) {
-    json_auto_t *running = scheduler_running(server->scheduler);
+    json_auto_t *running = scheduler_running(server->scheduler, selection->id);
     json_auto_t *rows = NULL;
     TRY(jobs_get(server->db, selection, &rows, err));
     *view = selection->is_batch ? batch_view(selection->id, rows, running)

@@ -53,7 +53,7 @@ enum status handle_show(struct exchange *x) {
 
 enum status handle_jobs(struct exchange *x) {
     const struct query *query = &x->query;
-    json_auto_t *running = scheduler_running(x->server->scheduler);
+    json_auto_t *running = scheduler_running(x->server->scheduler, NULL);
     struct job_filter filter = {.owner = x->scope,
                                 .kind = query->kind < 0 ? NULL : kind_names[query->kind],
                                 .status = query->status < 0 ? NULL : job_statuses[query->status],

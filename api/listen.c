@@ -3,26 +3,9 @@
 #include <fcntl.h>
 #include <netdb.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <systemd/sd-daemon.h>
 
-static void addresses_free(struct addrinfo **addresses) {
-    if (*addresses) freeaddrinfo(*addresses);
-}
-
-static enum status address_resolve(const char *address, struct addrinfo **found, struct error *err) {
-    const char *port = strrchr(address, ':');
-    if (!port || !*++port || port[strspn(port, "0123456789")] || strtol(port, NULL, 10) > UINT16_MAX)
-        return fail_field(err, "listen", "must be HOST:PORT, such as 127.0.0.1:8470, not \"%s\"", address);
-    int bracketed = address[0] == '[';
-    char host[NI_MAXHOST];
-    snprintf(host, sizeof host, "%.*s", (int)(port - 1 - address) - 2 * bracketed, address + bracketed);
-    struct addrinfo wanted = {.ai_family = bracketed ? AF_INET6 : AF_INET, .ai_socktype = SOCK_STREAM};
-    int failure = getaddrinfo(host, port, &wanted, found);
-    if (failure) return fail_field(err, "listen", "cannot resolve \"%s\": %s", host, gai_strerror(failure));
-    return OK;
-}
+#include "src/base/link.h"
 
 /* Tokens must not cross a network in the clear. */
 static enum status exposure_check(const struct settings *settings, const struct sockaddr *address,
@@ -37,15 +20,10 @@ static enum status exposure_check(const struct settings *settings, const struct 
 static enum status socket_make(struct server *server, struct error *err) {
     const char *address = server->settings->listen;
     SCOPED(addresses_free) struct addrinfo *found = NULL;
-    TRY(address_resolve(address, &found, err));
+    TRY(address_resolve("listen", address, &found, err));
     TRY(exposure_check(server->settings, found->ai_addr, address, err));
-    server->socket = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (server->socket < 0 ||
-        setsockopt(server->socket, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
-        bind(server->socket, found->ai_addr, found->ai_addrlen) != 0 ||
-        listen(server->socket, SOMAXCONN) != 0)
-        return fail_errno(err, "cannot listen on %s", address);
-    return OK;
+    server->socket = address_listen(found);
+    return server->socket < 0 ? fail_errno(err, "cannot listen on %s", address) : OK;
 }
 
 static enum status socket_take(struct server *server, int passed, struct error *err) {

@@ -31,8 +31,8 @@ static bool scan_visit(void *context, json_t *row) {
     return scan->goes_on = scan->visit(scan->context, row);
 }
 
-enum status queue_scan(struct db *db, owner_ranker *rank, void *rank_context, row_visitor *visit,
-                       void *context, struct error *err) {
+enum status queue_scan(struct db *db, const struct queue_order *order, row_visitor *visit, void *context,
+                       struct error *err) {
     READING(sql, db, err);
     json_auto_t *rows = NULL;
     TRY(sql_rows(sql, &rows, "SELECT owner FROM owners WHERE unfinished_jobs > 0", ""));
@@ -41,16 +41,22 @@ enum status queue_scan(struct db *db, owner_ranker *rank, void *rank_context, ro
     if (!owners) return fail_memory(err);
     for (size_t k = 0; k < count; k++) {
         owners[k].owner = json_member_text(json_array_get(rows, k), "owner");
-        owners[k].rank = rank(rank_context, owners[k].owner);
+        owners[k].rank = order->rank(order->context, owners[k].owner);
     }
     qsort(owners, count, sizeof *owners, lower_rank_first);
     struct scan scan = {visit, context, true};
     for (size_t k = 0; k < count && scan.goes_on; k++)
         TRY(sql_each(sql, scan_visit, &scan,
                      "SELECT seq, id, owner, kind, batch, needs_bytes, deaths FROM jobs INDEXED BY queue "
-                     "WHERE owner = ? AND status = 'queued' AND blockers = 0 ORDER BY priority DESC, seq",
-                     "t", owners[k].owner));
+                     "WHERE owner = ? AND status = 'queued' AND blockers = 0 AND passes(?, seq) ORDER BY "
+                     "priority DESC, seq",
+                     "tf", owners[k].owner, &(struct sql_filter){order->is_wanted, order->context}));
     return OK;
+}
+
+enum status queue_request(struct db *db, int64_t seq, json_t **row, struct error *err) {
+    READING(sql, db, err);
+    return sql_row(sql, row, "SELECT request FROM jobs WHERE seq = ?", "i", seq);
 }
 
 /* Adds rows of "key" and FILE_COLUMNS to the order, under `member`. */

@@ -8,9 +8,16 @@
 
 /* Lends the jobs that can start: "seq", "id", "owner", "kind", "batch", "needs_bytes", "deaths". Owners come
  * by rising rank, and each one's jobs in the order in which they should start. */
-typedef int64_t owner_ranker(void *context, const char *owner);
-MUST_USE enum status queue_scan(struct db *db, owner_ranker *rank, void *rank_context, row_visitor *visit,
+struct queue_order {
+    void *context;
+    int64_t (*rank)(void *context, const char *owner);
+    bool (*is_wanted)(void *context, int64_t seq);
+};
+MUST_USE enum status queue_scan(struct db *db, const struct queue_order *order, row_visitor *visit,
                                 void *context, struct error *err);
+
+/* A row with the job's "request", or NULL. */
+MUST_USE enum status queue_request(struct db *db, int64_t seq, json_t **row, struct error *err);
 
 /* Fills the body and payload of a FRAME_RUN. ERR_NOT_FOUND if the job has ended or is gone. */
 MUST_USE enum status queue_load(struct db *db, int64_t seq, struct frame *order, struct error *err);

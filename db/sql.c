@@ -20,6 +20,14 @@ static enum status sql_check(struct sql *sql, int result) {
     return fail(sql->err, ERR_INTERNAL, "database: %s", sqlite3_errmsg(sql->handle));
 }
 
+#define FILTER_TYPE "sql_filter"
+
+static void on_passes(sqlite3_context *call, int count, sqlite3_value **values) {
+    (void)count;
+    const struct sql_filter *filter = sqlite3_value_pointer(values[0], FILTER_TYPE);
+    sqlite3_result_int(call, filter && filter->passes(filter->context, sqlite3_value_int64(values[1])));
+}
+
 enum status sql_open(const char *path, bool writable, struct sql **sql, struct error *err) {
     *sql = calloc(1, sizeof **sql);
     if (!*sql) return fail_memory(err);
@@ -27,6 +35,10 @@ enum status sql_open(const char *path, bool writable, struct sql **sql, struct e
     int mode = writable ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY;
     enum status status =
         sql_check(*sql, sqlite3_open_v2(path, &(*sql)->handle, mode | SQLITE_OPEN_NOMUTEX, NULL));
+    if (status == OK)
+        status = sql_check(*sql, sqlite3_create_function((*sql)->handle, "passes", 2,
+                                                         SQLITE_UTF8 | SQLITE_DIRECTONLY, NULL, on_passes,
+                                                         NULL, NULL));
     if (status == OK) return sql_check(*sql, sqlite3_busy_timeout((*sql)->handle, BUSY_MS));
     sql_close(*sql);
     *sql = NULL;
@@ -61,6 +73,8 @@ static int value_bind(sqlite3_stmt *prepared, int place, char type, va_list *val
     if (type == 'i') return sqlite3_bind_int64(prepared, place, va_arg(*values, int64_t));
     if (type == 't')
         return sqlite3_bind_text(prepared, place, va_arg(*values, const char *), -1, SQLITE_STATIC);
+    if (type == 'f')
+        return sqlite3_bind_pointer(prepared, place, va_arg(*values, struct sql_filter *), FILTER_TYPE, NULL);
     if (type == 'b') {
         const void *bytes = va_arg(*values, const void *);
         return sqlite3_bind_blob64(prepared, place, bytes, (sqlite3_uint64)va_arg(*values, int64_t),

@@ -1,9 +1,9 @@
 /* One SQLite connection, with its prepared statements. One thread at a time.
  *
  * `text` must be a string constant, since statements are cached by its address. `types` has a letter for each
- * value that follows: i int64_t, t text, j json_t *, b a pointer and an int64_t size. NULL pointers bind
- * NULL. A row is a JSON object by column name, without its NULLs. Columns declared JSON_TEXT come parsed, and
- * blobs as strings of raw bytes. */
+ * value that follows: i int64_t, t text, j json_t *, b a pointer and an int64_t size, f a struct sql_filter
+ * *. NULL pointers bind NULL. A row is a JSON object by column name, without its NULLs. Columns declared
+ * JSON_TEXT come parsed, and blobs as strings of raw bytes. */
 #pragma once
 
 #include <stdbool.h>
@@ -20,6 +20,12 @@ struct sql {
         const char *text;
         struct sqlite3_stmt *prepared;
     } statements[96];
+};
+
+/* For passes(?, NUMBER) in a statement, which skips rows for much less than reading them costs. */
+struct sql_filter {
+    bool (*passes)(void *context, int64_t number);
+    void *context;
 };
 
 MUST_USE enum status sql_open(const char *path, bool writable, struct sql **sql, struct error *err);

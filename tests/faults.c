@@ -3,11 +3,14 @@
  *   allocation N   its Nth allocation fails
  *   bad access     a kernel writes to memory that is not there
  *   full device    the device's memory is all taken, behind the budget's back
- *   hang           it never polls again */
+ *   hang           it never polls again
+ *
+ * With FAULTY_FIRST_DEVICE_BYTES, the first worker of a list has only that much memory. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "src/base/json.h"
 #include "src/kinds/kind.h"
 #include "src/worker/worker.h"
 
@@ -18,6 +21,16 @@ static _Thread_local int64_t allocations_left;
 __typeof__(request_read) __real_request_read, __wrap_request_read;
 __typeof__(arena_alloc) __real_arena_alloc, __wrap_arena_alloc;
 __typeof__(budget_open) __real_budget_open, __wrap_budget_open;
+__typeof__(frame_receive) __real_frame_receive, __wrap_frame_receive;
+
+enum status __wrap_frame_receive(const struct link *link, struct frame *frame, struct error *err) {
+    TRY(__real_frame_receive(link, frame, err));
+    const char *bytes = getenv("FAULTY_FIRST_DEVICE_BYTES"),
+               *device = json_member_text(frame->body, "device");
+    if (bytes && names_find((const char *[]){"cpu:0", "cuda:0", NULL}, device) >= 0)
+        json_object_set_new(frame->body, "device_memory", json_integer(strtoll(bytes, NULL, 10)));
+    return OK;
+}
 
 enum status __wrap_request_read(json_t *json, struct request *request, struct error *err) {
     const char *name = json_string_value(json_object_get(json, "name"));

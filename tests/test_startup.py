@@ -34,6 +34,9 @@ def refused(data_dir, *flags):
         (["--listen", "8470"], "HOST:PORT"),
         (["--device", "gpu"], "must be auto, cpu, cuda"),
         (["--device", "cuda:63"], "cannot use cuda:63"),
+        (["--device", "none"], "needs the [slurm] settings"),
+        (["--slurm-partition", "gpu"], "needs slurm_shared_dir"),
+        (["--device", "none", "--slurm-shared-dir", "/absent"], "cannot make /absent/gpusolve-"),
         (["--slots=0"], "from 1 to 64"),
         (["--datadir", "x"], 'did you mean "data_dir"'),
         (["--slots"], "needs a value"),
@@ -112,7 +115,11 @@ def test_flags_override_the_settings_as_people_write_them(start, tmp_path):
 def test_every_setting_is_in_the_sample_file_and_the_manual():
     usage = subprocess.check_output([BUILD / "gpusolved", "--help"], text=True)
     flags = {name.replace("-", "_"): rest for name, rest in re.findall(r"^  --([a-z-]+) (.*)", usage, re.M)}
-    sample = dict(re.findall(r"^#(\w+) = (.*)", (ROOT / "systemd/gpusolve.conf").read_text(), re.M))
-    assert set(flags) == set(sample) <= set(re.findall(r"`(\w+)`", (ROOT / "docs/operations.md").read_text()))
+    sample, sections = {}, (ROOT / "systemd/gpusolve.conf").read_text().split("#[slurm]")
+    for prefix, section, page in zip(("", "slurm_"), sections, ("operations", "cluster"), strict=True):
+        settings = dict(re.findall(r"^#(\w+) = (.*)", section, re.M))
+        assert set(settings) <= set(re.findall(r"`(\w+)`", (ROOT / f"docs/{page}.md").read_text()))
+        sample |= {prefix + name: value for name, value in settings.items()}
+    assert set(flags) == set(sample)
     for name, rest in flags.items():
         assert rest.endswith(f"Default: {sample[name]}") or not re.search(r"Default: [\d.:]+$", rest), name

@@ -59,3 +59,11 @@ int64_t json_member_integer(const json_t *object, const char *key) {
     int64_t value;
     return json_to_integer(json_object_get(object, key), &value) ? value : 0;
 }
+
+void json_count(json_t *counts, const char *key, int64_t change) {
+    int64_t count = json_member_integer(counts, key) + change;
+    if (count)
+        json_object_set_new(counts, key, json_integer(count));
+    else
+        json_object_del(counts, key);
+}

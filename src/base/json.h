@@ -21,3 +21,6 @@ const char *json_type_name(const json_t *json);
 /* NULL, or 0, where the member is absent or of another type. */
 const char *json_member_text(const json_t *object, const char *key);
 int64_t json_member_integer(const json_t *object, const char *key);
+
+/* Adds to a count that an object keeps, and drops the member at 0. */
+void json_count(json_t *counts, const char *key, int64_t change);

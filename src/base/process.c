@@ -1,8 +1,10 @@
 #include "src/base/process.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <spawn.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "src/base/file.h"
@@ -22,5 +24,16 @@ enum status process_spawn(const char *program, const char *argument, pid_t *pid,
     enum status status = errno ? fail_errno(err, "cannot start %s", program) : OK;
     posix_spawn_file_actions_destroy(&actions);
     if (status != OK) file_close(link);
+    return status;
+}
+
+int process_reap(pid_t *pid) {
+    enum { EXIT_POLLS = 600, EXIT_POLL_US = 5000 };
+    int status = 0;
+    for (int polls = 0; *pid > 0 && waitpid(*pid, &status, WNOHANG) == 0; polls++) {
+        if (polls == EXIT_POLLS) kill(*pid, SIGKILL);
+        usleep(EXIT_POLL_US);
+    }
+    *pid = 0;
     return status;
 }

@@ -16,7 +16,7 @@ struct frame_header {
     char job[ID_LENGTH], attempt[ID_LENGTH];
 };
 
-enum status frame_send(int link, const struct frame *frame, struct error *err) {
+enum status frame_send(const struct link *link, const struct frame *frame, struct error *err) {
     SCOPED(memory_free) char *body = frame->body ? json_dumps(frame->body, JSON_COMPACT) : strdup("{}");
     if (!body) return fail_memory(err);
     size_t body_bytes = strlen(body), payload_bytes = (size_t)frame->payload_bytes;
@@ -34,7 +34,7 @@ enum status frame_send(int link, const struct frame *frame, struct error *err) {
     if (!wire) return fail_memory(err);
     char *payload = mempcpy(mempcpy(wire, &header, sizeof header), body, body_bytes);
     if (payload_bytes) memcpy(payload, frame->payload, payload_bytes);
-    return file_write_all(link, wire, bytes) ? OK : fail(err, ERR_UNAVAILABLE, "the link is closed");
+    return link_write(link, wire, bytes) ? OK : fail(err, ERR_UNAVAILABLE, "the link is closed");
 }
 
 static enum status link_failure(struct error *err) {
@@ -42,16 +42,16 @@ static enum status link_failure(struct error *err) {
                            : fail(err, ERR_UNAVAILABLE, "the link is closed");
 }
 
-enum status frame_receive(int link, struct frame *frame, struct error *err) {
+enum status frame_receive(const struct link *link, struct frame *frame, struct error *err) {
     *frame = (struct frame){0};
     struct frame_header header;
-    if (!file_read_all(link, &header, sizeof header)) return link_failure(err);
+    if (!link_read(link, &header, sizeof header)) return link_failure(err);
     if (le32toh(header.version) != PROTOCOL_VERSION)
         return fail(err, ERR_INTERNAL,
                     "the peer speaks protocol %u, not %d: install both programs from one build",
                     le32toh(header.version), PROTOCOL_VERSION);
     size_t body_bytes = le32toh(header.body_bytes), payload_bytes = le32toh(header.payload_bytes);
-    if (body_bytes + payload_bytes > FRAME_BYTES_MAX || le32toh(header.type) > FRAME_END)
+    if (body_bytes + payload_bytes > FRAME_BYTES_MAX || le32toh(header.type) > FRAME_EXIT)
         return fail(err, ERR_INTERNAL, "a frame has a malformed header");
     frame->type = le32toh(header.type);
     memcpy(frame->job.text, header.job, ID_LENGTH);
@@ -61,7 +61,7 @@ enum status frame_receive(int link, struct frame *frame, struct error *err) {
     frame->payload = malloc(payload_bytes + 1);
     frame->payload_bytes = (int64_t)payload_bytes;
     if (!body || !frame->payload) return fail_memory(err);
-    if (!file_read_all(link, body, body_bytes) || !file_read_all(link, frame->payload, payload_bytes))
+    if (!link_read(link, body, body_bytes) || !link_read(link, frame->payload, payload_bytes))
         return link_failure(err);
     frame->body = json_loadb(body, body_bytes, 0, NULL);
     return json_is_object(frame->body) ? OK : fail(err, ERR_INTERNAL, "a frame has a malformed body");

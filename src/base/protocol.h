@@ -1,20 +1,26 @@
 /* Frames between the daemon and a worker, on any stream socket. docs/architecture.md lists their bodies.
- * Paths in them are relative to the data directory, and no descriptor is passed. */
+ * Paths in them are relative to the data directory, or a cluster's, and no descriptor is passed. */
 #pragma once
 
 #include <stdint.h>
 
-#include "src/base/error.h"
+#include "src/base/link.h"
 #include "src/base/names.h"
 
 enum {
-    PROTOCOL_VERSION = 2,
+    PROTOCOL_VERSION = 3,
+    GREETING_SECONDS = 120, /* that a worker has to open its device */
     /* Files up to this size live in the database and travel inside frames; larger ones go by path. */
     INLINE_FILE_MAX = 1 << 20,
 };
 
 /* Where uploads and attempts write, each under an id of its own. Only the daemon moves files out of it. */
 #define SCRATCH_DIRECTORY "scratch"
+
+/* In a cluster's directory: for each allocation, a JSON file with the daemon's "address", a "key", the number
+ * of "workers" and "hang_s". The agent takes this argument, and the file's name. */
+#define TICKETS_DIRECTORY "allocations"
+#define AGENT_ARGUMENT "--join"
 
 enum frame_type {
     FRAME_HELLO,
@@ -24,7 +30,8 @@ enum frame_type {
     FRAME_PROGRESS,
     FRAME_CHECKPOINT,
     FRAME_DEFERRED,
-    FRAME_END
+    FRAME_END,
+    FRAME_EXIT
 };
 
 /* Owns its body and its payload. */
@@ -36,10 +43,9 @@ struct frame {
     int64_t payload_bytes;
 };
 
-/* One thread at a time may send, and one receive. A closed link is ERR_UNAVAILABLE, and one whose SO_RCVTIMEO
- * has run out ERR_TIMEOUT. */
-MUST_USE enum status frame_send(int link, const struct frame *frame, struct error *err);
-MUST_USE enum status frame_receive(int link, struct frame *frame, struct error *err);
+/* A closed link is ERR_UNAVAILABLE, and one that has been silent for too long ERR_TIMEOUT. */
+MUST_USE enum status frame_send(const struct link *link, const struct frame *frame, struct error *err);
+MUST_USE enum status frame_receive(const struct link *link, struct frame *frame, struct error *err);
 void frame_release(struct frame *frame);
 
 /* Grows the payload by `bytes`, and notes their "offset" and "bytes" in `file`. NULL if out of memory. */

@@ -1,6 +1,6 @@
-/* What the scheduler's files share. One mutex guards all of it. Each device has two threads: the dispatcher,
- * which writes to the link, and the supervisor, which alone reads it and which replaces the worker when it
- * dies. */
+/* What the scheduler's files share. One mutex guards all of it. The placer gives queued jobs to devices. Each
+ * device has two threads: the dispatcher, which writes to the link, and the supervisor, which alone reads it.
+ */
 #pragma once
 
 #include <sys/types.h>
@@ -8,21 +8,28 @@
 #include "src/base/protocol.h"
 #include "src/daemon/scheduler.h"
 
+enum { SUBJECT_LENGTH = 16, DEVICE_NAME_MAX = 128 };
+
 struct attempt {
-    LIST_ENTRY(attempt) link;
+    LIST_ENTRY(attempt) link, in_bucket;
+    TAILQ_ENTRY(attempt) on_device;
     struct device *device;
     int64_t seq, started_at;
     struct id job, batch, id; /* no batch is an empty id */
     char owner[OWNER_MAX + 1];
+    char subject[SUBJECT_LENGTH + 1]; /* stands for its matrix; empty unless there may be several devices */
     int kind;
+    int64_t allowance; /* the most memory that it may take */
     json_t *progress;
+    json_t *shared_files;    /* that it holds in a cluster's directory */
+    bool has_shared_outputs; /* or may have */
     int64_t deaths_ever,
         deaths;      /* of workers that were running its job; the latter since it was last cleared */
     double saved_at; /* its last checkpoint, or its start */
     bool ended; /* it holds no slot, but keeps its job from starting again until the outcome is committed */
-    bool withdrawn, must_cancel; /* the latter until the worker has been told */
-    bool must_checkpoint;        /* likewise */
-    int64_t checkpoints;         /* committed */
+    bool withdrawn;
+    bool must_start, must_cancel, must_checkpoint; /* until the worker has been told */
+    int64_t checkpoints;                           /* committed */
     int64_t checkpoints_before;
     double saved_by; /* not 0 once it has been asked to save before it is stopped */
     bool gives_way;  /* it is cancelled only to run again later */
@@ -38,74 +45,124 @@ struct memory_claim {
 };
 
 struct device {
+    TAILQ_ENTRY(device) in_list;
     struct scheduler *scheduler;
-    int index; /* -1 for the CPU */
-    char name[32], model[256];
+    struct allocation *allocation; /* NULL on this machine */
+    bool is_cpu;
+    int index, sharers; /* the latter are workers on the same hardware, this one included */
+    char name[DEVICE_NAME_MAX], model[256];
     int64_t memory_bytes, free_bytes, cached_bytes;
+    json_t *subjects; /* each one that its cache holds → the number of entries */
     int siblings;
     int64_t deaths;
+
+    TAILQ_HEAD(, attempt) attempts; /* the oldest first */
+    int running;                    /* of those, the ones that have not ended */
     struct memory_claim claim;
-    bool is_awaited; /* by a suspect that must have it alone */
+    bool is_awaited;   /* by a suspect that must have it alone */
+    bool is_leaving;   /* its allocation is about to end */
+    bool is_candidate; /* for the job that is being placed */
+    double paused_until;
 
     pid_t pid;
-    int link;
-    bool ready;
+    struct link link;
+    bool ready, is_gone;
     bool sending; /* a thread is writing to the link without the mutex */
     pthread_cond_t wake;
-    bool has_threads;
     pthread_t dispatcher, supervisor;
 };
 
-enum { DEVICES_MAX = 64 };
+enum { ATTEMPT_BUCKETS = 4096 };
 
 struct scheduler {
     struct db *db;
     const struct settings *settings;
     const char *worker_program;
+    struct cluster *cluster;
 
     pthread_mutex_t mutex;
-    pthread_cond_t settled; /* an attempt is gone or has a new checkpoint, or a send is over */
+    pthread_cond_t settled; /* an attempt or a device is gone, there is a new checkpoint, or a send is over */
+    pthread_cond_t placing, stopped;
     bool draining, stopping;
     int unstored;     /* outcomes that wait for room on the disk; no job starts meanwhile */
-    bool has_backlog; /* a job may be waiting to start; otherwise dispatchers are left asleep */
-    bool has_janitor;
-    pthread_t janitor;
-    pthread_cond_t stopped;
-    LIST_HEAD(, attempt) attempts;
+    bool has_backlog; /* a job may be waiting to start; otherwise the placer is left asleep */
+    bool has_threads;
+    pthread_t placer, janitor;
+    TAILQ_HEAD(, device) devices; /* this machine's first */
+    int64_t largest_memory;       /* of any device so far */
+    LIST_HEAD(, attempt) attempts, by_seq[ATTEMPT_BUCKETS];
     LIST_HEAD(, watch) watches;
     int64_t turns;
     json_t *last_turns; /* each owner → when it last had a job started */
-    json_t *suspects;   /* each one's id → its "deaths", and the "seconds" after which it is cleared */
+    json_t *owners_running;
+    json_t *suspects; /* each one's id → its "deaths", the "device", and the "seconds" after which it is
+                         cleared */
     struct run_counts counts[KIND_COUNT];
-    int device_count;
-    struct device devices[DEVICES_MAX];
 };
 
-/* Starts the worker and waits for its greeting. Not under the mutex. */
-MUST_USE enum status worker_start(struct device *device, struct error *err);
-/* Closes the link and waits for the process. Returns its wait status. */
-int worker_reap(struct device *device);
+/* How a worker ended. */
+struct death {
+    int wait_status;
+    bool has_hung;
+    bool is_lost; /* with its node or its allocation, which no job is to blame for */
+};
 
+/* ---- Not under the mutex. */
+
+/* Starts a worker for each device of this machine that the settings name. */
+MUST_USE enum status local_devices_open(struct scheduler *scheduler, struct error *err);
+void *local_supervisor_run(void *device);
+/* Closes the link and waits for the process. Returns its wait status. */
+int local_worker_reap(struct device *device);
+
+struct device *device_add(struct scheduler *scheduler, struct device facts); /* NULL if out of memory */
+/* Waits until its attempts are gone. */
+void device_remove(struct device *device);
+/* Tells its worker the settings, and makes the device ready. */
+MUST_USE enum status device_greet(struct device *device, struct error *err);
+void device_disconnect(struct device *device);
+
+/* Reads and commits what the worker sends, until it is gone. */
+struct death worker_follow(struct device *device);
+/* Queues its jobs again, or fails one that is to blame. */
+void death_settle(struct device *device, struct death death);
+
+void *placer_run(void *scheduler);
 void *dispatcher_run(void *device);
-void *supervisor_run(void *device);
+
+/* The daemon exits if it cannot. */
+void thread_start(pthread_t *thread, void *(*work)(void *), void *argument);
+bool thread_detach(void *(*work)(void *), void *argument);
 
 /* Returns false, at once, if the daemon is stopping. */
 bool scheduler_pause(struct scheduler *scheduler, double seconds);
 
-/* These are called under the mutex. */
-void devices_wake(struct scheduler *scheduler);
+/* ---- Under the mutex. */
+
+void placer_wake(struct scheduler *scheduler);
 void watches_tell(struct scheduler *scheduler, const char *topic, bool ended);
-int device_running(const struct device *device);
-double attempt_age(const struct attempt *attempt); /* in seconds */
+
+/* For a row of the queue. NULL if out of memory. */
+struct attempt *attempt_begin(struct device *device, const json_t *job);
+void attempt_end(struct attempt *attempt);
 void attempt_drop(struct attempt *attempt);
+double attempt_age(const struct attempt *attempt); /* in seconds */
+bool seq_is_unattempted(void *scheduler, int64_t seq);
+
+/* Sends at most one frame, giving up the mutex meanwhile. Returns whether there was one. */
+bool dispatch(struct device *device);
 /* The job that the device would start if it had a free slot, or NULL. */
-MUST_USE enum status next_job_find(const struct device *device, json_t **job, struct error *err);
+MUST_USE enum status next_job_find(struct device *device, json_t **job, struct error *err);
+/* Jobs that could start and have not, counted up to `most`. */
+MUST_USE enum status backlog_count(struct scheduler *scheduler, int64_t most, int64_t *count,
+                                   struct error *err);
 
 void attempt_ask_to_save(struct attempt *attempt, double seconds);
 bool attempt_is_saving(const struct attempt *attempt);
 /* For queue_scan. */
 int64_t share_rank(void *scheduler, const char *owner);
 void share_note_start(struct scheduler *scheduler, const char *owner);
+void share_note_end(struct scheduler *scheduler, const char *owner);
 /* A few times a second. */
 MUST_USE enum status share_enforce(struct scheduler *scheduler, struct error *err);
 
@@ -114,6 +171,7 @@ void suspect_add(const struct attempt *attempt);
 void suspect_clear(struct attempt *attempt);
 /* Of a row of the queue; 0 unless it is a suspect. */
 int64_t suspect_deaths(const struct scheduler *scheduler, const json_t *job);
+bool suspect_died_on(const struct device *device, const json_t *job);
 int64_t most_deaths_running(const struct device *device);
 /* A few times a second. */
 void suspects_review(struct scheduler *scheduler);

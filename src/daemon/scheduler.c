@@ -1,64 +1,19 @@
 #include "src/daemon/device.h"
 
-#include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 
 #include "db/queue.h"
 #include "src/base/clock.h"
+#include "src/base/json.h"
 #include "src/base/lock.h"
 #include "src/base/log.h"
+#include "src/daemon/cluster/cluster.h"
 
 #define WITHDRAW_SECONDS 0.8
 #define REFRESH_SECONDS 5.0
 #define DRAIN_SECONDS 3.0
 #define JANITOR_SECONDS 0.25
-
-static enum status device_add(struct scheduler *scheduler, int index, struct error *err) {
-    if (scheduler->device_count == DEVICES_MAX)
-        return fail(err, ERR_INVALID, "there are more than %d devices", DEVICES_MAX);
-    struct device *device = &scheduler->devices[scheduler->device_count];
-    *device = (struct device){
-        .scheduler = scheduler, .index = index, .name = "cpu", .link = -1, .wake = PTHREAD_COND_INITIALIZER};
-    if (index >= 0) snprintf(device->name, sizeof device->name, "cuda:%d", index);
-    if (worker_start(device, err) != OK)
-        return fail(err, ERR_DEVICE, "cannot use %s: %s", device->name, err->detail);
-    scheduler->device_count++;
-    log_news("using %s (%s), with %.1f GiB for jobs", device->name, device->model,
-             (double)device->memory_bytes / 0x1p30);
-    return OK;
-}
-
-/* Where GPUs were asked for, one that fails stays, not ready, for its supervisor to try again. */
-static enum status gpus_add_all(struct scheduler *scheduler, bool keeps_failed, struct error *err) {
-    TRY(device_add(scheduler, 0, err));
-    for (int index = 1; index < scheduler->devices[0].siblings; index++) {
-        enum status status = device_add(scheduler, index, err);
-        if (status != OK) log_problem("%s", err->detail);
-        scheduler->device_count += status == ERR_DEVICE && keeps_failed;
-    }
-    return OK;
-}
-
-static enum status devices_add(struct scheduler *scheduler, const char *wanted, struct error *err) {
-    if (strcmp(wanted, "cpu") == 0) return device_add(scheduler, -1, err);
-    if (strcmp(wanted, "cuda") == 0) return gpus_add_all(scheduler, true, err);
-    if (strcmp(wanted, "auto") == 0) {
-        if (gpus_add_all(scheduler, false, err) == OK) return OK;
-        log_problem("no usable GPU, so jobs run on the CPU: %s", err->detail);
-        return device_add(scheduler, -1, err);
-    }
-    char *at = strncmp(wanted, "cuda:", strlen("cuda:")) == 0 ? strchr(wanted, ':') : NULL;
-    while (at && (*at == ':' || *at == ',') && at[1] >= '0' && at[1] <= '9') {
-        long index = strtol(at + 1, &at, 10);
-        TRY(device_add(scheduler, index < INT16_MAX ? (int)index : INT16_MAX, err));
-    }
-    return at && !*at ? OK
-                      : fail_field(err, "device",
-                                   "must be auto, cpu, cuda or a list such as cuda:0,1, not \"%s\"", wanted);
-}
 
 bool scheduler_pause(struct scheduler *scheduler, double seconds) {
     LOCKED(&scheduler->mutex);
@@ -81,6 +36,15 @@ static void *janitor_run(void *argument) {
     return NULL;
 }
 
+void thread_start(pthread_t *thread, void *(*work)(void *), void *argument) {
+    if (pthread_create(thread, NULL, work, argument) != 0) log_problem("cannot start a thread"), exit(1);
+}
+
+bool thread_detach(void *(*work)(void *), void *argument) {
+    pthread_t thread;
+    return pthread_create(&thread, NULL, work, argument) == 0 && pthread_detach(thread) == 0;
+}
+
 enum status scheduler_open(struct db *db, const struct settings *settings, const char *worker_program,
                            struct scheduler **opened, struct error *err) {
     struct scheduler *scheduler = *opened = malloc(sizeof *scheduler);
@@ -89,20 +53,27 @@ enum status scheduler_open(struct db *db, const struct settings *settings, const
                                     settings,
                                     worker_program,
                                     .has_backlog = true,
+                                    .devices = TAILQ_HEAD_INITIALIZER(scheduler->devices),
                                     .last_turns = json_object(),
+                                    .owners_running = json_object(),
                                     .suspects = json_object(),
                                     .mutex = PTHREAD_MUTEX_INITIALIZER,
                                     .settled = PTHREAD_COND_INITIALIZER,
+                                    .placing = PTHREAD_COND_INITIALIZER,
                                     .stopped = PTHREAD_COND_INITIALIZER};
-    TRY(devices_add(scheduler, settings->device, err));
-    for (struct device *device = scheduler->devices; device < scheduler->devices + scheduler->device_count;
-         device++) {
-        device->has_threads = pthread_create(&device->dispatcher, NULL, dispatcher_run, device) == 0 &&
-                              pthread_create(&device->supervisor, NULL, supervisor_run, device) == 0;
-        if (!device->has_threads) log_problem("cannot start a thread"), exit(1);
+    TRY(local_devices_open(scheduler, err));
+    if (settings->slurm_shared_dir) TRY(cluster_open(scheduler, err));
+    LOCKED(&scheduler->mutex);
+    struct device *device;
+    TAILQ_FOREACH (device, &scheduler->devices, in_list) {
+        thread_start(&device->dispatcher, dispatcher_run, device);
+        thread_start(&device->supervisor, local_supervisor_run, device);
     }
-    scheduler->has_janitor = pthread_create(&scheduler->janitor, NULL, janitor_run, scheduler) == 0;
-    return scheduler->has_janitor ? OK : fail(err, ERR_INTERNAL, "cannot start a thread");
+    thread_start(&scheduler->placer, placer_run, scheduler);
+    thread_start(&scheduler->janitor, janitor_run, scheduler);
+    if (scheduler->cluster) cluster_start(scheduler->cluster);
+    scheduler->has_threads = true;
+    return OK;
 }
 
 static bool any_is_saving(const struct scheduler *scheduler) {
@@ -125,8 +96,10 @@ void scheduler_drain(struct scheduler *scheduler) {
 void scheduler_stop(struct scheduler *scheduler) {
     LOCKED(&scheduler->mutex);
     scheduler->stopping = true;
-    for (int k = 0; k < scheduler->device_count; k++) shutdown(scheduler->devices[k].link, SHUT_RDWR);
-    devices_wake(scheduler);
+    struct device *device;
+    TAILQ_FOREACH (device, &scheduler->devices, in_list)
+        link_break(&device->link), pthread_cond_signal(&device->wake);
+    pthread_cond_signal(&scheduler->placing);
     watches_tell(scheduler, NULL, true);
     pthread_cond_broadcast(&scheduler->stopped);
 }
@@ -134,68 +107,30 @@ void scheduler_stop(struct scheduler *scheduler) {
 void scheduler_close(struct scheduler *scheduler) {
     if (!scheduler) return;
     scheduler_stop(scheduler);
-    if (scheduler->has_janitor) pthread_join(scheduler->janitor, NULL);
-    for (struct device *device = scheduler->devices; device < scheduler->devices + scheduler->device_count;
-         device++) {
-        if (device->has_threads)
+    if (scheduler->has_threads) pthread_join(scheduler->janitor, NULL), pthread_join(scheduler->placer, NULL);
+    if (scheduler->cluster) cluster_close(scheduler->cluster);
+    for (struct device *device; (device = TAILQ_FIRST(&scheduler->devices)); device_remove(device)) {
+        if (scheduler->has_threads)
             pthread_join(device->dispatcher, NULL), pthread_join(device->supervisor, NULL);
         else
-            worker_reap(device);
+            local_worker_reap(device);
     }
-    pthread_mutex_lock(&scheduler->mutex);
-    while (!LIST_EMPTY(&scheduler->attempts)) pthread_cond_wait(&scheduler->settled, &scheduler->mutex);
-    pthread_mutex_unlock(&scheduler->mutex);
     json_decref(scheduler->last_turns);
+    json_decref(scheduler->owners_running);
     json_decref(scheduler->suspects);
     free(scheduler);
 }
 
-void devices_wake(struct scheduler *scheduler) {
-    for (int k = 0; k < scheduler->device_count; k++) pthread_cond_signal(&scheduler->devices[k].wake);
-}
-
-int device_running(const struct device *device) {
-    int running = 0;
-    const struct attempt *attempt;
-    LIST_FOREACH (attempt, &device->scheduler->attempts, link)
-        running += attempt->device == device && !attempt->ended;
-    return running;
-}
-
-double attempt_age(const struct attempt *attempt) {
-    return fmax(0, (double)(clock_wall_us() - attempt->started_at) / 1e6);
-}
-
-static void run_count(struct run_counts *counts, int end, double seconds) {
-    int bucket = 0;
-    while (bucket + 1 < RUN_BUCKETS && seconds > run_bucket_seconds(bucket)) bucket++;
-    counts->ends[end]++, counts->buckets[bucket]++, counts->seconds += seconds;
-}
-
-void attempt_drop(struct attempt *attempt) {
-    struct scheduler *scheduler = attempt->device->scheduler;
-    if (attempt->end >= 0) suspect_clear(attempt);
-    if (attempt->end >= 0 && attempt->kind >= 0)
-        run_count(&scheduler->counts[attempt->kind], attempt->end, attempt_age(attempt));
-    LIST_REMOVE(attempt, link);
-    /* Anything but a success may have failed other jobs too. */
-    bool succeeded = attempt->outcome.type == FRAME_END && !json_object_get(attempt->outcome.body, "error");
-    watches_tell(scheduler, succeeded ? attempt->job.text : NULL, true);
-    if (succeeded && attempt->batch.text[0]) watches_tell(scheduler, attempt->batch.text, true);
-    scheduler->has_backlog |= !attempt->is_settled;
-    if (scheduler->has_backlog) devices_wake(scheduler);
-    pthread_cond_broadcast(&scheduler->settled);
-    json_decref(attempt->progress);
-    frame_release(&attempt->outcome);
-    free(attempt);
+static bool attempt_is_of(const struct attempt *attempt, const char *id) {
+    return strcmp(attempt->job.text, id) == 0 || strcmp(attempt->batch.text, id) == 0;
 }
 
 static bool attempts_cancel(struct scheduler *scheduler, const char *id) {
     bool any = false;
     struct attempt *attempt;
     LIST_FOREACH (attempt, &scheduler->attempts, link) {
-        if (strcmp(attempt->job.text, id) != 0 && strcmp(attempt->batch.text, id) != 0) continue;
-        attempt->must_cancel |= !attempt->withdrawn;
+        if (!attempt_is_of(attempt, id)) continue;
+        if (!attempt->withdrawn) attempt->must_cancel = true, pthread_cond_signal(&attempt->device->wake);
         attempt->withdrawn = any = true;
     }
     return any;
@@ -204,8 +139,9 @@ static bool attempts_cancel(struct scheduler *scheduler, const char *id) {
 void scheduler_withdraw(struct scheduler *scheduler, const char *id) {
     LOCKED(&scheduler->mutex);
     /* It may have been the one that waited for memory. If not, that one claims it again. */
-    for (int k = 0; k < scheduler->device_count; k++) scheduler->devices[k].claim.seq = 0;
-    devices_wake(scheduler);
+    struct device *device;
+    TAILQ_FOREACH (device, &scheduler->devices, in_list) device->claim.seq = 0;
+    placer_wake(scheduler);
     double until = clock_now() + WITHDRAW_SECONDS;
     while (attempts_cancel(scheduler, id) &&
            clock_wait_until(&scheduler->settled, &scheduler->mutex, until)) {
@@ -226,45 +162,49 @@ void scheduler_refresh(struct scheduler *scheduler, const char *job) {
     if (!attempt) return;
     int64_t before = attempt->checkpoints;
     attempt->must_checkpoint = true;
-    devices_wake(scheduler);
+    pthread_cond_signal(&attempt->device->wake);
     double until = clock_now() + REFRESH_SECONDS;
     while ((attempt = attempt_of(scheduler, job)) && attempt->checkpoints == before && !scheduler->stopping &&
            clock_wait_until(&scheduler->settled, &scheduler->mutex, until)) {
     }
 }
 
-json_t *scheduler_running(struct scheduler *scheduler) {
+json_t *scheduler_running(struct scheduler *scheduler, const char *id) {
     json_t *running = json_object();
     LOCKED(&scheduler->mutex);
     const struct attempt *attempt;
     LIST_FOREACH (attempt, &scheduler->attempts, link)
-        json_object_set_new(running, attempt->job.text,
-                            json_pack("{ss sI so*}", "device", attempt->device->name, "started_at",
-                                      (json_int_t)attempt->started_at, "progress",
-                                      json_deep_copy(attempt->progress)));
+        if (!id || attempt_is_of(attempt, id))
+            json_object_set_new(running, attempt->job.text,
+                                json_pack("{ss sI so*}", "device", attempt->device->name, "started_at",
+                                          (json_int_t)attempt->started_at, "progress",
+                                          json_deep_copy(attempt->progress)));
     return running;
+}
+
+static json_t *device_view(const struct device *device, int64_t slots) {
+    return json_pack("{ss so sb sI sI sI sI si sI}", "name", device->name, "model",
+                     json_from_text(device->model), "ready", device->ready, "memory_bytes",
+                     (json_int_t)device->memory_bytes, "free_bytes",
+                     (json_int_t)(device->running ? device->free_bytes : device->memory_bytes),
+                     "cached_bytes", (json_int_t)device->cached_bytes, "slots", (json_int_t)slots, "running",
+                     device->running, "worker_deaths", (json_int_t)device->deaths);
 }
 
 json_t *scheduler_devices(struct scheduler *scheduler) {
     json_t *list = json_array();
     LOCKED(&scheduler->mutex);
-    for (const struct device *device = scheduler->devices;
-         device < scheduler->devices + scheduler->device_count; device++)
+    const struct device *device;
+    TAILQ_FOREACH (device, &scheduler->devices, in_list)
+        if (device->ready || !device->allocation)
+            json_array_append_new(list, device_view(device, scheduler->settings->slots));
+    if (scheduler->cluster && cluster_is_failing(scheduler->cluster))
         json_array_append_new(
             list,
-            json_pack("{ss ss sb sI sI sI sI si sI}", "name", device->name, "model", device->model, "ready",
-                      device->ready, "memory_bytes", (json_int_t)device->memory_bytes, "free_bytes",
-                      (json_int_t)(device_running(device) ? device->free_bytes : device->memory_bytes),
-                      "cached_bytes", (json_int_t)device->cached_bytes, "slots",
-                      (json_int_t)scheduler->settings->slots, "running", device_running(device),
-                      "worker_deaths", (json_int_t)device->deaths));
+            device_view(&(struct device){.name = "slurm",
+                                         .model = "no allocation can be had; the daemon's log says why"},
+                        0));
     return list;
-}
-
-const char *const run_end_names[RUN_ENDS] = {"succeeded", "failed", "cancelled"};
-
-double run_bucket_seconds(int bucket) {
-    return pow(10, bucket - 3);
 }
 
 void scheduler_counts(struct scheduler *scheduler, struct run_counts counts[KIND_COUNT]) {

@@ -11,7 +11,7 @@
 
 struct scheduler;
 
-/* Returns once every device is ready. Call scheduler_close whatever the result. */
+/* Returns once this machine's devices have been tried. Call scheduler_close whatever the result. */
 MUST_USE enum status scheduler_open(struct db *db, const struct settings *settings,
                                     const char *worker_program, struct scheduler **scheduler,
                                     struct error *err);
@@ -33,8 +33,8 @@ void scheduler_withdraw(struct scheduler *scheduler, const char *id);
 void scheduler_refresh(struct scheduler *scheduler, const char *job);
 
 /* Each running job's id → its "device", "started_at" and "progress". Ask before reading the database: a job
- * that ends in between then shows as finished, not as queued. */
-json_t *scheduler_running(struct scheduler *scheduler);
+ * that ends in between then shows as finished, not as queued. An `id` keeps it to one job or batch. */
+json_t *scheduler_running(struct scheduler *scheduler, const char *id);
 
 /* A list with each device's "name", "model", "ready", "memory_bytes", "free_bytes", "cached_bytes", "slots",
  * "running" and "worker_deaths". */

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "config.h"
-#include "src/base/arena.h"
 #include "src/base/json.h"
 
 enum { FLAG_MAX = 64 };
@@ -23,8 +22,8 @@ static const struct field fields[] = {
      .doc = "A proxy provides TLS. Every request then needs a token."},
     {FIELD(settings, data_dir), .max = PATH_MAX,
      .doc = "Where jobs and files are kept. Default: ~/.local/state/gpusolve"},
-    {FIELD(settings, device), .max = 300, .preset = "auto",
-     .doc = "auto, cpu, cuda, or a list such as cuda:0,1."},
+    {FIELD(settings, device), .max = 1000, .preset = "auto",
+     .doc = "auto, cpu, cuda, a list such as cuda:0,1, or none with Slurm."},
     {FIELD(settings, slots), .min = 1, .max = 64, .preset = "16",
      .doc = "Jobs that run at once on each device."},
     {FIELD(settings, device_memory_mib), .min = 1, .max = 1e9,
@@ -51,6 +50,30 @@ static const struct field fields[] = {
      .doc = "Seconds between a running job's checkpoints."},
     {FIELD(settings, idle_s), .min = 0, .max = 1e9, .preset = "300",
      .doc = "Seconds after which unused device memory is given back."},
+    {FIELD(settings, slurm_shared_dir), .max = 2000,
+     .doc =
+         "A directory that the nodes see under the same path. With it, a backlog gets workers from Slurm."},
+    {FIELD(settings, slurm_partition), .max = 200, .doc = "The partition to ask."},
+    {FIELD(settings, slurm_account), .max = 200, .doc = "The account to charge."},
+    {FIELD(settings, slurm_gpus), .min = 1, .max = 64, .preset = "1",
+     .doc = "GPUs in each allocation, all on one node. Each gets a worker."},
+    {FIELD(settings, slurm_gpu_type), .max = 100, .doc = "Their type in Slurm, such as h100."},
+    {FIELD(settings, slurm_time_limit), .max = 40, .preset = "4:00:00",
+     .doc = "Of each allocation, as sbatch --time takes it."},
+    {FIELD(settings, slurm_allocations_max), .min = 1, .max = 10000, .preset = "4",
+     .doc = "Allocations at once, pending ones included."},
+    {FIELD(settings, slurm_idle_s), .min = 0.1, .max = 1e9, .preset = "60",
+     .doc = "Seconds after which an allocation with nothing to do is given back."},
+    {FIELD(settings, slurm_options), .max = 2000,
+     .doc = "More arguments for sbatch, with spaces between them."},
+    {FIELD(settings, slurm_listen), .max = 300, .preset = "0.0.0.0:8471",
+     .doc = "HOST:PORT for the workers' encrypted links."},
+    {FIELD(settings, slurm_host), .max = 255,
+     .doc = "The name by which nodes reach this machine. Default: that of slurm_listen, or the host name"},
+    {FIELD(settings, slurm_worker), .max = PATH_MAX,
+     .doc = "The path of gpusolve-worker on the nodes. Default: as here"},
+    {FIELD(settings, slurm_device), .choices = (const char *const[]){"cuda", "cpu", NULL}, .preset = "cuda",
+     .doc = "What the workers run on: cuda or cpu."},
     {0}};
 
 static char *swap_all(char *text, char from, char to) {
@@ -66,7 +89,7 @@ static void help_print(void) {
     for (const struct field *field = fields; field->name; field++) {
         char flag[FLAG_MAX];
         snprintf(flag, sizeof flag, "%s", field->name);
-        printf("  --%-18s %s%s%s\n", swap_all(flag, '_', '-'), field->doc, field->preset ? " Default: " : "",
+        printf("  --%-22s %s%s%s\n", swap_all(flag, '_', '-'), field->doc, field->preset ? " Default: " : "",
                field->preset ? field->preset : "");
     }
     printf("  --help, --version\n");
@@ -143,12 +166,18 @@ static enum status data_dir_default(json_t *given, struct error *err) {
 }
 
 enum status settings_read(int argc, char **argv, struct settings *settings, struct error *err) {
-    *settings = (struct settings){.host_memory_mib = host_memory_bytes() / 2 >> 20, .given = json_object()};
+    *settings = (struct settings){.given = json_object()};
     TRY(arguments_read(argv + (argc > 0), settings, err));
     settings->data_dir_is_default = !json_member_text(settings->given, "data_dir");
     if (settings->data_dir_is_default) TRY(data_dir_default(settings->given, err));
     TRY(path_anchor(settings->given, "tls_certificate", err));
     TRY(path_anchor(settings->given, "tls_key", err));
+    TRY(path_anchor(settings->given, "slurm_shared_dir", err));
+    for (const struct field *field = fields;
+         field->name && !json_object_get(settings->given, "slurm_shared_dir"); field++)
+        if (strncmp(field->name, SLURM_PREFIX, strlen(SLURM_PREFIX)) == 0 &&
+            json_object_get(settings->given, field->name))
+            return fail_field(err, field->name, "needs slurm_shared_dir, which is shared_dir under [slurm]");
     TRY(fields_read(fields, settings->given, settings, settings->given, err));
     if (!settings->tls_certificate != !settings->tls_key)
         return fail(err, ERR_INVALID, "tls_certificate and tls_key go together");

@@ -5,6 +5,8 @@
 #include "src/kinds/fields.h"
 
 enum { WORDS_MAX = 3 };
+enum { SLURM_DEVICE_CUDA, SLURM_DEVICE_CPU };
+#define SLURM_PREFIX "slurm_"
 
 struct settings {
     const char *listen, *data_dir, *device, *tls_certificate, *tls_key;
@@ -13,6 +15,14 @@ struct settings {
     int64_t user_jobs_max, user_storage_mib, queue_max, upload_mib, unpacked_mib, connections_max;
     double retention_s, checkpoint_s, idle_s, hang_s;
     struct quotas quotas;
+
+    /* The file's [slurm] section. Without a directory there is no cluster. */
+    const char *slurm_shared_dir, *slurm_partition, *slurm_account, *slurm_gpu_type, *slurm_time_limit,
+        *slurm_options;
+    const char *slurm_listen, *slurm_host, *slurm_worker;
+    int64_t slurm_gpus, slurm_allocations_max;
+    choice slurm_device;
+    double slurm_idle_s;
 
     /* A command, such as token add alice. */
     const char *words[WORDS_MAX];

@@ -1,4 +1,4 @@
-/* The settings file: a NAME = VALUE on each line. */
+/* The settings file: a NAME = VALUE on each line. Under [slurm], NAME stands for slurm_NAME. */
 #include "src/daemon/settings.h"
 
 #include <ctype.h>
@@ -32,9 +32,15 @@ static char *line_take(char *text, int room, void *context) {
 
 static enum status pair_take(const struct reading *r, const char *section, const char *name,
                              const char *value) {
-    if (*section) return fail(r->err, ERR_INVALID, "there is no section [%s]", section);
+    if (*section && strcasecmp(section, "slurm") != 0)
+        return fail(r->err, ERR_INVALID, "there is no section [%s]", section);
+    char whole[INI_MAX_LINE];
+    snprintf(whole, sizeof whole, "%s%s", *section ? SLURM_PREFIX : "", name);
     const struct field *field;
-    TRY(setting_find(name, &field, r->err));
+    if (setting_find(whole, &field, r->err) != OK) {
+        bool is_general = *section && setting_find(name, &field, &(struct error){0}) == OK;
+        return is_general ? fail_field(r->err, field->name, "belongs above [slurm]") : r->err->status;
+    }
     if (json_object_get(r->found, field->name)) return fail_field(r->err, field->name, "is given twice");
     size_t length = strlen(value);
     bool is_quoted = length > 1 && strchr("\"'", value[0]) && value[length - 1] == value[0];

@@ -1,7 +1,6 @@
 /* Users share the devices evenly. A free slot goes to whoever runs the fewest jobs, and among those to
  * whoever has waited longest. Where one user's long jobs fill the slots, the youngest saves its state and
- * gives way. So do all jobs on
- * a device that a suspect must have alone. */
+ * gives way. So do all jobs on a device that a suspect must have alone, or whose allocation is ending. */
 #include "src/daemon/device.h"
 
 #include <stdlib.h>
@@ -14,24 +13,26 @@
 /* A job that is younger may well end by itself. */
 #define YIELD_AGE_SECONDS 1.0
 #define YIELD_SAVING_SECONDS 2.0
+/* Slurm allows 30 by default. */
+#define LEAVING_SAVING_SECONDS 10.0
 
-static int owner_running(const struct scheduler *scheduler, const char *owner) {
-    int running = 0;
-    const struct attempt *attempt;
-    LIST_FOREACH (attempt, &scheduler->attempts, link)
-        running += !attempt->ended && strcmp(attempt->owner, owner) == 0;
-    return running;
+static int64_t owner_running(const struct scheduler *scheduler, const char *owner) {
+    return json_member_integer(scheduler->owners_running, owner);
 }
 
 int64_t share_rank(void *context, const char *owner) {
     enum { TURN_BITS = 48 };
     const struct scheduler *scheduler = context;
-    return ((int64_t)owner_running(scheduler, owner) << TURN_BITS) +
-           json_member_integer(scheduler->last_turns, owner);
+    return (owner_running(scheduler, owner) << TURN_BITS) + json_member_integer(scheduler->last_turns, owner);
 }
 
 void share_note_start(struct scheduler *scheduler, const char *owner) {
     json_object_set_new(scheduler->last_turns, owner, json_integer(++scheduler->turns));
+    json_count(scheduler->owners_running, owner, 1);
+}
+
+void share_note_end(struct scheduler *scheduler, const char *owner) {
+    json_count(scheduler->owners_running, owner, -1);
 }
 
 void attempt_ask_to_save(struct attempt *attempt, double seconds) {
@@ -47,15 +48,14 @@ bool attempt_is_saving(const struct attempt *attempt) {
 
 /* The youngest job of the user who runs the most. NULL while a device has a free slot, or a job is giving
  * way. */
-static struct attempt *yielder_find(struct scheduler *scheduler, int *most) {
+static struct attempt *yielder_find(struct scheduler *scheduler, int64_t *most) {
     struct attempt *attempt, *found = NULL;
-    for (int k = 0; k < scheduler->device_count; k++)
-        if (scheduler->devices[k].ready &&
-            device_running(&scheduler->devices[k]) < scheduler->settings->slots)
-            return NULL;
+    const struct device *device;
+    TAILQ_FOREACH (device, &scheduler->devices, in_list)
+        if (device->ready && !device->is_leaving && device->running < scheduler->settings->slots) return NULL;
     LIST_FOREACH (attempt, &scheduler->attempts, link) {
         if (attempt->saved_by > 0) return NULL;
-        int running = attempt->ended ? 0 : owner_running(scheduler, attempt->owner);
+        int64_t running = attempt->ended ? 0 : owner_running(scheduler, attempt->owner);
         if (running > *most) *most = running, found = attempt;
     }
     return found && attempt_age(found) > YIELD_AGE_SECONDS ? found : NULL;
@@ -64,14 +64,16 @@ static struct attempt *yielder_find(struct scheduler *scheduler, int *most) {
 enum status share_enforce(struct scheduler *scheduler, struct error *err) {
     struct attempt *attempt;
     LIST_FOREACH (attempt, &scheduler->attempts, link) {
-        if (attempt->saved_by == 0 && attempt->device->is_awaited && !attempt->deaths &&
-            attempt_age(attempt) > YIELD_AGE_SECONDS)
-            attempt_ask_to_save(attempt, YIELD_SAVING_SECONDS);
+        bool is_in_the_way =
+            attempt->device->is_awaited && !attempt->deaths && attempt_age(attempt) > YIELD_AGE_SECONDS;
+        if (attempt->saved_by == 0 && (is_in_the_way || attempt->device->is_leaving))
+            attempt_ask_to_save(attempt,
+                                attempt->device->is_leaving ? LEAVING_SAVING_SECONDS : YIELD_SAVING_SECONDS);
         if (attempt->saved_by == 0 || attempt->gives_way || attempt_is_saving(attempt)) continue;
         attempt->gives_way = attempt->must_cancel = true;
         pthread_cond_signal(&attempt->device->wake);
     }
-    int most = 0;
+    int64_t most = 0;
     attempt = scheduler->has_backlog && !scheduler->draining ? yielder_find(scheduler, &most) : NULL;
     if (!attempt) return OK;
     json_auto_t *next = NULL;

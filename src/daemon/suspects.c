@@ -7,6 +7,7 @@
 #include "src/daemon/device.h"
 
 #include <math.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "src/base/clock.h"
@@ -20,12 +21,19 @@ void suspect_add(const struct attempt *attempt) {
     double age = clock_now() - attempt->saved_at,
            longest = ldexp(FIRST_TRIAL_SECONDS_MAX, (int)MIN(attempt->deaths_ever, 20));
     json_object_set_new(attempt->device->scheduler->suspects, attempt->job.text,
-                        json_pack("{sf sI}", "seconds", fmin(TRIAL_SECONDS + 2 * age, longest), "deaths",
+                        json_pack("{ss sf sI}", "device", attempt->device->name, "seconds",
+                                  fmin(TRIAL_SECONDS + 2 * age, longest), "deaths",
                                   (json_int_t)attempt->deaths + 1));
 }
 
 int64_t suspect_deaths(const struct scheduler *scheduler, const json_t *job) {
     return json_member_integer(json_object_get(scheduler->suspects, json_member_text(job, "id")), "deaths");
+}
+
+bool suspect_died_on(const struct device *device, const json_t *job) {
+    const char *name =
+        json_member_text(json_object_get(device->scheduler->suspects, json_member_text(job, "id")), "device");
+    return name && strcmp(name, device->name) == 0;
 }
 
 void suspect_clear(struct attempt *attempt) {
@@ -41,14 +49,14 @@ void suspects_review(struct scheduler *scheduler) {
                                        json_object_get(scheduler->suspects, attempt->job.text), "seconds")))
             continue;
         suspect_clear(attempt);
-        devices_wake(scheduler);
+        placer_wake(scheduler);
     }
 }
 
 int64_t most_deaths_running(const struct device *device) {
     int64_t most = 0;
     const struct attempt *attempt;
-    LIST_FOREACH (attempt, &device->scheduler->attempts, link)
-        if (attempt->device == device && !attempt->ended) most = MAX(most, attempt->deaths);
+    TAILQ_FOREACH (attempt, &device->attempts, on_device)
+        if (!attempt->ended) most = MAX(most, attempt->deaths);
     return most;
 }

@@ -16,7 +16,12 @@ enum status budget_reserve(struct pool *pool, double bytes) {
     struct worker *worker = slot->worker;
     LOCKED(&worker->mutex);
     double needs = (double)(slot->reserved + cache_bytes_held(slot)) + bytes;
-    if (needs > (double)worker->memory)
+    bool fits_here = needs <= (double)worker->memory;
+    if (!fits_here && needs <= (double)json_member_integer(slot->order.body, "largest_memory")) {
+        slot->needs = (int64_t)ceil(needs);
+        return fail(pool->err, ERR_DEFERRED, "the job waits for a larger device");
+    }
+    if (!fits_here)
         return fail(pool->err, ERR_MEMORY,
                     "the job needs %.0f bytes (%.3g GiB) of memory%s, and %s has %lld (%.3g GiB) for jobs",
                     needs, needs / 0x1p30, pool->used ? " or more" : "", worker->device,
@@ -53,6 +58,8 @@ void budget_release(struct slot *slot) {
 
 json_t *budget_view(struct worker *worker) {
     LOCKED(&worker->mutex);
-    return json_pack("{sI sI}", "free_bytes", (json_int_t)free_bytes(worker), "cached_bytes",
-                     (json_int_t)worker->cached);
+    json_t *changes = json_object_size(worker->subject_changes) ? json_copy(worker->subject_changes) : NULL;
+    json_object_clear(worker->subject_changes);
+    return json_pack("{sI sI so*}", "free_bytes", (json_int_t)free_bytes(worker), "cached_bytes",
+                     (json_int_t)worker->cached, "subjects", changes);
 }

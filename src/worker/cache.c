@@ -2,6 +2,7 @@
  * memory counts against the budget, and gives way to any job that needs the room. */
 #include "src/worker/worker.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,6 +20,7 @@ struct cache_entry {
     struct cached cached; /* first, so that the kinds' pointer finds the entry */
     TAILQ_ENTRY(cache_entry) link;
     char *key;
+    char subject[32]; /* what the daemon calls the matrix that it was made for, if it takes device memory */
     int users;
     bool published;
     double used_at;
@@ -34,6 +36,7 @@ static void entry_drop(struct worker *worker, struct cache_entry *entry) {
     worker->cached -= entry->device_pool.used;
     worker->cached_on_host -= entry->host_pool.used;
     worker->small_entries -= entry->published && is_small(entry);
+    if (entry->subject[0]) json_count(worker->subject_changes, entry->subject, -1);
     if (entry->published) worker->backend->stream_begin(worker->housekeeping, &worker->housekeeping_error);
     if (entry->cached.release && entry->cached.value) entry->cached.release(entry->cached.value);
     arena_release(&entry->cached.host);
@@ -135,6 +138,11 @@ enum status cache_publish(struct task *task, struct cached *cached) {
     arena_hand_over(&cached->host, &entry->host_pool);
     arena_hand_over(&cached->device, &entry->device_pool);
     entry->published = true;
+    const char *subject = json_member_text(task->order->body, "subject");
+    if (subject && entry->device_pool.used > 0) {
+        snprintf(entry->subject, sizeof entry->subject, "%s", subject);
+        json_count(worker->subject_changes, entry->subject, 1);
+    }
     slot->reserved -= entry->device_pool.used;
     worker->reserved -= entry->device_pool.used;
     worker->cached += entry->device_pool.used;

@@ -86,7 +86,10 @@ static enum status kernel_make(struct slot *slot, const char *source, const char
 }
 
 enum status kernel_find(struct task *task, const char *source, void **kernel) {
-    const char *owner = json_member_text(task->order->body, "owner");
+    char owner[sizeof((struct worker *)0)->model +
+               NAME_MAX_BYTES]; /* with the model, since GPUs of several may share the files */
+    snprintf(owner, sizeof owner, "%s/%s", json_member_text(task->order->body, "owner"),
+             ((struct slot *)task)->worker->model);
     unsigned char digest[DIGEST_BYTES];
     char name[SHA256_LENGTH + 1];
     if (gnutls_hmac_fast(GNUTLS_MAC_SHA256, owner, strlen(owner), source, strlen(source), digest))

@@ -1,4 +1,5 @@
-/* gpusolve-worker: started by gpusolved in the data directory, with the link as its standard input. */
+/* gpusolve-worker: started by gpusolved in the data directory, or by its own agent in a cluster's, with the
+ * link as its standard input. */
 #include "src/worker/worker.h"
 
 #include <poll.h>
@@ -17,7 +18,7 @@
 #include "src/base/log.h"
 #include "src/linalg/direct.h"
 
-enum { HEARTBEAT_MS = 100, EXIT_SECONDS = 2 };
+enum { TIDYING_MS = 100, EXIT_SECONDS = 2 };
 
 void worker_send(struct worker *worker, struct frame *frame) {
     LOCKED(&worker->sending);
@@ -25,7 +26,7 @@ void worker_send(struct worker *worker, struct frame *frame) {
     if (frame->type == FRAME_END || frame->type == FRAME_DEFERRED || frame->type == FRAME_MEMORY)
         json_object_update_new(frame->body, budget_view(worker));
     struct error err;
-    if (frame_send(worker->link, frame, &err) != OK && err.status != ERR_UNAVAILABLE) {
+    if (frame_send(&worker->link, frame, &err) != OK && err.status != ERR_UNAVAILABLE) {
         log_problem("%s: %s", worker->device, err.detail);
         _exit(1); /* the daemon would wait for this frame for ever */
     }
@@ -71,8 +72,10 @@ static enum status frame_obey(struct worker *worker, struct frame *frame, struct
         slot->busy = true;
         slot->polled = slot->unasked = clock_now();
         const json_t *timeout = json_object_get(json_object_get(slot->order.body, "request"), "timeout_s");
-        slot->deadline =
-            json_is_number(timeout) ? slot->polled + json_number_value(timeout) : (double)INFINITY;
+        slot->deadline = json_is_number(timeout)
+                             ? slot->polled + json_number_value(timeout) -
+                                   (double)json_member_integer(slot->order.body, "ran_us") / 1e6
+                             : (double)INFINITY;
         slot->checkpoint_is_wanted = false;
         pthread_cond_signal(&slot->wake);
         return OK;
@@ -92,16 +95,19 @@ static void idle_release(struct worker *worker) {
 }
 
 static enum status link_serve(struct worker *worker, struct error *err) {
-    for (double tidied = clock_now();;) {
-        if (clock_now() - tidied >= HEARTBEAT_MS / 1e3) {
+    for (double tidied = clock_now(), beaten = tidied;;) {
+        if (clock_now() - tidied >= TIDYING_MS / 1e3) {
             tidied = clock_now();
             idle_release(worker);
             health_check(worker);
+        }
+        if (tidied - beaten >= worker->heartbeat_s) {
+            beaten = tidied;
             worker_send(worker, &(struct frame){.type = FRAME_MEMORY, .body = json_object()});
         }
-        if (poll(&(struct pollfd){.fd = worker->link, .events = POLLIN}, 1, HEARTBEAT_MS) <= 0) continue;
+        if (poll(&(struct pollfd){.fd = worker->link.socket, .events = POLLIN}, 1, TIDYING_MS) <= 0) continue;
         SCOPED(frame_release) struct frame frame;
-        TRY(frame_receive(worker->link, &frame, err));
+        TRY(frame_receive(&worker->link, &frame, err));
         TRY(frame_obey(worker, &frame, err));
     }
 }
@@ -124,9 +130,13 @@ static enum status worker_open(struct worker *worker, const json_t *hello, struc
     TRY(backend_find(json_member_text(hello, "backend"), &worker->backend, err));
     snprintf(worker->device, sizeof worker->device, "%s", json_member_text(hello, "device"));
     TRY(worker->backend->open((int)json_member_integer(hello, "index"), facts, err));
-    int64_t cap = json_member_integer(hello, "device_memory");
-    worker->memory = cap ? MIN(cap, facts->memory_bytes) : facts->memory_bytes;
+    snprintf(worker->model, sizeof worker->model, "%s", facts->model);
+    int64_t cap = json_member_integer(hello, "device_memory"),
+            sharers = MAX(1, json_member_integer(hello, "sharers"));
+    worker->memory = MIN(cap ? cap : INT64_MAX, facts->memory_bytes / sharers);
     worker->host_memory = json_member_integer(hello, "host_memory");
+    if (worker->host_memory == 0) worker->host_memory = host_memory_bytes() / 2;
+    worker->heartbeat_s = json_number_value(json_object_get(hello, "heartbeat_s"));
     worker->unpacked_max = json_member_integer(hello, "unpacked_max");
     worker->storage_quota = json_member_integer(hello, "storage_quota");
     worker->hang_s = json_number_value(json_object_get(hello, "hang_s"));
@@ -168,13 +178,13 @@ static void worker_close(struct worker *worker) {
 
 static enum status greet(struct worker *worker, struct error *err) {
     SCOPED(frame_release) struct frame hello;
-    TRY(frame_receive(worker->link, &hello, err));
+    TRY(frame_receive(&worker->link, &hello, err));
     struct device_facts facts = {0};
     bool opened = worker_open(worker, hello.body, &facts, err) == OK;
     struct frame answer = {.type = FRAME_HELLO};
     answer.body = opened ? json_pack("{ss sI si}", "model", facts.model, "memory_bytes",
                                      (json_int_t)worker->memory, "siblings", facts.siblings)
-                         : json_pack("{so}", "error", error_to_json(err));
+                         : json_pack("{so si}", "error", error_to_json(err), "siblings", facts.siblings);
     worker_send(worker, &answer);
     return opened ? OK : fail(err, ERR_UNAVAILABLE, "the daemon has been told");
 }
@@ -187,6 +197,7 @@ static void *json_malloc(size_t bytes) {
 }
 
 int main(int argc, char **argv) {
+    if (argc == 3 && strcmp(argv[1], AGENT_ARGUMENT) == 0) return agent_run(argv[2]);
     struct stat link;
     if (fstat(STDIN_FILENO, &link) != 0 || !S_ISSOCK(link.st_mode)) {
         log_problem("gpusolve-worker is started by gpusolved, not by hand");
@@ -201,7 +212,8 @@ int main(int argc, char **argv) {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     json_set_alloc_funcs(json_malloc, free);
-    struct worker worker = {.link = STDIN_FILENO,
+    struct worker worker = {.link = {STDIN_FILENO},
+                            .subject_changes = json_object(),
                             .sending = PTHREAD_MUTEX_INITIALIZER,
                             .mutex = PTHREAD_MUTEX_INITIALIZER,
                             .cache = TAILQ_HEAD_INITIALIZER(worker.cache),
@@ -211,5 +223,6 @@ int main(int argc, char **argv) {
     if (status == OK) status = link_serve(&worker, &err);
     if (status != ERR_UNAVAILABLE) log_problem("gpusolve-worker: %s", err.detail);
     worker_close(&worker);
+    json_decref(worker.subject_changes);
     return status != ERR_UNAVAILABLE;
 }

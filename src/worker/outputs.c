@@ -106,7 +106,9 @@ enum status outputs_save(struct slot *slot, struct frame *frame) {
         char *room = bytes <= INLINE_FILE_MAX ? frame_attach(frame, entry, bytes) : NULL;
         if (!(room ? output_copy(slot, output, header, room) : output_write(slot, output, header, path)))
             return fail_errno(err, "cannot store an output");
-        if (!room && json_object_set_new(entry, "path", json_string(path))) return fail_memory(err);
+        if (!room &&
+            json_object_update_new(entry, json_pack("{ss si}", "path", path, "grows_as", output->file)))
+            return fail_memory(err);
     }
     return json_object_set(frame->body, "outputs", list) ? fail_memory(err) : OK;
 }

@@ -10,12 +10,12 @@
 
 struct worker {
     const struct backend *backend;
-    char device[32];
+    char device[128], model[256];
     int64_t host_memory, unpacked_max; /* per job */
     int64_t storage_quota;             /* per owner */
-    double checkpoint_s, idle_s, hang_s;
+    double checkpoint_s, idle_s, hang_s, heartbeat_s;
 
-    int link;
+    struct link link;
     pthread_mutex_t sending;
 
     pthread_mutex_t mutex;            /* guards what follows, and each slot's `busy` */
@@ -23,6 +23,8 @@ struct worker {
     int64_t cached_on_host, small_entries;
     TAILQ_HEAD(, cache_entry) cache; /* the least recently used first */
     pthread_cond_t cache_changed;
+    json_t
+        *subject_changes; /* each subject → the entries that it has gained, since the daemon was last told */
     struct stream *housekeeping; /* frees what the cache drops */
     struct error housekeeping_error;
     double idle_since;
@@ -65,7 +67,7 @@ MUST_USE enum status budget_reserve(struct pool *pool, double bytes);
 /* The first reservation: what the kind planned, or what an earlier attempt found that it needs. */
 MUST_USE enum status budget_open(struct pool *pool, double planned);
 void budget_release(struct slot *slot);
-/* "free_bytes" and "cached_bytes". */
+/* "free_bytes", "cached_bytes", and any changes of "subjects" since the last call. */
 json_t *budget_view(struct worker *worker);
 
 /* The task's callbacks of these names. */
@@ -84,3 +86,6 @@ int64_t cache_bytes_held(const struct slot *slot);
 
 /* Adds the task's outputs to the frame: small ones inside it, large ones as synced files of the attempt. */
 MUST_USE enum status outputs_save(struct slot *slot, struct frame *frame);
+
+/* Runs the workers of a Slurm allocation, and returns the exit status. */
+int agent_run(const char *ticket);

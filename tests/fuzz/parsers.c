@@ -82,7 +82,7 @@ static enum status frame_fuzz(struct run *run, struct span bytes) {
     SCOPED(file_close) int link = memfd_create("link", 0);
     if (!file_write_all(link, bytes.at, (size_t)span_size(bytes)) || lseek(link, 0, SEEK_SET) != 0) abort();
     SCOPED(frame_release) struct frame frame;
-    TRY(frame_receive(link, &frame, run->err));
+    TRY(frame_receive(&(struct link){link}, &frame, run->err));
     const char *attached = frame_attachment(&frame, frame.body);
     if (attached && (attached < frame.payload || attached > frame.payload + frame.payload_bytes)) abort();
     return OK;

@@ -14,13 +14,13 @@ static enum status round_trip(size_t (*spoil)(char *wire, size_t size), struct f
     SCOPED(frame_release)
     struct frame sent = {.type = FRAME_END, .job = {"0123456789abcdef01234567"}, .body = json_object()};
     memset(frame_attach(&sent, sent.body, 5), 'x', 5);
-    assert_int_equal(frame_send(link[0], &sent, err), OK);
+    assert_int_equal(frame_send(&(struct link){link[0]}, &sent, err), OK);
     char wire[512];
     size_t size = (size_t)read(link[1], wire, sizeof wire);
     if (spoil) size = spoil(wire, size);
     assert_int_equal(write(link[0], wire, size), size);
     close(link[0]);
-    enum status status = frame_receive(link[1], received, err);
+    enum status status = frame_receive(&(struct link){link[1]}, received, err);
     close(link[1]);
     return status;
 }

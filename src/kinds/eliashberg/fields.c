@@ -181,8 +181,9 @@ const struct kind eliashberg_kind = {
         "The critical temperature and gap of a superconductor from its a2F spectrum, and the Z-chi problem.",
     .fields = fields,
     .params_size = sizeof(struct eliashberg_params),
-    .outputs = (const char *const[]){"omega", "z", "chi", "delta", "phi", "phi_coulomb", "coulomb_energy",
-                                     "real_omega", "delta_real", "delta_imaginary", "curve", "a2f", NULL},
+    .outputs =
+        (const char *const[]){"curve", "omega", "z", "chi", "delta", "phi", "phi_coulomb", "coulomb_energy",
+                              "real_omega", "delta_real", "delta_imaginary", "a2f", NULL},
     .example = eliashberg_example,
     .views = eliashberg_views,
     .check = check};

@@ -1,0 +1,90 @@
+/* The life of an attempt: from a job's placing on a device to the commit of its outcome. */
+#include "src/daemon/device.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "src/base/clock.h"
+#include "src/base/json.h"
+#include "src/daemon/cluster/cluster.h"
+
+bool seq_is_unattempted(void *scheduler, int64_t seq) {
+    const struct attempt *attempt;
+    LIST_FOREACH (attempt, &((struct scheduler *)scheduler)->by_seq[seq % ATTEMPT_BUCKETS], in_bucket)
+        if (attempt->seq == seq) return false;
+    return true;
+}
+
+struct attempt *attempt_begin(struct device *device, const json_t *job) {
+    struct scheduler *scheduler = device->scheduler;
+    struct attempt *attempt = malloc(sizeof *attempt);
+    if (!attempt) return NULL;
+    *attempt = (struct attempt){.device = device,
+                                .seq = json_member_integer(job, "seq"),
+                                .started_at = clock_wall_us(),
+                                .id = id_new(),
+                                .end = -1,
+                                .must_start = true,
+                                .kind = names_find(kind_names, json_member_text(job, "kind")),
+                                .saved_at = clock_now(),
+                                .deaths_ever = json_member_integer(job, "deaths"),
+                                .deaths = suspect_deaths(scheduler, job)};
+    snprintf(attempt->job.text, sizeof attempt->job.text, "%s", json_member_text(job, "id"));
+    if (json_object_get(job, "batch"))
+        snprintf(attempt->batch.text, sizeof attempt->batch.text, "%s", json_member_text(job, "batch"));
+    snprintf(attempt->owner, sizeof attempt->owner, "%s", json_member_text(job, "owner"));
+    LIST_INSERT_HEAD(&scheduler->attempts, attempt, link);
+    LIST_INSERT_HEAD(&scheduler->by_seq[attempt->seq % ATTEMPT_BUCKETS], attempt, in_bucket);
+    TAILQ_INSERT_TAIL(&device->attempts, attempt, on_device);
+    device->running++;
+    share_note_start(scheduler, attempt->owner);
+    watches_tell(scheduler, attempt->job.text, false);
+    return attempt;
+}
+
+void attempt_end(struct attempt *attempt) {
+    if (attempt->ended) return;
+    attempt->ended = true;
+    attempt->device->running--;
+    share_note_end(attempt->device->scheduler, attempt->owner);
+    placer_wake(attempt->device->scheduler);
+}
+
+double attempt_age(const struct attempt *attempt) {
+    return fmax(0, (double)(clock_wall_us() - attempt->started_at) / 1e6);
+}
+
+const char *const run_end_names[RUN_ENDS] = {"succeeded", "failed", "cancelled"};
+
+double run_bucket_seconds(int bucket) {
+    return pow(10, bucket - 3);
+}
+
+static void run_count(struct run_counts *counts, int end, double seconds) {
+    int bucket = 0;
+    while (bucket + 1 < RUN_BUCKETS && seconds > run_bucket_seconds(bucket)) bucket++;
+    counts->ends[end]++, counts->buckets[bucket]++, counts->seconds += seconds;
+}
+
+void attempt_drop(struct attempt *attempt) {
+    struct scheduler *scheduler = attempt->device->scheduler;
+    attempt_end(attempt);
+    if (attempt->end >= 0) suspect_clear(attempt);
+    if (attempt->end >= 0 && attempt->kind >= 0)
+        run_count(&scheduler->counts[attempt->kind], attempt->end, attempt_age(attempt));
+    LIST_REMOVE(attempt, link);
+    LIST_REMOVE(attempt, in_bucket);
+    TAILQ_REMOVE(&attempt->device->attempts, attempt, on_device);
+    /* Anything but a success may have failed other jobs too. */
+    bool succeeded = attempt->end == RUN_SUCCEEDED;
+    watches_tell(scheduler, succeeded ? attempt->job.text : NULL, true);
+    if (succeeded && attempt->batch.text[0]) watches_tell(scheduler, attempt->batch.text, true);
+    scheduler->has_backlog |= !attempt->is_settled;
+    placer_wake(scheduler);
+    pthread_cond_broadcast(&scheduler->settled);
+    if (attempt->shared_files) shared_files_release(attempt);
+    json_decref(attempt->progress);
+    frame_release(&attempt->outcome);
+    free(attempt);
+}

@@ -1,0 +1,126 @@
+/* This machine's devices, each with a worker process that is replaced when it dies. */
+#include "src/daemon/device.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "src/base/lock.h"
+#include "src/base/log.h"
+#include "src/base/process.h"
+
+#define RESTART_SECONDS 0.1
+enum { RESTART_DOUBLINGS_MAX = 8, LISTED_MAX = 256 };
+
+static enum status worker_spawn(struct device *device, struct error *err) {
+    LOCKED(&device->scheduler->mutex);
+    return process_spawn(device->scheduler->worker_program, NULL, &device->pid, &device->link.socket, err);
+}
+
+int local_worker_reap(struct device *device) {
+    device_disconnect(device);
+    return process_reap(&device->pid);
+}
+
+static enum status worker_start(struct device *device, struct error *err) {
+    enum status status = worker_spawn(device, err);
+    if (status == OK) status = device_greet(device, err);
+    if (status != OK) local_worker_reap(device);
+    return status == OK ? OK : fail(err, ERR_DEVICE, "cannot use %s: %s", device->name, err->detail);
+}
+
+void *local_supervisor_run(void *argument) {
+    struct device *device = argument;
+    for (;;) {
+        if (device->pid) {
+            struct death death = worker_follow(device);
+            if (death.has_hung) kill(device->pid, SIGKILL);
+            death.wait_status = local_worker_reap(device);
+            death_settle(device, death);
+        }
+        for (int doublings = 0;; doublings = MIN(doublings + 1, RESTART_DOUBLINGS_MAX)) {
+            struct error err;
+            if (!scheduler_pause(device->scheduler, RESTART_SECONDS * (1 << doublings))) return NULL;
+            if (worker_start(device, &err) == OK) break;
+            log_problem("%s", err.detail);
+        }
+        log_news("%s: started a new worker", device->name);
+    }
+}
+
+/* A device that fails stays, not ready, for its supervisor to try again. Gives the GPUs that its worker saw.
+ */
+static enum status device_open(struct scheduler *scheduler, struct device facts, int *siblings,
+                               struct error *err) {
+    struct device *device = device_add(scheduler, facts);
+    if (!device) return fail_memory(err);
+    enum status status = worker_start(device, err);
+    *siblings = device->siblings;
+    if (status == OK)
+        log_news("using %s (%s), with %.1f GiB for jobs", device->name, device->model,
+                 (double)device->memory_bytes / 0x1p30);
+    return status;
+}
+
+static bool any_is_ready(const struct scheduler *scheduler) {
+    const struct device *device;
+    TAILQ_FOREACH (device, &scheduler->devices, in_list)
+        if (device->ready) return true;
+    return false;
+}
+
+static enum status all_gpus_open(struct scheduler *scheduler, struct error *err) {
+    for (int index = 0, count = 1, siblings = 0; index < count; index++, count = MAX(count, siblings)) {
+        struct device facts = {.index = index, .sharers = 1};
+        snprintf(facts.name, sizeof facts.name, "cuda:%d", index);
+        if (device_open(scheduler, facts, &siblings, err) != OK && MAX(count, siblings) > 1)
+            log_problem("%s", err->detail);
+    }
+    return any_is_ready(scheduler) ? OK : ERR_DEVICE;
+}
+
+/* cuda:0,1 or cpu:0,1. A number that comes again has another worker, and those on one device share its
+ * memory. */
+static enum status list_open(struct scheduler *scheduler, const char *wanted, struct error *err) {
+    bool is_cpu = strncmp(wanted, "cpu:", strlen("cpu:")) == 0;
+    char *at = is_cpu || strncmp(wanted, "cuda:", strlen("cuda:")) == 0 ? strchr(wanted, ':') : NULL;
+    int indices[LISTED_MAX], count = 0;
+    while (at && count < LISTED_MAX && *at == (count ? ',' : ':') && at[1] >= '0' && at[1] <= '9') {
+        long index = strtol(at + 1, &at, 10);
+        indices[count++] = (int)MIN(index, INT16_MAX);
+    }
+    if (!at || *at)
+        return fail_field(err, "device",
+                          "must be auto, cpu, cuda, none or a list such as cuda:0,1, not \"%s\"", wanted);
+    for (int k = 0; k < count; k++) {
+        struct device facts = {.is_cpu = is_cpu, .index = indices[k]};
+        int earlier = 0, siblings = 0;
+        for (int j = 0; j < count; j++)
+            facts.sharers += is_cpu || indices[j] == indices[k], earlier += j < k && indices[j] == indices[k];
+        int length = snprintf(facts.name, sizeof facts.name, "%s:%d", is_cpu ? "cpu" : "cuda", facts.index);
+        if (earlier) snprintf(facts.name + length, sizeof facts.name - (size_t)length, "#%d", earlier + 1);
+        if (device_open(scheduler, facts, &siblings, err) == OK) continue;
+        if (facts.index >= siblings || count == 1) return ERR_DEVICE;
+        log_problem("%s", err->detail);
+    }
+    return any_is_ready(scheduler) ? OK : ERR_DEVICE;
+}
+
+enum status local_devices_open(struct scheduler *scheduler, struct error *err) {
+    const char *wanted = scheduler->settings->device;
+    bool has_cluster = scheduler->settings->slurm_shared_dir, is_auto = strcmp(wanted, "auto") == 0;
+    if (strcmp(wanted, "none") == 0)
+        return has_cluster ? OK : fail_field(err, "device", "none needs the [slurm] settings");
+    if (strcmp(wanted, "cuda") == 0) return all_gpus_open(scheduler, err);
+    if (!is_auto && strcmp(wanted, "cpu") != 0) return list_open(scheduler, wanted, err);
+    if (is_auto) {
+        if (all_gpus_open(scheduler, err) == OK) return OK;
+        while (!TAILQ_EMPTY(&scheduler->devices)) device_remove(TAILQ_FIRST(&scheduler->devices));
+        log_problem("no usable GPU, so jobs run on the %s: %s", has_cluster ? "cluster" : "CPU", err->detail);
+        if (has_cluster) return OK;
+    }
+    return device_open(scheduler, (struct device){.is_cpu = true, .sharers = 1, .name = "cpu"}, &(int){0},
+                       err);
+}

@@ -1,0 +1,238 @@
+/* Picks the next job, and the device for it. */
+#include "src/daemon/device.h"
+
+#include <gnutls/crypto.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "db/queue.h"
+#include "src/base/clock.h"
+#include "src/base/file.h"
+#include "src/base/json.h"
+#include "src/base/lock.h"
+#include "src/base/log.h"
+
+#define RETRY_SECONDS 1.0
+/* With this many jobs on one matrix under way, loading it on another device pays. */
+enum { JOBS_ON_ONE_COPY = 2 };
+
+struct pick {
+    struct scheduler *scheduler;
+    int candidates;
+    int64_t waiting; /* jobs seen, that one included */
+    json_t *job;
+    struct device *device;
+    char subject[SUBJECT_LENGTH + 1];
+};
+
+/* A kind's first field, where that is a required array, is what its worker may keep. */
+static void subject_find(struct pick *pick, const json_t *job) {
+    struct scheduler *scheduler = pick->scheduler;
+    int kind = names_find(kind_names, json_member_text(job, "kind"));
+    const struct field *field = kind < 0 ? NULL : kinds[kind]->fields;
+    bool has_choice = scheduler->cluster || TAILQ_NEXT(TAILQ_FIRST(&scheduler->devices), in_list);
+    json_auto_t *row = NULL;
+    struct error unreported; /* loading the job will tell */
+    pick->subject[0] = 0;
+    if (!has_choice || !field || !field->required || field->type != FIELD_ARRAY ||
+        queue_request(scheduler->db, json_member_integer(job, "seq"), &row, &unreported) != OK)
+        return;
+    json_t *spec = json_object_get(json_object_get(row, "request"), field->name),
+           *pattern = json_object_get(spec, "pattern");
+    SCOPED(memory_free) char *text = json_dumps(pattern ? pattern : spec, JSON_COMPACT | JSON_SORT_KEYS);
+    const char *owner = json_member_text(job, "owner");
+    unsigned char digest[SHA256_LENGTH / 2];
+    if (text && gnutls_hmac_fast(GNUTLS_MAC_SHA256, owner, strlen(owner), text, strlen(text), digest) == 0)
+        hex_encode(digest, SUBJECT_LENGTH / 2, pick->subject);
+}
+
+static bool is_home(const struct device *device, const char *subject) {
+    if (!json_object_get(device->subjects, subject)) return false;
+    int alike = 0;
+    const struct attempt *attempt;
+    TAILQ_FOREACH (attempt, &device->attempts, on_device)
+        alike += !attempt->ended && strcmp(attempt->subject, subject) == 0;
+    return alike < JOBS_ON_ONE_COPY;
+}
+
+/* Jobs may pass one that waits for memory, but only if they are so small that all the slots full of them
+ * would still leave it room. So it starts once the jobs ahead of it end, and short jobs never queue behind
+ * it. */
+static int64_t allowance_of(const struct device *device, int64_t seq) {
+    int64_t memory = device->memory_bytes;
+    if (!device->claim.seq || device->claim.seq == seq) return memory;
+    return MAX((memory - device->claim.bytes) / device->scheduler->settings->slots, memory / 1000);
+}
+
+static bool fits_now(const struct device *device, const json_t *job) {
+    int64_t needs = json_member_integer(job, "needs_bytes");
+    if (needs > device->scheduler->largest_memory) return true; /* for the worker to say that it never will */
+    return needs <= (device->running ? device->free_bytes : device->memory_bytes) &&
+           needs <= allowance_of(device, json_member_integer(job, "seq"));
+}
+
+static void memory_claim(struct scheduler *scheduler, const json_t *job) {
+    struct memory_claim claim = {json_member_integer(job, "seq"), json_member_integer(job, "needs_bytes")};
+    struct device *device, *best = NULL;
+    TAILQ_FOREACH (device, &scheduler->devices, in_list) {
+        if (device->claim.seq == claim.seq) return;
+        if (device->is_candidate && !device->claim.seq && claim.bytes <= device->memory_bytes &&
+            (!best || device->free_bytes > best->free_bytes))
+            best = device;
+    }
+    if (best) best->claim = claim;
+}
+
+/* In order: not where the job saw a death, since the device may be to blame; where its matrix is; the least
+ * loaded; on this machine, so that allocations can end; with the emptiest cache, so that matrices spread. */
+struct merit {
+    int64_t less_is_better[5];
+};
+
+static bool is_better(const struct merit *a, const struct merit *b) {
+    int k = 0;
+    while (k + 1 < COUNT_OF(a->less_is_better) && a->less_is_better[k] == b->less_is_better[k]) k++;
+    return a->less_is_better[k] < b->less_is_better[k];
+}
+
+static struct device *device_choose(struct pick *pick, const json_t *job, int64_t deaths) {
+    struct device *device, *best = NULL;
+    struct merit best_merit = {0};
+    bool fits_any = false;
+    TAILQ_FOREACH (device, &pick->scheduler->devices, in_list) {
+        if (!device->is_candidate || !fits_now(device, job)) continue;
+        fits_any = true;
+        if (deaths >= DEATHS_OF_A_SUSPECT && most_deaths_running(device) >= DEATHS_OF_A_SUSPECT) continue;
+        if (!best) subject_find(pick, job);
+        struct merit merit = {{deaths && suspect_died_on(device, job),
+                               deaths || !is_home(device, pick->subject), device->running,
+                               device->allocation != NULL, device->cached_bytes}};
+        if (!best || is_better(&merit, &best_merit)) best = device, best_merit = merit;
+    }
+    if (!fits_any) memory_claim(pick->scheduler, job);
+    return best;
+}
+
+static bool consider(void *context, json_t *job) {
+    struct pick *pick = context;
+    pick->waiting++;
+    if (pick->job || pick->candidates == 0) return false;
+    int64_t deaths = suspect_deaths(pick->scheduler, job);
+    struct device *device = device_choose(pick, job, deaths);
+    if (device && deaths >= DEATHS_TO_RUN_ALONE && device->running > 0) {
+        device->is_awaited = true;
+        device->is_candidate = false;
+        pick->candidates--;
+    } else if (device)
+        pick->device = device, pick->job = json_incref(job);
+    return true;
+}
+
+static bool has_room(const struct device *device) {
+    return device->ready && !device->is_leaving && device->running < device->scheduler->settings->slots &&
+           device->paused_until == 0 && most_deaths_running(device) < DEATHS_TO_RUN_ALONE;
+}
+
+/* Among the devices with room, or for `only` as if it had. */
+static enum status pick_make(struct scheduler *scheduler, const struct device *only, struct pick *pick,
+                             struct error *err) {
+    *pick = (struct pick){scheduler};
+    struct device *device;
+    TAILQ_FOREACH (device, &scheduler->devices, in_list) {
+        device->is_candidate = only ? device == only : has_room(device);
+        device->is_awaited &= !device->is_candidate;
+        pick->candidates += device->is_candidate;
+    }
+    if (pick->candidates == 0) return pick->waiting = 1, OK;
+    return queue_scan(scheduler->db, &(struct queue_order){scheduler, share_rank, seq_is_unattempted},
+                      consider, pick, err);
+}
+
+enum status next_job_find(struct device *device, json_t **job, struct error *err) {
+    struct pick pick;
+    enum status status = pick_make(device->scheduler, device, &pick, err);
+    *job = pick.job;
+    return status;
+}
+
+static bool count_down(void *left, json_t *job) {
+    (void)job;
+    return --*(int64_t *)left > 0;
+}
+
+enum status backlog_count(struct scheduler *scheduler, int64_t most, int64_t *count, struct error *err) {
+    int64_t left = most;
+    if (scheduler->has_backlog)
+        TRY(queue_scan(scheduler->db, &(struct queue_order){scheduler, share_rank, seq_is_unattempted},
+                       count_down, &left, err));
+    *count = most - left;
+    return OK;
+}
+
+/* The queue is read under the mutex. So a job that is cancelled meanwhile is either not seen here, or is an
+ * attempt by the time scheduler_withdraw looks. */
+static enum status place_next(struct scheduler *scheduler, struct device **chosen, struct error *err) {
+    *chosen = NULL;
+    if (!scheduler->has_backlog || scheduler->draining || scheduler->stopping || scheduler->unstored)
+        return OK;
+    struct pick pick;
+    enum status status = pick_make(scheduler, NULL, &pick, err);
+    json_auto_t *job = pick.job;
+    TRY(status);
+    struct device *device = pick.device, *other;
+    int64_t free_bytes = !job ? 0 : device->running ? device->free_bytes : device->memory_bytes;
+    struct attempt *attempt = job ? attempt_begin(device, job) : NULL;
+    if (job && !attempt) return fail_memory(err);
+    scheduler->has_backlog = pick.waiting > (job != NULL);
+    if (!job) return OK;
+    memcpy(attempt->subject, pick.subject, sizeof pick.subject);
+    attempt->allowance = allowance_of(device, attempt->seq);
+    device->free_bytes = MAX(0, free_bytes - json_member_integer(job, "needs_bytes"));
+    TAILQ_FOREACH (other, &scheduler->devices, in_list)
+        if (other->claim.seq == attempt->seq) other->claim.seq = 0;
+    *chosen = device;
+    return OK;
+}
+
+void placer_wake(struct scheduler *scheduler) {
+    if (scheduler->has_backlog) pthread_cond_signal(&scheduler->placing);
+}
+
+static bool placer_step(struct scheduler *scheduler) {
+    LOCKED(&scheduler->mutex);
+    struct device *device;
+    struct error err;
+    if (place_next(scheduler, &device, &err) != OK) {
+        log_problem("%s", err.detail);
+        clock_wait_until(&scheduler->stopped, &scheduler->mutex, clock_now() + RETRY_SECONDS);
+    } else if (device)
+        pthread_cond_signal(&device->wake);
+    else if (!scheduler->stopping)
+        pthread_cond_wait(&scheduler->placing, &scheduler->mutex);
+    return !scheduler->stopping;
+}
+
+void *placer_run(void *scheduler) {
+    while (placer_step(scheduler)) {
+    }
+    return NULL;
+}
+
+/* An idle daemon starts the job on the caller's thread, which is quicker than waking two others. */
+void scheduler_wake(struct scheduler *scheduler) {
+    LOCKED(&scheduler->mutex);
+    scheduler->has_backlog = true;
+    struct device *device = NULL;
+    struct error unreported; /* the placer will try again */
+    if (LIST_EMPTY(&scheduler->attempts) && place_next(scheduler, &device, &unreported) != OK) device = NULL;
+    placer_wake(scheduler);
+    if (!device) return;
+    if (!device->allocation) dispatch(device);
+    /* More may have come for it while it was being sent. */
+    const struct attempt *attempt;
+    TAILQ_FOREACH (attempt, &device->attempts, on_device)
+        if (attempt->must_start || attempt->must_cancel || attempt->must_checkpoint)
+            pthread_cond_signal(&device->wake);
+    if (device->paused_until > 0) pthread_cond_signal(&device->wake);
+}

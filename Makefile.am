@@ -94,12 +94,12 @@ gpusolved_SOURCES = \
   src/daemon/cluster/manager.c src/daemon/cluster/shared.c src/daemon/cluster/slurm.c api/access.c \
   api/batch_csv.c api/connections.c api/connections.h api/dashboard.c api/datasets.c api/discovery.c \
   api/events.c api/exchange.h api/form.c api/form.h api/intake.c api/intake.h api/job_view.c api/jobs.c \
-  api/jobs.h api/json_body.c api/listen.c api/metrics.c api/openapi.c api/outputs.c api/reply.c \
-  api/routes.c api/schema.c api/schema.h api/server.c api/server.h api/submit.c api/sweep.c api/sweep.h \
-  api/tls.c api/tls.h db/backup.c db/backup.h db/datasets.c db/datasets.h db/db.c db/db.h db/files.c \
-  db/files.h db/jobs.c db/jobs.h db/queue.c db/queue.h db/schema.c db/schema.h db/spool.c db/spool.h \
-  db/sql.c db/sql.h db/submit.c db/submit.h db/tokens.c db/tokens.h db/usage.c db/usage.h \
-  src/formats/field_view.h src/formats/vtu.c src/formats/raster.c src/formats/picture.c \
+  api/jobs.h api/json_body.c api/listen.c api/long_lists.c api/long_lists.h api/metrics.c api/openapi.c \
+  api/outputs.c api/reply.c api/routes.c api/schema.c api/schema.h api/server.c api/server.h api/submit.c \
+  api/sweep.c api/sweep.h api/tls.c api/tls.h db/backup.c db/backup.h db/datasets.c db/datasets.h db/db.c \
+  db/db.h db/files.c db/files.h db/jobs.c db/jobs.h db/queue.c db/queue.h db/schema.c db/schema.h \
+  db/spool.c db/spool.h db/sql.c db/sql.h db/submit.c db/submit.h db/tokens.c db/tokens.h db/usage.c \
+  db/usage.h src/formats/field_view.h src/formats/vtu.c src/formats/raster.c src/formats/picture.c \
   src/formats/picture.h src/formats/print.c src/formats/print.h
 gpusolved_LDADD = libcommon.a $(DAEMON_LIBS) $(GNUTLS_LIBS) $(JANSSON_LIBS) -lm
 
@@ -136,7 +136,7 @@ cusparse_cg_SOURCES = kernels/bench/cusparse_cg.cu
 cusparse_cg_LDADD = $(CUDA_LIBS) -lcublas -lm
 
 # For a build with clang and -fsanitize=fuzzer-no-link; see scripts/check-long.
-fuzz_SOURCES = tests/fuzz/parsers.c api/sweep.c
+fuzz_SOURCES = tests/fuzz/parsers.c api/long_lists.c api/sweep.c
 fuzz_LDADD = $(COMPUTE_LIBS)
 fuzz_LDFLAGS = -fsanitize=fuzzer
 
@@ -180,12 +180,12 @@ dist_systemdunit_DATA = systemd/gpusolve.socket systemd/gpusolve-devices.service
 sysusersdir = $(prefix)/lib/sysusers.d
 dist_sysusers_DATA = systemd/sysusers.d/gpusolve.conf
 nobase_dist_doc_DATA = README.md CHANGELOG.md LICENSE \
-  docs/api.md docs/architecture.md docs/eliashberg.md docs/formats.md docs/linear.md docs/mesh.md \
-  docs/operations.md docs/performance.md docs/reaction-diffusion.md docs/reduce.md docs/vegetation.md \
-  docs/pictures/dashboard.png docs/pictures/gray-scott.png docs/pictures/vegetation.png \
-  examples/banded.json examples/cahn-hilliard.json examples/dryland.json examples/gap.json \
-  examples/gray-scott.json examples/poisson.json examples/ring.json examples/seasons.json \
-  examples/small.json examples/spiral.json examples/vegetation.json
+  docs/api.md docs/architecture.md docs/clients.md docs/cluster.md docs/eliashberg.md docs/formats.md \
+  docs/linear.md docs/mesh.md docs/operations.md docs/performance.md docs/reaction-diffusion.md \
+  docs/reduce.md docs/vegetation.md docs/pictures/dashboard.png docs/pictures/gray-scott.png \
+  docs/pictures/vegetation.png examples/banded.json examples/cahn-hilliard.json examples/dryland.json \
+  examples/gap.json examples/gray-scott.json examples/poisson.json examples/ring.json \
+  examples/seasons.json examples/small.json examples/spiral.json examples/vegetation.json
 
 INSTALLED_SETTINGS = $(DESTDIR)$(sysconfdir)/gpusolve/gpusolve.conf
 install-data-local:

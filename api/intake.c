@@ -18,6 +18,7 @@ void intake_close(struct intake *intake) {
     for (int k = 0; k < intake->file_count; k++) spool_close(&intake->spools[k]);
     free((void *)intake->spools);
     free(intake->files);
+    free(intake->lists);
     json_decref(intake->stored_lists);
     arena_release(&intake->arena);
     json_turn_end(intake);
@@ -82,19 +83,56 @@ static enum status array_take(void *context, json_t *holder, const char *key, co
                : OK;
 }
 
-enum status intake_arrays(struct intake *intake, json_t *request, int64_t longest, json_t *inputs) {
-    const struct kind *kind;
-    TRY(kind_of(request, &kind, &intake->x->err));
-    struct array_walk walk = {intake, longest, inputs};
+static enum status arrays_walk(const struct kind *kind, json_t *request, array_visitor *visit,
+                               void *context) {
     for (const struct field *field = kind->fields; field->name; field++) {
         json_t *given = json_object_get(request, field->name), *unused;
         bool is_one = field->type == FIELD_ARRAY || (field->may_be_one && named_arrays_are_one(given));
-        if (is_one) TRY(array_spec_walk(request, field->name, field->name, array_take, &walk));
+        if (is_one) TRY(array_spec_walk(request, field->name, field->name, visit, context));
         json_t *named = field->type == FIELD_NAMED_ARRAYS && !is_one ? given : NULL;
         const char *key;
         char path[PATH_TEXT_MAX];
         json_object_foreach (named, key, unused)
-            TRY(array_spec_walk(named, key, path_join(field->name, key, path), array_take, &walk));
+            TRY(array_spec_walk(named, key, path_join(field->name, key, path), visit, context));
     }
     return OK;
+}
+
+enum status intake_arrays(struct intake *intake, json_t *request, int64_t longest, json_t *inputs) {
+    const struct kind *kind;
+    TRY(kind_of(request, &kind, &intake->x->err));
+    return arrays_walk(kind, request, array_take, &(struct array_walk){intake, longest, inputs});
+}
+
+/* As a raw array, whose stated shape can still be checked. */
+static enum status long_list_take(void *context, json_t *holder, const char *key, const char *path) {
+    (void)path;
+    struct intake *intake = context;
+    struct error *err = &intake->x->err;
+    const struct long_list *list = json_long_list(intake, json_object_get(holder, key));
+    if (!list) return OK;
+    SCOPED(spool_close) struct spool *spool = NULL;
+    TRY(spool_open(&spool, err));
+    double values[4096];
+    struct span rest = list->text;
+    for (int64_t count; (count = long_list_read(&rest, values, COUNT_OF(values)));)
+        TRY(spool_add(spool, (const char *)values, (size_t)count * sizeof *values, err));
+    struct new_file file;
+    json_t *reference;
+    TRY(spool_finish(spool, true, &file, err));
+    TRY(intake_attach(intake, &spool, &file, &reference));
+    return json_object_set_new(holder, key, reference) ||
+                   json_object_update_new(reference,
+                                          json_pack("{ss so}", "dtype", dtype_names[list->array.dtype],
+                                                    "shape", array_shape_to_json(&list->array)))
+               ? fail_memory(err)
+               : OK;
+}
+
+enum status intake_long_lists(struct intake *intake, json_t *request) {
+    if (intake->list_count == 0) return OK;
+    const struct kind *kind;
+    struct error unreported; /* a sweep may give the kind, and otherwise the check will tell */
+    if (kind_of(request, &kind, &unreported) == OK) TRY(arrays_walk(kind, request, long_list_take, intake));
+    return json_long_lists_restore(intake, request);
 }

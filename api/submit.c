@@ -90,6 +90,7 @@ static enum status jobs_make(struct intake *intake, struct submission *submissio
     struct new_file body;
     if (!x->form) TRY(spool_finish(x->body, false, &body, &x->err));
     TRY(x->form ? form_request(x->form, intake, &base) : json_body_parse(intake, &body, &base));
+    TRY(intake_long_lists(intake, base));
     json_auto_t *given = json_incref(json_object_get(base, "sweep"));
     json_t *sweep = json_is_null(given) ? NULL : given;
     json_object_del(base, "sweep");

@@ -18,7 +18,8 @@ STAND_INS = {
         printf '%s\\n' "$@" >"$jobs/../arguments"
         [ ! -e "$jobs/../refusal" ] || { cat "$jobs/../refusal" >&2; exit 1; }
         while [ "$1" != /dev/stdin ]; do
-          case $1 in --chdir=*) cd "${1#*=}" ;; --output=*) output=${1#*=} ;; --job-name=*) name=${1#*=} ;; esac
+          value=${1#*=}
+          case $1 in --chdir=*) cd "$value" ;; --output=*) output=$value ;; --job-name=*) name=$value ;; esac
           shift
         done
         shift
@@ -30,8 +31,9 @@ STAND_INS = {
     """,
     "squeue": """
         for id in $(ls "$jobs"); do
-          if grep -qs . "/proc/$id/cmdline" && grep -qx "${1#--name=}" "$jobs/$id"; then echo "$id RUNNING"; fi
+          grep -qs . "/proc/$id/cmdline" && grep -qx "${1#--name=}" "$jobs/$id" && echo "$id RUNNING"
         done
+        true
     """,
     "scancel": """
         case $1 in --name=*) set -- $(squeue "$1" | cut -d' ' -f1) ;; esac
@@ -91,7 +93,8 @@ class Real:
         self.environment = {"SLURM_CONF": str(home / "slurm.conf")}
         self.processes = {}
         nodes = "\n".join(
-            f"NodeName={node} NodeHostname=localhost NodeAddr=127.0.0.1 Port={free_port()} CPUs={gpus} Gres=gpu:{gpus}"
+            f"NodeName={node} NodeHostname=localhost NodeAddr=127.0.0.1 Port={free_port()} "
+            f"CPUs={gpus} Gres=gpu:{gpus}"
             for node in NODES
         )
         (home / "slurm.conf").write_text(f"""

@@ -1,4 +1,4 @@
-"""Workers from Slurm. Real Slurm is for scripts/check-long; a stand-in for its commands serves for every change."""
+"""Workers from Slurm. Real Slurm is for scripts/check-long, and a stand-in for every change."""
 
 import contextlib
 import json
@@ -267,7 +267,7 @@ def test_strangers_are_kept_out(head, shared, tmp_path):
         silent = [stack.enter_context(socket.create_connection(gate_of(cluster))) for _ in range(3)]
         silent[0].sendall(b"GET / HTTP/1.1\r\n\r\n")
         context = ssl.create_default_context()
-        with pytest.raises(OSError, match="(?i)ssl|eof|reset"):
+        with pytest.raises(OSError, match=r"(?i)ssl|eof|reset"):
             context.wrap_socket(silent[1], server_hostname="localhost")
         assert cluster.run(**SMALL)["status"] == "succeeded"
     (ticket,) = (path for path in shared.glob("*/allocations/*") if not path.suffix)

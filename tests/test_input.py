@@ -1,12 +1,13 @@
 """Every way to send a matrix gives the same answer, and bad input is named with its place."""
 
 import gzip
+import json
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from systems import SMALL, answer, mtx, npy, npz, poisson, random_spd, refusal, saved
+from systems import SMALL, answer, array_of, mtx, npy, npz, poisson, random_spd, refusal, saved
 
 A = random_spd(400, np.random.default_rng(5))
 EXACT = np.arange(400.0)
@@ -213,3 +214,45 @@ def test_randomly_damaged_files_never_crash_the_worker(daemon, whole):
     codes = {(daemon.job(job, wait=100)["error"] or {}).get("code") for job in jobs}
     assert "invalid_input" in codes
     assert not codes & {"worker_crashed", "internal", "out_of_memory"}
+
+
+@pytest.mark.parametrize("separator", [",", " ,\r\n\t"])
+def test_long_lists_read_as_short_ones_do(daemon, separator):
+    spellings = [
+        "0",
+        "-7",
+        "0.1",
+        "-2.5e-3",
+        "1E+2",
+        "1e300",
+        "4.9e-324",
+        "1e-999",
+        "123456789012345678901",
+        "0." + "3" * 200,
+    ]
+    row = "[" + separator.join(spellings * 101) + "]"
+    decoy = json.dumps('": [1, 2] \\')
+    text = f'{{"name": {decoy}, "kind": "reduce", "ops": "max", "axis": 0, "array": [ {row} ]}}'
+    job = daemon.json("POST", "/v1/jobs?wait=60", 201, data=text)
+    assert job["request"]["array"]["shape"] == [1, 1010]
+    assert np.array_equal(array_of(daemon, job, "max"), [float(word) for word in spellings * 101])
+    assert job["request"]["name"] == json.loads(decoy)
+
+
+@pytest.mark.parametrize(
+    "word", ["01", "1.", ".5", "+1", "1e", "1D3", "1-2", "nan", "1e999", "1 2", "", "0x10"]
+)
+def test_a_fault_in_a_long_list_is_named_by_its_line(daemon, word):
+    lines = ",\n".join(["1"] * 1500)
+    text = f'{{"kind": "linear", "x0": [{lines}],\n"rhs": [{lines},\n{word}, 1]}}'
+    assert "line 3001," in daemon.json("POST", "/v1/jobs", 400, data=text)["detail"]
+
+
+def test_long_lists_are_checked_and_stay_lists_where_they_are_no_arrays(daemon):
+    ones, matrix = [1] * 1200, {"generate": "poisson", "shape": [1200]}
+    assert refusal(daemon, matrix=matrix, rhs=[*ones, 1])["field"] == "rhs"
+    assert refusal(daemon, matrix=matrix, rhs=[ones, [*ones, 1]])["field"] == "rhs"
+    assert refusal(daemon, matrix=matrix, tolerance=ones)["field"] == "tolerance"
+    swept = {"kind": "linear", "matrix": matrix, "x0": ones, "sweep": {"rhs": list(range(1200))}}
+    jobs = daemon.json("POST", "/v1/jobs?dry_run=1", json=swept)["jobs"]
+    assert [job["request"]["rhs"] for job in jobs] == list(range(1200))

@@ -18,7 +18,7 @@ import scipy.sparse as sp
 from PIL import Image
 
 import gpusolve
-from clients import assert_is, certify, job_of_each_kind
+from clients import assert_is, certify, job_of_each_kind, nested
 from harness import BUILD, ROOT, eventually
 from systems import ENDLESS, SMALL, mtx, poisson
 
@@ -27,14 +27,6 @@ from systems import ENDLESS, SMALL, mtx, poisson
 def client(relay):
     with gpusolve.Client() as made:
         yield made
-
-
-def nested(fields):
-    request = {}
-    for name, value in fields.items():
-        first, _, member = name.partition(".")
-        request[first] = request.get(first, {}) | {member: value} if member else value
-    return request
 
 
 def named(client, name):

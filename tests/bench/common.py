@@ -2,7 +2,9 @@
 
 import argparse
 import contextlib
+import json
 import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -16,7 +18,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 import systems
 from harness import BUILD, ROOT, SHARED, Daemon
 
-sys.path[:0] = str(SHARED / "bench"), str(ROOT / "api/python")
+sys.path.insert(0, str(SHARED / "bench"))
+sys.path.insert(0, str(ROOT / "api/python"))
 import workloads
 
 __all__ = ["BUILD", "SHARED", "systems", "workloads"]
@@ -106,6 +109,23 @@ def timed(work):
     begin = time.perf_counter()
     value = work()
     return time.perf_counter() - begin, value
+
+
+def curl(daemon, path, *options, keep=True):
+    """Seconds from the first byte sent to the last received, and the JSON reply."""
+    command = [
+        "curl",
+        "-sSf",
+        "--noproxy",
+        "*",
+        "-w",
+        "%{stderr}%{time_pretransfer} %{time_total}",
+        daemon.url + path,
+        *options,
+    ]
+    done = subprocess.run(command if keep else [*command, "-o", os.devnull], capture_output=True, check=True)
+    connected, total = map(float, done.stderr.split())
+    return total - connected, json.loads(done.stdout) if keep else None
 
 
 def row(*cells):

@@ -1,39 +1,22 @@
-"""Times the service around the solver: transfers, small jobs, sweeps, file readers and memory."""
+"""Times the service around the solver: transfers, small jobs, sweeps, memory and the scheduler."""
 
-import gzip
 import json
 import multiprocessing
 import os
-import shutil
 import socket
 import statistics
-import subprocess
 import tempfile
 import time
+from datetime import datetime
 from pathlib import Path
+from unittest import mock
 from urllib.parse import urlsplit
 
 import numpy as np
-import scipy.io
-import scipy.sparse as sp
-from common import arguments, header, prepare, row, running, timed, workloads
+from common import arguments, curl, header, prepare, row, running, systems, timed, workloads
 
-
-def curl(daemon, path, *options, keep=True):
-    """Seconds from the first byte sent to the last received, and the JSON reply."""
-    command = [
-        "curl",
-        "-sSf",
-        "--noproxy",
-        "*",
-        "-w",
-        "%{stderr}%{time_pretransfer} %{time_total}",
-        daemon.url + path,
-        *options,
-    ]
-    done = subprocess.run(command if keep else [*command, "-o", os.devnull], capture_output=True, check=True)
-    connected, total = map(float, done.stderr.split())
-    return total - connected, json.loads(done.stdout) if keep else None
+import slurms
+from harness import eventually
 
 
 def upload(daemon, path):
@@ -76,7 +59,7 @@ def round_trips(options):
         row(name, seconds * 1e3, 50 if name.startswith("once") else 700, *stages)
 
 
-def small_jobs(url, count, seed):
+def small_jobs(url, count, seed, **fields):
     """Latencies of jobs with a matrix each. A bare socket keeps the client's own cost out of the way."""
     latencies = []
     with (
@@ -84,7 +67,9 @@ def small_jobs(url, count, seed):
         connection.makefile("rb") as replies,
     ):
         for k in range(count):
-            body = json.dumps({"kind": "linear", "matrix": [[4 + seed, 1], [1, 3 + k]], "rhs": [5, 4]})
+            body = json.dumps(
+                {"kind": "linear", "matrix": [[4 + seed, 1], [1, 3 + k]], "rhs": [5, 4]} | fields
+            )
             begin = time.perf_counter()
             head = f"POST /v1/jobs?wait=60 HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}"
             connection.sendall(f"{head}\r\n\r\n{body}".encode())
@@ -113,13 +98,6 @@ def small(options):
         row("one client's median, ms", median * 1e3, 2e3 * fsync_seconds(daemon.data) + 1)
         seconds, _ = timed(lambda: pool.starmap(small_jobs, [(daemon.url, 200, k) for k in range(32)], 1))
         row("32 clients, jobs a second", 32 * 200 / seconds, 2000)
-        long = daemon.submit(matrix={"generate": "poisson", "shape": [3_000_000]}, preconditioner="none")
-        row(
-            "one client's median beside a long job, ms",
-            statistics.median(small_jobs(daemon.url, 100, 200)) * 1e3,
-            "",
-        )
-        daemon.cancel(long)
         a = workloads.poisson(100, 2)[0]
         matrix = {"indptr": a.indptr.tolist(), "indices": a.indices.tolist(), "data": a.data.tolist()}
         request = json.dumps({"kind": "linear", "matrix": matrix, "sweep": {"rhs": list(range(1, 1001))}})
@@ -129,45 +107,29 @@ def small(options):
         row("that sweep finished, ms", (seconds + rest) * 1e3, "")
 
 
-def readers(options):
-    a = sp.csr_matrix(workloads.diffusion(100)[0])
-    header("Reading a file", "MB", "Peer", "Peer, ms", "gpusolve `load_s`, ms")
-    with tempfile.TemporaryDirectory() as folder:
-        general, symmetric, packed, column = (
-            Path(folder, name) for name in ("general.mtx", "symmetric.mtx", "packed.npz", "b.csv")
-        )
-        scipy.io.mmwrite(general, a, symmetry="general")
-        scipy.io.mmwrite(symmetric, a, symmetry="symmetric")
-        with symmetric.open("rb") as plain, gzip.open(zipped := Path(f"{symmetric}.gz"), "wb", 1) as file:
-            shutil.copyfileobj(plain, file)
-        sp.save_npz(packed, a)
-        np.savetxt(column, a.diagonal())
-        cases = [
-            (path, "mmread", lambda path: scipy.io.mmread(path, spmatrix=False))
-            for path in (general, symmetric, zipped)
-        ]
-        with running(options.device, "--slots", "1", "--idle-s", "0") as daemon:
-            for path, peer, read in [
-                *cases,
-                (packed, "load_npz", sp.load_npz),
-                (column, "loadtxt", np.loadtxt),
-            ]:
-                file = upload(daemon, path)[1]
-                fields = (
-                    {"matrix": {"generate": "poisson", "shape": [a.shape[0]]}, "rhs": file}
-                    if path == column
-                    else {"matrix": file}
-                )
-                mine = []
-                for _ in range(3):
-                    mine.append(
-                        daemon.run(**fields, method="cg", preconditioner="none", max_iterations=1)["timing"][
-                            "load_s"
-                        ]
-                    )
-                    time.sleep(0.4)  # until the cache has let go
-                theirs = min(timed(lambda: read(path))[0] for _ in range(3))
-                row(path.name, path.stat().st_size / 1e6, peer, theirs * 1e3, min(mine) * 1e3)
+def trivial_rate(daemon, count=20_000):
+    """From the first job's start to the last one's end."""
+    batch = daemon.submit(**systems.SMALL, sweep={"rhs": list(range(count))})
+    jobs = daemon.json("GET", f"/v1/batches/{batch['id']}?wait=600")["jobs"]
+    assert {job["status"] for job in jobs} == {"succeeded"}
+    first, last = min(job["started_at"] for job in jobs), max(job["finished_at"] for job in jobs)
+    return count / (datetime.fromisoformat(last) - datetime.fromisoformat(first)).total_seconds()
+
+
+def ceiling(options):
+    header("Trivial jobs a second, as a sweep on CPU workers", "Jobs a second")
+    for workers in 1, 8, 64:
+        with running("cpu:" + ",".join(map(str, range(workers)))) as daemon:
+            row(f"{workers} on this machine", trivial_rate(daemon))
+    with (
+        tempfile.TemporaryDirectory() as home,
+        mock.patch.dict(os.environ, slurms.StandIn(Path(home, "slurm")).environment),
+    ):
+        flags = ["--slurm-shared-dir", home, "--slurm-listen", "127.0.0.1:0", "--slurm-device", "cpu"]
+        with running("none", *flags, "--slurm-gpus", "32", "--slurm-allocations-max", "2") as daemon:
+            daemon.submit(**systems.SMALL, sweep={"rhs": list(range(2000))})
+            eventually(lambda: len(daemon.json("GET", "/v1/devices")["devices"]) == 64)
+            row("64 in two allocations, over TLS", trivial_rate(daemon))
 
 
 def streams(options):
@@ -203,7 +165,7 @@ def streams(options):
 
 
 def main():
-    parts = {part.__name__: part for part in (round_trips, small, readers, streams)}
+    parts = {part.__name__: part for part in (round_trips, small, streams, ceiling)}
     options = arguments(__doc__, parts)
     prepare(["banded-2M"], options.inputs)
     for name in options.names:

@@ -5,10 +5,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "api/long_lists.h"
 #include "api/sweep.h"
 #include "src/base/file.h"
 #include "src/expr/evaluate.h"
 #include "src/formats/sparse.h"
+#include "src/kinds/array_spec.h"
 #include "src/kinds/eliashberg/columns.h"
 #include "src/kinds/kind.h"
 
@@ -50,7 +52,26 @@ static enum status request_try(json_t *json, struct error *err) {
     return request_read(json, &request, err);
 }
 
+/* What is taken for a list must be what the library makes of it. */
+static enum status long_lists_compare(struct run *run, struct span bytes) {
+    for (struct long_list list; long_list_find(&bytes, 0, &list);) {
+        json_auto_t *json =
+            json_loadb(list.text.at, (size_t)span_size(list.text), JSON_DECODE_INT_AS_REAL, NULL);
+        struct array array;
+        double *values;
+        int64_t count = array_count(&list.array);
+        if (!json || array_spec_check(json, "list", run->err) != OK) abort();
+        TRY(array_spec_inline(run->host, json, &array));
+        TRY(ALLOC(run->host, values, count + 1));
+        if (long_list_read(&list.text, values, count + 1) != count || array.rank != list.array.rank ||
+            array_count(&array) != count || memcmp(values, array.data, (size_t)array_bytes(&array)) != 0)
+            abort();
+    }
+    return OK;
+}
+
 static enum status request_fuzz(struct run *run, struct span bytes) {
+    TRY(long_lists_compare(run, bytes));
     json_auto_t *json = json_loadb(bytes.at, (size_t)span_size(bytes), 0, NULL);
     json_auto_t *sweep = json_incref(json_object_get(json, "sweep"));
     if (!sweep) return json ? request_try(json, run->err) : OK;

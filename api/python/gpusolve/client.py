@@ -26,6 +26,7 @@ LARGE_SOLVE_ELEMENTS = 10_000
 
 # The newest large solves of this process, by server and token. They hold the arrays that the next may need.
 _large_solves: defaultdict[tuple[str, str], deque[Job]] = defaultdict(deque)
+_kinds: defaultdict[str, dict[str, Json]] = defaultdict(dict)  # by server
 
 
 class Client:
@@ -45,7 +46,6 @@ class Client:
         progress: bool | None = None,
     ) -> None:
         self._transport = Transport(url, token, ca_file, retry_s, progress)
-        self._kinds: dict[str, Json] = {}
 
     def __repr__(self) -> str:
         return f"<Client of {self._transport.url}>"
@@ -109,8 +109,10 @@ class Client:
 
     def _submit(self, kind: str, fields: Json, wait: float) -> Job | Batch:
         def takes_arrays(path: str) -> bool:
-            schema = self.kinds().get(kind, {}).get("fields", {}).get(path.partition(".")[0], {})
-            return "x-takes-arrays" in schema
+            known = _kinds[self._transport.url]
+            if kind not in known:
+                known |= self.kinds()
+            return "x-takes-arrays" in known.get(kind, {}).get("fields", {}).get(path.partition(".")[0], {})
 
         request = encode_request({"kind": kind, **fields}, takes_arrays)
         view, was_interrupted = submit(self._transport, request, {"wait": wait})
@@ -142,9 +144,7 @@ class Client:
 
     def kinds(self) -> dict[str, Json]:
         """Each kind's name, with its description, fields, outputs and an example."""
-        if not self._kinds:
-            self._kinds = {kind["name"]: kind for kind in self._transport.json("GET", "/v1/kinds")["kinds"]}
-        return self._kinds
+        return {kind["name"]: kind for kind in self._transport.json("GET", "/v1/kinds")["kinds"]}
 
     def devices(self) -> list[Json]:
         return list(self._transport.json("GET", "/v1/devices")["devices"])

@@ -19,22 +19,22 @@ noinst_LIBRARIES = libcommon.a libcompute.a
 libcommon_a_SOURCES = \
   src/base/arena.c src/base/arena.h src/base/array.c src/base/array.h src/base/batch_table.c \
   src/base/batch_table.h src/base/clock.c src/base/clock.h src/base/embed.h src/base/error.c \
-  src/base/error.h src/base/file.c src/base/file.h src/base/json.c src/base/json.h src/base/link.c \
-  src/base/link.h src/base/lock.h src/base/log.c src/base/log.h src/base/names.c src/base/names.h \
-  src/base/number.c src/base/number.h src/base/process.c src/base/process.h src/base/protocol.c \
-  src/base/protocol.h src/base/text.c src/base/text.h src/formats/colour.c src/formats/colour.h \
-  src/formats/npy.c src/formats/npy.h src/formats/npy_write.c src/expr/derivative.c src/expr/graph.c \
-  src/expr/graph.h src/expr/parse.c src/expr/parse.h src/expr/schedule.c kernels/grid/program.c \
-  kernels/grid/program.h src/stepping/steppers.h src/kinds/array_spec.c src/kinds/array_spec.h \
-  src/kinds/fields.c src/kinds/fields.h src/kinds/generator.c src/kinds/generator.h src/kinds/kind.c \
-  src/kinds/kind.h src/kinds/linear/fields.c src/kinds/linear/linear.h src/kinds/mesh/fields.c \
-  src/kinds/mesh/mesh.h src/kinds/reduce/fields.c src/kinds/reduce/reduce.h src/kinds/vegetation/fields.c \
-  src/kinds/eliashberg/fields.c src/kinds/eliashberg/eliashberg.h src/kinds/reaction_diffusion/boundary.c \
-  src/kinds/reaction_diffusion/expand.c src/kinds/reaction_diffusion/expand.h \
-  src/kinds/reaction_diffusion/fields.c src/kinds/reaction_diffusion/model.c \
-  src/kinds/reaction_diffusion/model.h src/kinds/reaction_diffusion/reaction_diffusion.h \
-  src/kinds/reaction_diffusion/stencil.c src/kinds/reaction_diffusion/timetable.c \
-  src/kinds/reaction_diffusion/timetable.h
+  src/base/error.h src/base/file.c src/base/file.h src/base/host_memory.c src/base/json.c src/base/json.h \
+  src/base/link.c src/base/link.h src/base/lock.h src/base/log.c src/base/log.h src/base/names.c \
+  src/base/names.h src/base/number.c src/base/number.h src/base/process.c src/base/process.h \
+  src/base/protocol.c src/base/protocol.h src/base/text.c src/base/text.h src/formats/colour.c \
+  src/formats/colour.h src/formats/npy.c src/formats/npy.h src/formats/npy_write.c src/expr/derivative.c \
+  src/expr/graph.c src/expr/graph.h src/expr/parse.c src/expr/parse.h src/expr/schedule.c \
+  kernels/grid/program.c kernels/grid/program.h src/stepping/steppers.h src/kinds/array_spec.c \
+  src/kinds/array_spec.h src/kinds/fields.c src/kinds/fields.h src/kinds/generator.c src/kinds/generator.h \
+  src/kinds/kind.c src/kinds/kind.h src/kinds/linear/fields.c src/kinds/linear/linear.h \
+  src/kinds/mesh/fields.c src/kinds/mesh/mesh.h src/kinds/reduce/fields.c src/kinds/reduce/reduce.h \
+  src/kinds/vegetation/fields.c src/kinds/eliashberg/fields.c src/kinds/eliashberg/eliashberg.h \
+  src/kinds/reaction_diffusion/boundary.c src/kinds/reaction_diffusion/expand.c \
+  src/kinds/reaction_diffusion/expand.h src/kinds/reaction_diffusion/fields.c \
+  src/kinds/reaction_diffusion/model.c src/kinds/reaction_diffusion/model.h \
+  src/kinds/reaction_diffusion/reaction_diffusion.h src/kinds/reaction_diffusion/stencil.c \
+  src/kinds/reaction_diffusion/timetable.c src/kinds/reaction_diffusion/timetable.h
 
 # Readers, solvers and back ends, which the daemon never links.
 libcompute_a_SOURCES = \
@@ -104,7 +104,7 @@ gpusolved_SOURCES = \
 gpusolved_LDADD = libcommon.a $(DAEMON_LIBS) $(GNUTLS_LIBS) $(JANSSON_LIBS) -lm
 
 gpusolve_SOURCES = \
-  src/cli/cli.h src/cli/form.c src/cli/help.c src/cli/http.c src/cli/input.c src/cli/main.c \
+  src/cli/cli.h src/cli/form.c src/cli/help.c src/cli/http.c src/cli/input.c src/cli/list.c src/cli/main.c \
   src/cli/print.c src/cli/save.c src/cli/terminal.c src/cli/upload.c src/cli/work.c
 gpusolve_LDADD = libcommon.a $(CURL_LIBS) $(GNUTLS_LIBS) $(JANSSON_LIBS) -lm
 

@@ -16,10 +16,12 @@ enum status handle_upload(struct exchange *x) {
     if (file.bytes == 0)
         return fail(&x->err, ERR_UNREADABLE,
                     "the body is empty; send the file with curl --data-binary @FILE");
-    TRY(datasets_add(x->server->db, &x->server->settings->quotas, x->owner, &file, &x->err));
+    bool existed;
+    TRY(datasets_add(x->server->db, &x->server->settings->quotas, x->owner, &file, &existed, &x->err));
     TRY(reply_json(x, MHD_HTTP_CREATED,
                    json_pack("{ss sI}", "id", file.sha256, "bytes", (json_int_t)file.bytes)));
     reply_header(x, MHD_HTTP_HEADER_LOCATION, "/v1/datasets/%s", file.sha256);
+    if (existed) reply_header(x, "Dataset-Existed", "true");
     return OK;
 }
 

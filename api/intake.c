@@ -77,6 +77,8 @@ static enum status array_take(void *context, json_t *holder, const char *key, co
         }
         if (json_object_set(holder, key, spec = reference)) return fail_memory(err);
     }
+    if (json_object_get(walk->intake->stored_lists, json_member_text(spec, "dataset")))
+        json_object_del(spec, "dtype"), json_object_del(spec, "shape");
     enum array_form form = array_spec_form(spec);
     return (form == FORM_DATASET || form == FORM_OUTPUT) && json_object_set(walk->inputs, path, spec)
                ? fail_memory(err)
@@ -104,7 +106,7 @@ enum status intake_arrays(struct intake *intake, json_t *request, int64_t longes
     return arrays_walk(kind, request, array_take, &(struct array_walk){intake, longest, inputs});
 }
 
-/* As a raw array, whose stated shape can still be checked. */
+/* Until the request has been checked, the reference states the shape, as a raw array's does. */
 static enum status long_list_take(void *context, json_t *holder, const char *key, const char *path) {
     (void)path;
     struct intake *intake = context;
@@ -113,6 +115,8 @@ static enum status long_list_take(void *context, json_t *holder, const char *key
     if (!list) return OK;
     SCOPED(spool_close) struct spool *spool = NULL;
     TRY(spool_open(&spool, err));
+    char header[NPY_HEADER_MAX];
+    TRY(spool_add(spool, header, (size_t)npy_header(&list->array, header), err));
     double values[4096];
     struct span rest = list->text;
     for (int64_t count; (count = long_list_read(&rest, values, COUNT_OF(values)));)
@@ -122,6 +126,7 @@ static enum status long_list_take(void *context, json_t *holder, const char *key
     TRY(spool_finish(spool, true, &file, err));
     TRY(intake_attach(intake, &spool, &file, &reference));
     return json_object_set_new(holder, key, reference) ||
+                   json_object_set_new(intake->stored_lists, file.sha256, json_true()) ||
                    json_object_update_new(reference,
                                           json_pack("{ss so}", "dtype", dtype_names[list->array.dtype],
                                                     "shape", array_shape_to_json(&list->array)))

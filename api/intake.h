@@ -19,7 +19,7 @@ struct intake {
     int file_count;
     struct spool **spools;
     struct new_file *files;
-    json_t *stored_lists; /* each list's address → the list and its reference */
+    json_t *stored_lists; /* each list's address → the list and its reference; each long one's hash → true */
 };
 
 void intake_open(struct exchange *x, struct intake *intake);

@@ -12,6 +12,7 @@ struct dataset {
     const char *owner, *id;
     struct new_file *file;
     const struct quotas *quotas;
+    bool *existed;
 };
 
 static enum status add(struct sql *sql, void *context) {
@@ -19,12 +20,14 @@ static enum status add(struct sql *sql, void *context) {
     int64_t file;
     TRY(files_insert(sql, dataset->owner, dataset->file, &file));
     TRY(sql_run(sql, "UPDATE files SET is_dataset = 1 WHERE id = ? AND NOT is_dataset", "i", file));
+    *dataset->existed = sql_changes(sql) == 0;
     return quotas_check(sql, dataset->quotas, dataset->owner, 0, 0);
 }
 
 enum status datasets_add(struct db *db, const struct quotas *quotas, const char *owner, struct new_file *file,
-                         struct error *err) {
-    return files_write(db, file, 1, add, &(struct dataset){.owner = owner, .file = file, .quotas = quotas},
+                         bool *existed, struct error *err) {
+    return files_write(db, file, 1, add,
+                       &(struct dataset){.owner = owner, .file = file, .quotas = quotas, .existed = existed},
                        err);
 }
 

@@ -6,7 +6,7 @@
 #include "db/usage.h"
 
 MUST_USE enum status datasets_add(struct db *db, const struct quotas *quotas, const char *owner,
-                                  struct new_file *file, struct error *err);
+                                  struct new_file *file, bool *existed, struct error *err);
 MUST_USE enum status datasets_get(struct db *db, const char *owner, const char *id, json_t **row,
                                   struct error *err);
 

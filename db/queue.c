@@ -46,11 +46,13 @@ enum status queue_scan(struct db *db, const struct queue_order *order, row_visit
     qsort(owners, count, sizeof *owners, lower_rank_first);
     struct scan scan = {visit, context, true};
     for (size_t k = 0; k < count && scan.goes_on; k++)
-        TRY(sql_each(sql, scan_visit, &scan,
-                     "SELECT seq, id, owner, kind, batch, needs_bytes, deaths FROM jobs INDEXED BY queue "
-                     "WHERE owner = ? AND status = 'queued' AND blockers = 0 AND passes(?, seq) ORDER BY "
-                     "priority DESC, seq",
-                     "tf", owners[k].owner, &(struct sql_filter){order->is_wanted, order->context}));
+        TRY(sql_each(
+            sql, scan_visit, &scan,
+            "SELECT seq, id, owner, kind, batch, needs_bytes, deaths, strikes FROM jobs INDEXED BY queue "
+            "WHERE owner = ? AND status = 'queued' AND blockers = 0 AND passes(?, seq) AND passes(?, "
+            "needs_bytes) ORDER BY priority DESC, seq",
+            "tff", owners[k].owner, &(struct sql_filter){order->wants_seq, order->context},
+            &(struct sql_filter){order->wants_need, order->context}));
     return OK;
 }
 

@@ -6,12 +6,12 @@
 #include "db/usage.h"
 #include "src/base/protocol.h"
 
-/* Lends the jobs that can start: "seq", "id", "owner", "kind", "batch", "needs_bytes", "deaths". Owners come
- * by rising rank, and each one's jobs in the order in which they should start. */
+/* Lends the jobs that can start: "seq", "id", "owner", "kind", "batch", "needs_bytes", "deaths", "strikes".
+ * Owners come by rising rank, and each one's jobs in the order in which they should start. */
 struct queue_order {
     void *context;
     int64_t (*rank)(void *context, const char *owner);
-    bool (*is_wanted)(void *context, int64_t seq);
+    bool (*wants_seq)(void *context, int64_t seq), (*wants_need)(void *context, int64_t bytes);
 };
 MUST_USE enum status queue_scan(struct db *db, const struct queue_order *order, row_visitor *visit,
                                 void *context, struct error *err);

@@ -42,14 +42,6 @@ def job_of_each_kind():
     }
 
 
-def nested(fields):
-    request = {}
-    for name, value in fields.items():
-        first, _, member = name.partition(".")
-        request[first] = request.get(first, {}) | {member: value} if member else value
-    return request
-
-
 def assert_is(found, expected):
     np.testing.assert_allclose(found, expected(found) if callable(expected) else expected, atol=1e-8)
 

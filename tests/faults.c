@@ -5,7 +5,8 @@
  *   full device    the device's memory is all taken, behind the budget's back
  *   hang           it never polls again
  *
- * With FAULTY_FIRST_DEVICE_BYTES, the first worker of a list has only that much memory. */
+ * With FAULTY_FIRST_DEVICE_BYTES, the first worker of a list has only that much memory, and with 0 it dies at
+ * the start. With FAULTY_FIRST_DEVICE_KILLS, it dies at each job. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -27,7 +28,10 @@ enum status __wrap_frame_receive(const struct link *link, struct frame *frame, s
     TRY(__real_frame_receive(link, frame, err));
     const char *bytes = getenv("FAULTY_FIRST_DEVICE_BYTES"),
                *device = json_member_text(frame->body, "device");
-    if (bytes && names_find((const char *[]){"cpu:0", "cuda:0", NULL}, device) >= 0)
+    static bool is_first;
+    if (device) is_first = names_find((const char *[]){"cpu:0", "cuda:0", NULL}, device) >= 0;
+    if (is_first && (device ? bytes && *bytes == '0' : getenv("FAULTY_FIRST_DEVICE_KILLS") != NULL)) _exit(1);
+    if (is_first && device && bytes)
         json_object_set_new(frame->body, "device_memory", json_integer(strtoll(bytes, NULL, 10)));
     return OK;
 }

@@ -31,7 +31,7 @@ STAND_INS = {
     """,
     "squeue": """
         for id in $(ls "$jobs"); do
-          grep -qs . "/proc/$id/cmdline" && grep -qx "${1#--name=}" "$jobs/$id" && echo "$id RUNNING"
+          grep -qs . "/proc/$id/cmdline" && grep -qx "${1#--name=}" "$jobs/$id" && echo "$id RUNNING None"
         done
         true
     """,

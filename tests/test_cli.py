@@ -69,6 +69,24 @@ def test_words_override_a_file(relay, encoding):
     assert json.loads(cli("run", "job.json", "--json"))["outputs"]["x"]["shape"] == [5]
 
 
+def test_words_override_a_sweep_and_json_files_are_fields(relay):
+    Path("job.json").write_text(json.dumps({"kind": "linear", "sweep": {"rhs": [2, 4]}}))
+    Path("A.json").write_text("[[2, 0],\n [0, 4]]")
+    assert_is(json.loads(cli("run", "job.json", "rhs=100", "matrix=@A.json", "-o", "-")), [50, 25])
+
+
+def test_a_change_through_a_memory_map_is_noticed(relay):
+    def largest():
+        return json.loads(cli("run", "reduce", "array=@b.npy", "--json"))["result"]["max"]
+
+    array = np.lib.format.open_memmap("b.npy", "w+", float, (20_000,))
+    array[:] = 1
+    eventually(lambda: time.time() > int(os.stat("b.npy").st_ctime) + 3)
+    assert [largest(), largest(), largest()] == [1, 1, 1]
+    array[:] = 2
+    assert largest() == 2
+
+
 def test_where_outputs_go(relay):
     words = ["linear", "matrix=[[2,0],[0,4]]", "rhs=@-"]
     cli("run", *words, "-o", "answer.CSV", "-o", "residual_history=h.npy", "-o", "all/", input="2\n2\n")
@@ -89,7 +107,7 @@ def test_an_ambiguous_output_is_not_guessed(relay):
     fields = ["shape=[4]", "equations.u=-u", "equations.v=u", "initial.u=1", "initial.v=0", "t_end=1"]
     said = cli("run", "reaction_diffusion", *fields, "-o", "out.npy", status=2)
     assert "say which output" in said
-    assert "Nothing is lost" in said
+    assert "the id is" in said
 
 
 @pytest.mark.parametrize(
@@ -102,6 +120,12 @@ def test_an_ambiguous_output_is_not_guessed(relay):
         (["run", "linear", "matrix"], 2, "must be FIELD=VALUE"),
         (["run", "linear", "matrix=[[1]]", "-o", "absent/x.npy"], 2, "cannot write absent/x.npy"),
         (["run", "linear", "matrix=[[1]]", "-o", "x"], 2, "must end in a format"),
+        (["run", "reduce", "array=[[1,2]]", "axis=0", "ops=min", "-o", "max.npy"], 2, 'no output "max"'),
+        (["run", "reduce", "array=[1,2]", "-o", "x.npy"], 2, "the whole answer is in the result"),
+        (["run", "vegetation", "shape=4,4", "t_end=0.1", "-o", "biomass-means.npy"], 2, "no output"),
+        (["run", "linear", "matrix=."], 2, "write matrix=@."),
+        (["cancel", "--dry-run", "0" * 24], 2, "cancel takes no option dry_run"),
+        (["watch", "0" * 24, "1" * 24, "-o", "x.npy"], 2, "name one job"),
         (["run"], 2, "name a kind"),
         (["lst"], 2, 'did you mean "list"'),
         (["help", "linaer"], 2, 'did you mean "linear"'),
@@ -162,6 +186,10 @@ def test_a_file_is_sent_once(relay):
     np.save("a.npy", 2 * array)
     os.utime("a.npy", ns=(before.st_atime_ns, before.st_mtime_ns))
     total(2 * array.sum())
+    np.save("b.npy", 3 * array)
+    sweep = ["run", "reduce", "sweep.array=@a.npy,@b.npy"]
+    assert array.nbytes < relay.sent_during(lambda: cli(*sweep)) < 1.1 * array.nbytes
+    assert relay.sent_during(lambda: cli(*sweep)) < 2000
     dataset = cli("upload", "a.npy").strip()
     assert relay.sent_during(lambda: cli("upload", "a.npy")) < 2000
     cli("rm", dataset)
@@ -239,20 +267,36 @@ def test_tls_tokens_and_limits(start, relay_to, tmp_path, monkeypatch):
     assert "over the limit" in cli("run", "linear", *words_of({"matrix": poisson(200, 200)}), status=2)
 
 
-@pytest.mark.parametrize(
-    ("line", "offered"),
-    [
-        ("gpusolve s", ["submit", "show"]),
-        ("gpusolve run re", ["reduce", "reaction_diffusion"]),
-        ("gpusolve run linear --json tol", ["tolerance="]),
-        ("gpusolve run linear method=m", ["minres"]),
-        ("gpusolve run linear matrix=@A", ["@A.mtx"]),
-        ("gpusolve get --par", ["--partial"]),
-    ],
-)
-def test_completion(relay, line, offered):
-    Path("A.mtx").touch()
-    script = 'source "$1"; COMP_LINE=$2 COMP_POINT=${#2}; _gpusolve; echo "${COMPREPLY[@]}"'
-    command = ["bash", "-c", script, "-", ROOT / "src/cli/completion/gpusolve", line]
-    environment = os.environ | {"PATH": f"{BUILD}:{os.environ['PATH']}"}
-    assert subprocess.check_output(command, env=environment, text=True).split() == offered
+@pytest.mark.parametrize("breaks_at_signs", ["-s", "-u"])
+def test_completion(relay, breaks_at_signs):
+    lines = {
+        "su\t": "submit",
+        "run red\t": "run reduce",
+        "run -o x.npy linear --json tol\t1": "run -o x.npy linear --json tolerance=1",
+        "run linear method=m\t": "run linear method=minres",
+        "run job.json sweep.tol\t1": "run job.json sweep.tolerance=1",
+        "run linear matrix=@my\t": "run linear matrix=@my matrix.mtx",
+        "run linear sweep.matrix=@a.mtx,@b\t": "run linear sweep.matrix=@a.mtx,@b.mtx",
+        "get --par\t": "get --partial",
+    }
+    for name in "my matrix.mtx", "b.mtx", "job.json":
+        Path(name).write_text('{"kind": "linear"}')
+    typed = [
+        f"shopt {breaks_at_signs} hostcomplete",
+        f"source {ROOT}/src/cli/completion/gpusolve",
+        f"PATH={BUILD}:$PATH",
+    ]
+    typed += ['gpusolve() { echo "$*" >>said; }', *(f"gpusolve {line}" for line in lines), "exit\n"]
+    keys, terminal = pty.openpty()
+    shell = subprocess.Popen(
+        ["bash", "--norc", "-i"],
+        stdin=terminal,
+        stdout=terminal,
+        stderr=terminal,
+        env=os.environ | {"HISTFILE": ""},
+        start_new_session=True,
+    )
+    os.write(keys, "\n".join(typed).encode())
+    assert shell.wait(60) == 0
+    os.close(keys), os.close(terminal)
+    assert Path("said").read_text().splitlines() == list(lines.values())

@@ -291,3 +291,42 @@ def test_a_node_that_gives_no_worker_is_named_and_asked_less_often(head):
     eventually(lambda: "gave no worker" in cluster.log)
     assert "/absent/gpusolve-worker: not found" in cluster.log
     assert cluster.log.count("asked Slurm") == 1
+
+
+def test_long_jobs_spread_over_an_allocation_and_a_trickle_keeps_it(head, device):
+    if device != "cpu":
+        pytest.skip("needs two GPUs")
+    cluster = head("--slots", "4", gpus=2, idle_s=1)
+    batch = cluster.submit(**LONG, sweep={"matrix.shape": [[100_000 + k] for k in range(4)]})
+    eventually(lambda: [each["running"] for each in cluster.json("GET", "/v1/devices")["devices"]] == [2, 2])
+    cluster.call("DELETE", f"/v1/batches/{batch['id']}")
+    for _ in range(8):
+        time.sleep(0.23)
+        cluster.run(**SMALL)
+    assert cluster.log.count("asked Slurm") == 1
+
+
+def test_a_purge_of_the_shared_directory_fails_no_job(head, shared):
+    cluster = head()
+    fields = {
+        "matrix": {"generate": "banded", "n": 200_000},
+        "rhs": cluster.upload(npy(np.arange(200_000.0))),
+    }
+    x = answer(cluster, cluster.run(**fields))
+    for purged in "*/files/*", "*":
+        subprocess.run(["rm", "-r", *shared.glob(purged)], check=True)
+        assert np.array_equal(answer(cluster, cluster.run(**fields)), x)
+
+
+@pytest.mark.long
+def test_a_job_that_never_fits_in_an_allocation_fails_in_the_end(head):
+    cluster = head(worker=BUILD / "gpusolve-worker-faulty", allocations_max=5)
+    job = cluster.submit(**SMALL, name="hang")
+
+    def ends():
+        if (seen := cluster.job(job))["status"] == "running":
+            slurms.signal_all(int(seen["device"].split("/")[1]), signal.SIGKILL)
+        return seen["finished_at"]
+
+    eventually(ends)
+    assert "longer time limit" in cluster.job(job)["error"]["detail"]

@@ -117,3 +117,20 @@ def test_a_job_goes_to_the_device_that_it_fits(several, tmp_path, monkeypatch):
     job = daemon.run(**system(200))
     assert (job["status"], job["device"]) == ("succeeded", large["name"])
     failure(daemon.run(matrix={"generate": "banded", "n": 2_000_000_000}), "out_of_memory")
+
+
+def test_a_device_that_kills_every_job_fails_none(several, monkeypatch):
+    monkeypatch.setenv("FAULTY_FIRST_DEVICE_KILLS", "1")
+    daemon = several(2, "--slots", "1", faulty=True)
+    long = until_iterating(daemon, daemon.submit(**endless(0)))
+    batch = daemon.submit(**SMALL, sweep={"rhs": [1, 2, 3]})
+    eventually(lambda: devices(daemon)[0]["worker_deaths"] >= 4)
+    daemon.cancel(long)
+    assert daemon.json("GET", f"/v1/batches/{batch['id']}?wait=100")["status"] == "succeeded"
+
+
+def test_a_worker_that_dies_at_the_start_leaves_the_other_serving(several, monkeypatch):
+    monkeypatch.setenv("FAULTY_FIRST_DEVICE_BYTES", "0")
+    daemon = several(2, faulty=True)
+    assert daemon.run(**SMALL)["status"] == "succeeded"
+    assert [each["ready"] for each in devices(daemon)] == [False, True]

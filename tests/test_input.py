@@ -234,7 +234,7 @@ def test_long_lists_read_as_short_ones_do(daemon, separator):
     decoy = json.dumps('": [1, 2] \\')
     text = f'{{"name": {decoy}, "kind": "reduce", "ops": "max", "axis": 0, "array": [ {row} ]}}'
     job = daemon.json("POST", "/v1/jobs?wait=60", 201, data=text)
-    assert job["request"]["array"]["shape"] == [1, 1010]
+    assert job["result"]["shape"] == [1, 1010]
     assert np.array_equal(array_of(daemon, job, "max"), [float(word) for word in spellings * 101])
     assert job["request"]["name"] == json.loads(decoy)
 

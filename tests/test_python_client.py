@@ -18,7 +18,7 @@ import scipy.sparse as sp
 from PIL import Image
 
 import gpusolve
-from clients import assert_is, certify, job_of_each_kind, nested
+from clients import assert_is, certify, job_of_each_kind
 from harness import BUILD, ROOT, eventually
 from systems import ENDLESS, SMALL, mtx, poisson
 
@@ -41,7 +41,7 @@ def large_system(n=40_000):
 @pytest.mark.parametrize("kind", job_of_each_kind())
 def test_each_kind(client, kind):
     fields, output, expected = job_of_each_kind()[kind]
-    assert_is(client.run(kind, **nested(fields))[output], expected)
+    assert_is(client.run(kind, **fields)[output], expected)
 
 
 def unsorted(a):
@@ -115,7 +115,10 @@ def test_a_handle_takes_new_values_in_the_matrix_own_order(client, daemon, form)
 
 def test_a_handle_outlives_the_deletion_of_its_upload(client):
     a, b = large_system()
+    before = client.usage()["datasets"]
     first, second = client.upload(a), client.upload(a)
+    second.delete()
+    assert client.usage()["datasets"] == before + 3  # they were the first's
     first.delete()
     assert_is(a @ second.solve(b, tolerance=1e-12), b)
     next(client.jobs()).delete()
@@ -177,6 +180,23 @@ def test_sweeps_chains_and_outputs(client):
     assert Image.open("u.png").size == (100, 60)
 
 
+def test_what_a_sweep_may_hold(client, relay):
+    class Table:
+        """Like a DataFrame, it iterates over its labels."""
+
+        def __iter__(self):
+            return iter(range(4))
+
+        def __array__(self, *_, **__):
+            return np.eye(4)
+
+    assert_is([A @ job["x"] for job in client.run("linear", matrix=A, sweep={"rhs": Table()})[:]], np.eye(4))
+    assert len(client.run("linear", matrix=A, sweep={"rhs": np.ones((300, 4))})) == 300
+    large = np.random.default_rng().random((2, 20_000))
+    sizes = [relay.sent_during(lambda: client.run("reduce", sweep={"array": large})) for _ in range(2)]
+    assert sizes[0] > large.nbytes > 100 * sizes[1]
+
+
 def test_failures_have_the_server_message(client):
     with pytest.raises(gpusolve.Refused, match='did you mean "tolerance"') as refusal:
         client.solve(A, np.ones(4), tol=1)
@@ -191,6 +211,10 @@ def test_failures_have_the_server_message(client):
         client.solve(A * 1j, np.ones(4))
     with pytest.raises(ValueError, match="masked"):
         client.solve(A, np.ma.masked_less([0, 1, 2, 3], 1))
+    with pytest.raises(ValueError, match="masked"):
+        client.solve(A, [np.ma.masked_less([0, 1], 1)] * 4)
+    with client.upload(mtx(A)) as file, pytest.raises(TypeError, match="needs a SciPy matrix"):
+        file.solve(np.ones(4), values=A.data)
     with pytest.raises(TypeError, match="rhs: cannot send a set"):
         client.solve(A, {1, 2})
 
@@ -262,7 +286,9 @@ def test_tls_tokens_and_limits(start, relay_to, tmp_path, monkeypatch):
     with pytest.raises(gpusolve.Refused, match="GPUSOLVE_TOKEN"):
         gpusolve.Client().solve(large)
     monkeypatch.setenv("GPUSOLVE_TOKEN", daemon.admin("token", "add", "alice") + "\r\n")
-    assert gpusolve.Client().run("linear", **SMALL).json["owner"] == "alice"
+    job = gpusolve.Client().run("linear", **SMALL)
+    assert os.environ["GPUSOLVE_TOKEN"].strip().encode() not in pickle.dumps(job)
+    assert pickle.loads(pickle.dumps(job)).refresh().json["owner"] == "alice"
     for matrix in large, poisson(200, 200):
         with pytest.raises(gpusolve.Refused, match="over the limit"):
             gpusolve.Client(retry_s=2).solve(matrix)

@@ -37,6 +37,7 @@ def refused(data_dir, *flags):
         (["--device", "none"], "needs the [slurm] settings"),
         (["--slurm-partition", "gpu"], "needs slurm_shared_dir"),
         (["--device", "none", "--slurm-shared-dir", "/absent"], "cannot make /absent/gpusolve-"),
+        (["--device=none", "--slurm-shared-dir=.", "--slurm-options=-q a --array=1"], "--array=1 cannot be"),
         (["--slots=0"], "from 1 to 64"),
         (["--datadir", "x"], 'did you mean "data_dir"'),
         (["--slots"], "needs a value"),

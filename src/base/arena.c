@@ -33,10 +33,6 @@ void host_give(void *source, void *memory) {
     free(memory);
 }
 
-int64_t host_memory_bytes(void) {
-    return (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-}
-
 struct pool pool_of_host(int64_t limit, struct error *err) {
     return (struct pool){.name = "host", .take = host_take, .give = host_give, .limit = limit, .err = err};
 }

@@ -30,7 +30,7 @@ struct cli {
     CURL *curl;
     char *base; /* the URL, with a scheme and no slash at its end */
     bool avoids_proxy, has_answered;
-    bool work_has_failed;
+    bool work_has_failed, has_named_main;
     json_t *kinds; /* once they have been asked for */
     struct error err;
 };
@@ -82,7 +82,8 @@ MUST_USE enum status kinds_get(struct cli *cli, const char *name, json_t **kind)
 struct input {
     int file;
     struct stat facts;
-    int64_t opened_at, position;
+    int64_t position;
+    bool is_settled;            /* any change from now on will move its times */
     char id[SHA256_LENGTH + 1]; /* if it has been sent before */
 };
 
@@ -92,7 +93,8 @@ void input_close(struct input *input);
 /* libcurl's callbacks. */
 size_t input_read(char *bytes, size_t size, size_t count, void *input);
 int input_seek(void *input, curl_off_t offset, int origin);
-void input_recall(struct input *input);
+/* Sets the id if the file has been sent before. With `always`, it hashes one that has not. */
+void input_recall(struct input *input, bool always);
 /* Forgets the id unless the daemon has the file. Gives what it says of it, or NULL. */
 MUST_USE enum status input_confirm(struct cli *cli, struct input *input, json_t **file);
 void input_remember(const struct input *input, const char *id);

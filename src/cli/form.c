@@ -9,11 +9,13 @@
 #include "src/base/text.h"
 #include "src/kinds/fields.h"
 
+#define ATTACHMENT "attachment"
 enum { PARTS_MAX = 256 };
 
 struct part {
     char *name, *text; /* with no text, it is its input */
     struct input input;
+    bool is_json; /* the daemon takes a part with a file's name for data */
 };
 
 struct form {
@@ -36,7 +38,11 @@ static enum status file_add(struct form *form, char *name, const char *path, str
     TRY(text_add(form, name, NULL, err));
     struct input *input = &form->parts[form->count - 1].input;
     TRY(input_open(path, input, err));
-    input_recall(input);
+    const char *ending = strrchr(path, '.');
+    form->parts[form->count - 1].is_json = ending && strcasecmp(ending, ".json") == 0;
+    if (form->parts[form->count - 1].is_json) return OK;
+    /* The reply does not say plainly which file of a sweep has which id. */
+    input_recall(input, strncmp(name, ATTACHMENT, strlen(ATTACHMENT)) == 0);
     return OK;
 }
 
@@ -46,8 +52,8 @@ static enum status swept_add(struct form *form, const char *name, const char *it
     TEXT(copy, "%s", items);
     for (char *rest = copy, *item; (item = strsep(&rest, ","));) {
         if (*item == '@') {
-            json_array_append_new(list, json_pack("{so}", "attachment", json_sprintf("%d", form->count)));
-            TRY(file_add(form, text_of("attachment.%d", form->count), item + 1, err));
+            json_array_append_new(list, json_pack("{so}", ATTACHMENT, json_sprintf("%d", form->count)));
+            TRY(file_add(form, text_of(ATTACHMENT ".%d", form->count), item + 1, err));
         } else
             json_array_append_new(list, field_from_text(&(struct field){.type = FIELD_JSON}, item));
     }
@@ -70,10 +76,7 @@ static void member_delete(json_t *object, const char *name) {
     if (json_object_del(object, name) == 0 || !strchr(name, '.')) return;
     TEXT(first, "%.*s", (int)strcspn(name, "."), name);
     json_t *member = json_object_get(object, first);
-    if (json_is_object(member))
-        member_delete(member, strchr(name, '.') + 1);
-    else
-        json_object_del(object, first);
+    member_delete(member, strchr(name, '.') + 1);
 }
 
 static json_t *request_parse(const struct input *input) {
@@ -98,6 +101,9 @@ static void request_override(struct part *request, char **words) {
     for (; *words; words++) {
         TEXT(name, "%.*s", (int)strcspn(*words, "="), *words);
         member_delete(json, name);
+        json_t *sweep = json_object_get(json, "sweep");
+        if (json_object_del(sweep, name) == 0 && json_object_size(sweep) == 0) json_object_del(json, "sweep");
+        for (size_t k = 0; k < json_array_size(sweep); k++) member_delete(json_array_get(sweep, k), name);
     }
     request->text = json_dumps(json, JSON_COMPACT);
 }
@@ -145,7 +151,7 @@ curl_mime *form_mime(struct form *form, CURL *curl) {
             continue;
         }
         part->input.position = 0;
-        curl_mime_filename(made, "file");
+        if (!part->is_json) curl_mime_filename(made, "file");
         curl_mime_data_cb(made, part->input.facts.st_size, input_read, input_seek, NULL, &part->input);
     }
     return mime;
@@ -181,7 +187,7 @@ void form_remember(const struct form *form, const json_t *work) {
         const json_t *value = json_object_get(job, "request");
         TEXT(path, "%s", part->name);
         for (char *rest = path, *name; (name = strsep(&rest, "."));) value = json_object_get(value, name);
-        if (!part->text && !is_swept(job, part->name))
-            input_remember(&part->input, json_member_text(value, "dataset"));
+        if (part->text || part->is_json || is_swept(job, part->name)) continue;
+        input_remember(&part->input, part->input.id[0] ? part->input.id : json_member_text(value, "dataset"));
     }
 }

@@ -93,7 +93,7 @@ static enum status fields_offer(struct cli *cli, const char *kind_name, const ch
     const char *name;
     TRY(kinds_get(cli, kind_name, &kind));
     json_object_foreach (json_object_get(kind, "fields"), name, schema) {
-        TEXT(start, "%s=", name);
+        TEXT(start, "%s%s=", strncmp(typed, "sweep.", strlen("sweep.")) == 0 ? "sweep." : "", name);
         TEXT(separator, "\n%s", start);
         if (strcmp(name, "kind") == 0 || (strchr(typed, '=') && strncmp(typed, start, strlen(start)) != 0))
             continue;
@@ -119,7 +119,9 @@ enum status command_complete(struct cli *cli) {
         members_offer(json_object_get(call.reply, "jobs"), "id");
     }
     if (names_find((const char *[]){"run", "submit", "help", NULL}, words[0]) < 0) return OK;
-    if (*words[1]) return fields_offer(cli, words[1], words[2]);
+    json_auto_t *request = strpbrk(words[1], "./") ? json_load_file(words[1], 0, NULL) : NULL;
+    const char *kind = json_member_text(request, "kind");
+    if (*words[1]) return fields_offer(cli, kind ? kind : words[1], words[2]);
     json_t *kinds;
     TRY(kinds_get(cli, NULL, &kinds));
     members_offer(kinds, "name");

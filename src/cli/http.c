@@ -175,7 +175,7 @@ static CURLcode transfer_perform(struct transfer *transfer, char *cause) {
 /* ERR_BUSY is worth another try. */
 static enum status failure_explain(const struct transfer *transfer, CURLcode code, const char *cause) {
     struct cli *cli = transfer->cli;
-    if (interrupts) return fail(&cli->err, ERR_CANCELLED, "interrupted");
+    if (interrupts > transfer->call->outlasts_interrupt) return fail(&cli->err, ERR_CANCELLED, "interrupted");
     if ((errno = transfer->write_errno))
         return fail_errno(&cli->err, "cannot write %s", transfer->call->download->name);
     if (code == CURLE_ABORTED_BY_CALLBACK)

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/sysmacros.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -16,6 +17,7 @@ enum {
     REMEMBERED_BYTES_MIN = 64 << 10,
     NOTES_MAX = 4096, /* files share them, so that they need no pruning */
     COARSEST_CLOCK_SECONDS = 2,
+    WRITTEN_BACK_SECONDS = 60,
 };
 
 /* A pipe is kept in a temporary file. */
@@ -33,8 +35,10 @@ static bool pipe_keep(struct input *input) {
 }
 
 enum status input_open(const char *path, struct input *input, struct error *err) {
-    *input = (struct input){strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC),
-                            .opened_at = time(NULL)};
+    const char *home =
+        strncmp(path, "~/", 2) == 0 ? getenv("HOME") : NULL; /* a shell leaves it after an at sign */
+    TEXT(whole, "%s%s", home ? home : "", path + (home != NULL));
+    *input = (struct input){strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(whole, O_RDONLY | O_CLOEXEC)};
     bool is_open = input->file >= 0 && fstat(input->file, &input->facts) == 0;
     return is_open && (S_ISREG(input->facts.st_mode) || pipe_keep(input))
                ? OK
@@ -97,18 +101,29 @@ static bool input_hash(struct input *input, char *id) {
     return size == 0;
 }
 
-/* A note is "STAMP SETTLED ID". A file that was read within a tick of its last change may have changed again
- * under the same stamp, so it is not settled, and is hashed once more. */
-void input_recall(struct input *input) {
+/* A change within a tick of the last does not move a file's times. Nor does a write through a memory map to a
+ * page that is dirty already, and file systems with no disk of their own promise even less. */
+static bool file_settle(const struct input *input, int age) {
+    return time(NULL) > input->facts.st_ctim.tv_sec + age && major(input->facts.st_dev) != 0 &&
+           fdatasync(input->file) == 0;
+}
+
+/* A note is "STAMP SETTLED ID". Unless the file had settled, it only says that hashing it is likely to pay.
+ */
+void input_recall(struct input *input, bool always) {
     SCOPED(memory_free) char *path = note_path(input);
-    SCOPED(file_close) int file = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (!path) return;
+    SCOPED(file_close) int file = open(path, O_RDONLY | O_CLOEXEC);
     SCOPED(memory_free) char *stamp = stamp_of(&input->facts);
-    char note[256] = "", noted[128], settled, id[SHA256_LENGTH + 1];
-    if (file < 0 || read(file, note, sizeof note - 1) <= 0 ||
-        sscanf(note, "%127s %c %64s", noted, &settled, id) != 3 || strcmp(noted, stamp) != 0 ||
-        !hex_is(id, SHA256_LENGTH) || (settled != '1' && !input_hash(input, id)))
-        return;
-    memcpy(input->id, id, sizeof id);
+    char note[256] = "", noted[128], settled = 0, id[SHA256_LENGTH + 1];
+    bool is_noted = file >= 0 && read(file, note, sizeof note - 1) > 0 &&
+                    sscanf(note, "%127s %c %64s", noted, &settled, id) == 3 && strcmp(noted, stamp) == 0 &&
+                    hex_is(id, SHA256_LENGTH),
+         is_sure = is_noted && settled == '1';
+    /* A first upload does not wait for the disk. */
+    input->is_settled =
+        is_sure || file_settle(input, is_noted ? COARSEST_CLOCK_SECONDS : WRITTEN_BACK_SECONDS);
+    if (is_sure || ((is_noted || always) && input_hash(input, id))) memcpy(input->id, id, sizeof id);
 }
 
 enum status input_confirm(struct cli *cli, struct input *input, json_t **file) {
@@ -128,7 +143,8 @@ void input_remember(const struct input *input, const char *id) {
     TEXT(directory, "%.*s", (int)(strrchr(path, '/') - path), path);
     TEXT(temporary, "%s.XXXXXX", path);
     SCOPED(file_close) int file = directory_make(directory) ? mkostemp(temporary, O_CLOEXEC) : -1;
-    bool is_settled = input->opened_at > input->facts.st_ctim.tv_sec + COARSEST_CLOCK_SECONDS;
-    if (file >= 0 && (dprintf(file, "%s %d %s\n", stamp, is_settled, id) < 0 || rename(temporary, path) != 0))
+
+    if (file >= 0 &&
+        (dprintf(file, "%s %d %s\n", stamp, input->is_settled, id) < 0 || rename(temporary, path) != 0))
         unlink(temporary);
 }

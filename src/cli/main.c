@@ -11,21 +11,27 @@
 enum { EXIT_WORK_FAILED = 1, EXIT_REFUSED, EXIT_UNREACHABLE, EXIT_INTERRUPTED = 128 + SIGINT };
 enum { QUERY = 256, URL, CA_FILE, RETRY_S, JSON, VERSION_OPTION };
 
+#define SAVING " output partial index vmin vmax size "
+
+/* Each one's name, its function, and the options that only some commands take. */
 #define COMMANDS(X)                                                                                          \
-    X("run", command_run)                                                                                    \
-    X("submit", command_submit)                                                                              \
-    X("list", command_list)                                                                                  \
-    X("show", command_show)                                                                                  \
-    X("watch", command_watch)                                                                                \
-    X("get", command_get)                                                                                    \
-    X("cancel", command_cancel)                                                                              \
-    X("rm", command_remove)                                                                                  \
-    X("upload", command_upload)                                                                              \
-    X("help", command_help)
-#define COMMAND_NAME(name, function) name,
-#define COMMAND_FUNCTION(name, function) function,
+    X("run", command_run, SAVING "dry_run ")                                                                 \
+    X("submit", command_submit, " dry_run ")                                                                 \
+    X("list", command_list, " status kind batch owner limit ")                                               \
+    X("show", command_show, "")                                                                              \
+    X("watch", command_watch, SAVING)                                                                        \
+    X("get", command_get, SAVING)                                                                            \
+    X("cancel", command_cancel, "")                                                                          \
+    X("rm", command_remove, " owner ")                                                                       \
+    X("upload", command_upload, "")                                                                          \
+    X("help", command_help, "")
+#define COMMAND_NAME(name, function, options) name,
+#define COMMAND_ROW(name, function, options) {function, options},
 const char *const command_names[] = {COMMANDS(COMMAND_NAME) NULL};
-static command *const commands[] = {COMMANDS(COMMAND_FUNCTION)};
+static const struct {
+    command *run;
+    const char *options;
+} commands[] = {COMMANDS(COMMAND_ROW)};
 
 static const struct option options[] = {{"output", required_argument, NULL, 'o'},
                                         {"json", no_argument, NULL, JSON},
@@ -128,7 +134,16 @@ static enum status command_find(struct cli *cli, int argc, char **argv, command 
     if (!*cli->words) usage_print(wants_help ? stdout : stderr), exit(wants_help ? 0 : EXIT_REFUSED);
     int k = names_find(command_names, *cli->words++);
     if (k < 0) return fail_unknown(&cli->err, "", "command", cli->words[-1], command_names);
-    *found = wants_help ? command_help : commands[k];
+    *found = wants_help ? command_help : commands[k].run;
+    json_auto_t *given = json_copy(cli->query);
+    if (json_array_size(cli->targets)) json_object_set_new(given, "output", json_true());
+    const char *name;
+    json_t *unused;
+    json_object_foreach (given, name, unused) {
+        TEXT(word, " %s ", name);
+        if (!strstr(commands[k].options, word))
+            return fail(&cli->err, ERR_INVALID, "%s takes no option%s", command_names[k], word);
+    }
     return OK;
 }
 

@@ -105,19 +105,42 @@ static bool is_output(const json_t *job, const char *name) {
     return name && json_object_get(json_object_get(job, "outputs"), name);
 }
 
+/* In a kind's list, capitals stand for any text, as in FIELD-means. */
+static bool kind_may_give(const json_t *kind, const char *name) {
+    const json_t *outputs = json_object_get(kind, "outputs");
+    for (size_t k = 0; k < json_array_size(outputs); k++) {
+        const char *listed = json_string_value(json_array_get(outputs, k)), *end = listed;
+        while (end && isupper((unsigned char)*end)) end++;
+        if (end && *end &&
+            (end == listed ? strcmp(name, end) == 0
+                           : strlen(name) > strlen(end) && strcmp(strchr(name, 0) - strlen(end), end) == 0))
+            return true;
+    }
+    return false;
+}
+
 /* The one that was named; else the one that the file is named after; else the kind's main one. */
 static enum status output_choose(struct cli *cli, const json_t *job, const struct target *target,
                                  char **output) {
     *output = *target->output ? text_of("%s", target->output)
                               : text_of("%.*s", (int)(target->extension - target->name), target->name);
     json_t *outputs = json_object_get(job, "outputs"), *kind, *unused;
-    if (*target->output || is_output(job, *output)) return OK;
+    if (is_output(job, *output)) return OK;
+    if (json_object_size(outputs) == 0 && work_status_is(job, "succeeded"))
+        return fail(&cli->err, ERR_INVALID,
+                    "there is no output for %s; the whole answer is in the result, which --json prints",
+                    target->path);
     TRY(kinds_get(cli, json_member_text(job, "kind"), &kind));
     const char *main = json_string_value(json_array_get(json_object_get(kind, "outputs"), 0));
     if (json_object_size(outputs) == 1) main = json_object_iter_key(json_object_iter(outputs));
-    /* With no outputs at all, the daemon says why. */
-    if (is_output(job, main) || (main && json_object_size(outputs) == 0))
+    if (*target->output || kind_may_give(kind, *output))
+        return OK; /* for the daemon to say why the job has none */
+    if (is_output(job, main) || (main && json_object_size(outputs) == 0)) {
+        if (json_object_size(outputs) > 1 && !cli->quiet && !cli->has_named_main &&
+            strcmp(target->path, "-") != 0)
+            note_print("%s gets the output %s", target->path, main), cli->has_named_main = true;
         return free(*output), *output = text_of("%s", main), OK;
+    }
     char names[400] = "";
     const char *name;
     json_object_foreach (outputs, name, unused)
@@ -168,7 +191,7 @@ static enum status batch_save(struct cli *cli, const json_t *batch, const struct
             TRY(job_save(cli, job, target, suffix));
         else
             cli->work_has_failed = true,
-            note_print("job %zu of the batch has not succeeded, and is not saved", k);
+            note_print("job %zu of the batch has not succeeded; any file with its number is from before", k);
     }
     return OK;
 }

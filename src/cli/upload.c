@@ -16,7 +16,7 @@ enum status command_upload(struct cli *cli) {
         SCOPED(input_close) struct input input;
         json_auto_t *dataset = NULL;
         TRY(input_open(*path, &input, &cli->err));
-        input_recall(&input);
+        input_recall(&input, false);
         TRY(input_confirm(cli, &input, &dataset));
         if (!json_is_true(json_object_get(dataset, "is_dataset"))) TRY(dataset_make(cli, &input, &dataset));
         input_remember(&input, json_member_text(dataset, "id"));

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "src/base/clock.h"
 
@@ -11,7 +12,7 @@
 #define LONG_WAIT_SECONDS 30.0
 /* A view of a batch holds all its jobs, so a large one is asked for less often. */
 #define WAIT_SECONDS_PER_JOB 0.002
-enum { CHEAP_UPLOAD_BYTES = 1 << 20, PAGE_MAX = 1000, LISTED_BY_DEFAULT = 20 };
+enum { CHEAP_UPLOAD_BYTES = 1 << 20 };
 
 bool work_is_batch(const json_t *work) {
     return json_object_get(work, "jobs");
@@ -107,6 +108,16 @@ static enum status work_conclude(struct cli *cli, const json_t *work) {
                : OK;
 }
 
+static enum status file_hint_add(struct cli *cli, const char *field) {
+    for (char **word = cli->words; field && *word; word++) {
+        const char *value = *word + strcspn(*word, "=");
+        if (*value && strncmp(*word, field, strlen(field)) == 0 && access(value + 1, F_OK) == 0)
+            return fail(&cli->err, ERR_INVALID, "%s: to send the file, write %.*s=@%s", field,
+                        (int)(value - *word), *word, value + 1);
+    }
+    return ERR_INVALID;
+}
+
 /* Files that the daemon had are taken to be there still, unless a mistake would cost a large upload. */
 static enum status form_send(struct cli *cli, struct call *call) {
     if (form_bytes(call->form) > CHEAP_UPLOAD_BYTES) TRY(form_confirm(cli, call->form));
@@ -116,7 +127,9 @@ static enum status form_send(struct cli *cli, struct call *call) {
         if (status != ERR_INVALID) return status;
         struct error refusal = cli->err;
         TRY(form_confirm(cli, call->form));
-        if (form_bytes(call->form) == sent) return (cli->err = refusal).status;
+        if (form_bytes(call->form) > sent) continue;
+        cli->err = refusal;
+        return file_hint_add(cli, json_member_text(call->reply, "field"));
     }
 }
 
@@ -151,13 +164,13 @@ enum status command_run(struct cli *cli) {
     enum status status = work_follow(cli, &work);
     if (status == ERR_CANCELLED) return work_abandon(cli, &work);
     if (status == OK) status = work_conclude(cli, work);
-    if (status == OK || status == ERR_NOT_FOUND) return status;
-    return fail(&cli->err, status, "%s. Nothing is lost: gpusolve watch %s takes it up again",
-                cli->err.detail, json_member_text(work, "id"));
+    if (status == OK) return OK;
+    return fail(&cli->err, status, "%s. For gpusolve watch or get, the id is %s", cli->err.detail,
+                json_member_text(work, "id"));
 }
 
 enum status command_submit(struct cli *cli) {
-    if (json_array_size(cli->targets)) return fail(&cli->err, ERR_INVALID, "-o is for run, watch and get");
+
     json_auto_t *work = NULL;
     TRY(work_submit(cli, 0, &work));
     if (work && interrupts) return work_abandon(cli, &work);
@@ -206,6 +219,8 @@ enum status command_show(struct cli *cli) {
 }
 
 enum status command_watch(struct cli *cli) {
+    if (json_array_size(cli->targets) && cli->words[0] && cli->words[1])
+        return fail(&cli->err, ERR_INVALID, "with -o, name one job or batch");
     TRY(targets_check(cli));
     interrupts_catch();
     return for_each_work(cli, work_watch);
@@ -244,27 +259,4 @@ enum status command_get(struct cli *cli) {
     TRY(work_find(cli, *cli->words, &work));
     interrupts_catch();
     return targets_save(cli, work);
-}
-
-enum status command_list(struct cli *cli) {
-    if (*cli->words) return fail(&cli->err, ERR_INVALID, "list takes only options, such as --status running");
-    const char *limit = json_member_text(cli->query, "limit");
-    char *end = NULL;
-    long long wanted = limit ? strtoll(limit, &end, 10) : LISTED_BY_DEFAULT;
-    if (wanted < 1 || (end && *end))
-        return fail_field(&cli->err, "--limit", "must be a whole number from 1, not \"%s\"", limit);
-    json_auto_t *jobs = json_array();
-    for (bool has_more = true; has_more && wanted > 0; wanted -= PAGE_MAX) {
-        json_object_set_new(cli->query, "limit", json_sprintf("%lld", wanted < PAGE_MAX ? wanted : PAGE_MAX));
-        SCOPED(call_release) struct call call = {"GET", "/v1/jobs", cli->query};
-        TRY(http_call(cli, &call));
-        json_array_extend(jobs, json_object_get(call.reply, "jobs"));
-        has_more = json_member_text(call.reply, "next");
-        json_object_set(cli->query, "after", json_object_get(call.reply, "next"));
-    }
-    if (cli->json)
-        json_print(stdout, jobs);
-    else
-        jobs_print(jobs);
-    return OK;
 }

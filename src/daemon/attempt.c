@@ -9,9 +9,9 @@
 #include "src/base/json.h"
 #include "src/daemon/cluster/cluster.h"
 
-bool seq_is_unattempted(void *scheduler, int64_t seq) {
+bool seq_is_unattempted(const struct scheduler *scheduler, int64_t seq) {
     const struct attempt *attempt;
-    LIST_FOREACH (attempt, &((struct scheduler *)scheduler)->by_seq[seq % ATTEMPT_BUCKETS], in_bucket)
+    LIST_FOREACH (attempt, &scheduler->by_seq[seq % ATTEMPT_BUCKETS], in_bucket)
         if (attempt->seq == seq) return false;
     return true;
 }
@@ -47,6 +47,7 @@ void attempt_end(struct attempt *attempt) {
     if (attempt->ended) return;
     attempt->ended = true;
     attempt->device->running--;
+    attempt->device->used_at = clock_now();
     share_note_end(attempt->device->scheduler, attempt->owner);
     placer_wake(attempt->device->scheduler);
 }
@@ -78,6 +79,7 @@ void attempt_drop(struct attempt *attempt) {
     TAILQ_REMOVE(&attempt->device->attempts, attempt, on_device);
     /* Anything but a success may have failed other jobs too. */
     bool succeeded = attempt->end == RUN_SUCCEEDED;
+    if (succeeded) json_object_del(scheduler->ailments, attempt->device->name);
     watches_tell(scheduler, succeeded ? attempt->job.text : NULL, true);
     if (succeeded && attempt->batch.text[0]) watches_tell(scheduler, attempt->batch.text, true);
     scheduler->has_backlog |= !attempt->is_settled;

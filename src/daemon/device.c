@@ -6,11 +6,14 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "src/base/clock.h"
 #include "src/base/json.h"
 #include "src/base/lock.h"
 
 #define LOCAL_HEARTBEAT_SECONDS 0.1
 #define REMOTE_HEARTBEAT_SECONDS 1.0
+#define AILING_PAUSE_SECONDS_MAX 300.0
+enum { DEATHS_OF_AN_AILING_DEVICE = 3 };
 
 struct device *device_add(struct scheduler *scheduler, struct device facts) {
     struct device *device = malloc(sizeof *device);
@@ -35,6 +38,36 @@ void device_remove(struct device *device) {
     free(device);
 }
 
+int64_t device_free_bytes(const struct device *device) {
+    return device->running ? device->free_bytes : device->memory_bytes;
+}
+
+int64_t largest_memory(const struct scheduler *scheduler, bool only_nodes) {
+    int64_t largest = scheduler->node_memory;
+    const struct device *device;
+    TAILQ_FOREACH (device, &scheduler->devices, in_list)
+        if (device->allocation || !only_nodes) largest = MAX(largest, device->memory_bytes);
+    return largest;
+}
+
+bool device_has_peer(const struct device *device, int64_t bytes) {
+    const struct device *other;
+    TAILQ_FOREACH (other, &device->scheduler->devices, in_list)
+        if (other != device && other->ready && !other->is_leaving && other->paused_until == 0 &&
+            other->memory_bytes >= bytes)
+            return true;
+    return false;
+}
+
+/* One that opens but kills every job would otherwise draw them all, since it always has room. */
+static void ailment_heed(struct device *device) {
+    int64_t beyond =
+        json_member_integer(device->scheduler->ailments, device->name) - DEATHS_OF_AN_AILING_DEVICE;
+    if (beyond >= 0 && device_has_peer(device, 0))
+        device->paused_until = clock_now() + fmin(ldexp(1, (int)MIN(beyond, 20)), AILING_PAUSE_SECONDS_MAX);
+    pthread_cond_signal(&device->wake);
+}
+
 static json_t *settings_view(const struct device *device) {
     const struct settings *settings = device->scheduler->settings;
     return json_pack(
@@ -52,6 +85,7 @@ enum status device_greet(struct device *device, struct error *err) {
     struct scheduler *scheduler = device->scheduler;
     SCOPED(frame_release) struct frame hello = {FRAME_HELLO, .body = settings_view(device)};
     SCOPED(frame_release) struct frame answer = {0};
+
     if (!link_limit_silence(&device->link, GREETING_SECONDS))
         return fail_errno(err, "cannot watch the worker");
     enum status status = frame_send(&device->link, &hello, err);
@@ -71,7 +105,8 @@ enum status device_greet(struct device *device, struct error *err) {
     LOCKED(&scheduler->mutex);
     snprintf(device->model, sizeof device->model, "%s", json_member_text(answer.body, "model"));
     device->memory_bytes = json_member_integer(answer.body, "memory_bytes");
-    scheduler->largest_memory = MAX(scheduler->largest_memory, device->memory_bytes);
+    if (device->allocation) scheduler->node_memory = device->memory_bytes;
+    ailment_heed(device);
     device->cached_bytes = 0;
     json_object_clear(device->subjects);
     device->ready = true;

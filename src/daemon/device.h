@@ -34,6 +34,7 @@ struct attempt {
     double saved_by; /* not 0 once it has been asked to save before it is stopped */
     bool gives_way;  /* it is cancelled only to run again later */
     bool is_void;    /* and so it has ended */
+    bool is_evicted; /* by the end of its allocation */
     struct frame outcome;
     int end;         /* a RUN_ value once its job's end is committed, and -1 before */
     bool is_settled; /* its job has ended, and no other waited for that */
@@ -53,16 +54,17 @@ struct device {
     char name[DEVICE_NAME_MAX], model[256];
     int64_t memory_bytes, free_bytes, cached_bytes;
     json_t *subjects; /* each one that its cache holds → the number of entries */
-    int siblings;
+    int siblings;     /* GPUs that its worker saw; -1 if that never answered */
     int64_t deaths;
 
     TAILQ_HEAD(, attempt) attempts; /* the oldest first */
     int running;                    /* of those, the ones that have not ended */
     struct memory_claim claim;
-    bool is_awaited;   /* by a suspect that must have it alone */
-    bool is_leaving;   /* its allocation is about to end */
-    bool is_candidate; /* for the job that is being placed */
-    double paused_until;
+    bool is_awaited;     /* by a suspect that must have it alone */
+    bool is_leaving;     /* its allocation is about to end */
+    bool is_candidate;   /* for the job that is being placed */
+    double paused_until; /* 0 unless it is to get no jobs for a while */
+    double used_at;      /* when it last had one */
 
     pid_t pid;
     struct link link;
@@ -88,13 +90,14 @@ struct scheduler {
     bool has_backlog; /* a job may be waiting to start; otherwise the placer is left asleep */
     bool has_threads;
     pthread_t placer, janitor;
-    TAILQ_HEAD(, device) devices; /* this machine's first */
-    int64_t largest_memory;       /* of any device so far */
+    TAILQ_HEAD(device_list, device) devices; /* this machine's first */
+    int64_t node_memory;                     /* of the last device that a cluster gave */
     LIST_HEAD(, attempt) attempts, by_seq[ATTEMPT_BUCKETS];
     LIST_HEAD(, watch) watches;
     int64_t turns;
     json_t *last_turns; /* each owner → when it last had a job started */
     json_t *owners_running;
+    json_t *ailments; /* each device's name → its deaths since a job last succeeded there */
     json_t *suspects; /* each one's id → its "deaths", the "device", and the "seconds" after which it is
                          cleared */
     struct run_counts counts[KIND_COUNT];
@@ -124,6 +127,8 @@ void device_disconnect(struct device *device);
 
 /* Reads and commits what the worker sends, until it is gone. */
 struct death worker_follow(struct device *device);
+/* For a fault that is likely the cluster's. The job runs again, but after a few it fails with `error`. */
+MUST_USE enum status attempt_set_back(struct attempt *attempt, const json_t *error, struct error *err);
 /* Queues its jobs again, or fails one that is to blame. */
 void death_settle(struct device *device, struct death death);
 
@@ -147,20 +152,27 @@ struct attempt *attempt_begin(struct device *device, const json_t *job);
 void attempt_end(struct attempt *attempt);
 void attempt_drop(struct attempt *attempt);
 double attempt_age(const struct attempt *attempt); /* in seconds */
-bool seq_is_unattempted(void *scheduler, int64_t seq);
+bool seq_is_unattempted(const struct scheduler *scheduler, int64_t seq);
+
+/* What a job may count on: the largest device, and the largest that a new allocation may bring. */
+int64_t largest_memory(const struct scheduler *scheduler, bool only_nodes);
+int64_t device_free_bytes(const struct device *device);
+/* Whether another device that has this much memory takes jobs. */
+bool device_has_peer(const struct device *device, int64_t bytes);
 
 /* Sends at most one frame, giving up the mutex meanwhile. Returns whether there was one. */
 bool dispatch(struct device *device);
-/* The job that the device would start if it had a free slot, or NULL. */
+/* The job that the device would start if it had a free slot, or NULL. Jobs ahead of it may claim the device.
+ */
 MUST_USE enum status next_job_find(struct device *device, json_t **job, struct error *err);
-/* Jobs that could start and have not, counted up to `most`. */
+/* Jobs that could start on a new node, counted up to `most`. */
 MUST_USE enum status backlog_count(struct scheduler *scheduler, int64_t most, int64_t *count,
                                    struct error *err);
 
 void attempt_ask_to_save(struct attempt *attempt, double seconds);
 bool attempt_is_saving(const struct attempt *attempt);
-/* For queue_scan. */
-int64_t share_rank(void *scheduler, const char *owner);
+/* The lower goes first. */
+int64_t share_rank(const struct scheduler *scheduler, const char *owner);
 void share_note_start(struct scheduler *scheduler, const char *owner);
 void share_note_end(struct scheduler *scheduler, const char *owner);
 /* A few times a second. */
@@ -172,6 +184,7 @@ void suspect_clear(struct attempt *attempt);
 /* Of a row of the queue; 0 unless it is a suspect. */
 int64_t suspect_deaths(const struct scheduler *scheduler, const json_t *job);
 bool suspect_died_on(const struct device *device, const json_t *job);
+bool suspect_must_avoid(const struct device *device, const json_t *job);
 int64_t most_deaths_running(const struct device *device);
 /* A few times a second. */
 void suspects_review(struct scheduler *scheduler);

@@ -42,15 +42,19 @@ static bool is_still_wanted(struct attempt *attempt) {
     return device->ready && !attempt->withdrawn && !attempt->gives_way && !device->scheduler->stopping;
 }
 
-static enum status order_make(struct attempt *attempt, int64_t largest_memory, struct frame *order,
+static enum status order_make(struct attempt *attempt, int64_t largest, struct frame *order,
                               struct error *err) {
     TRY(queue_load(attempt->device->scheduler->db, attempt->seq, order, err));
     if (json_object_update_new(order->body,
                                json_pack("{sI sI ss*}", "memory_allowance", (json_int_t)attempt->allowance,
-                                         "largest_memory", (json_int_t)largest_memory, "subject",
+                                         "largest_memory", (json_int_t)largest, "subject",
                                          attempt->subject[0] ? attempt->subject : NULL)))
         return fail_memory(err);
-    return attempt->device->allocation ? shared_files_export(attempt, order, is_still_wanted, err) : OK;
+    enum status status =
+        attempt->device->allocation ? shared_files_export(attempt, order, is_still_wanted, err) : OK;
+    json_auto_t *error = status == OK || status == ERR_CANCELLED ? NULL : error_to_json(err);
+    if (error) TRY(attempt_set_back(attempt, error, err));
+    return status;
 }
 
 static bool order_send(struct device *device) {
@@ -61,10 +65,10 @@ static bool order_send(struct device *device) {
     if (!attempt) return false;
     SCOPED(frame_release) struct frame order = {FRAME_RUN, attempt->job, attempt->id};
     struct error err;
-    int64_t largest_memory = scheduler->largest_memory;
+    int64_t largest = largest_memory(scheduler, false);
     attempt->must_start = false;
     pthread_mutex_unlock(&scheduler->mutex);
-    enum status status = order_make(attempt, largest_memory, &order, &err);
+    enum status status = order_make(attempt, largest, &order, &err);
     /* Once the order is out, the attempt may end and be freed. */
     if (status == OK) status = frame_send(&device->link, &order, &err);
     pthread_mutex_lock(&scheduler->mutex);

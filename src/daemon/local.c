@@ -54,8 +54,9 @@ void *local_supervisor_run(void *argument) {
  */
 static enum status device_open(struct scheduler *scheduler, struct device facts, int *siblings,
                                struct error *err) {
+    facts.siblings = -1;
     struct device *device = device_add(scheduler, facts);
-    if (!device) return fail_memory(err);
+    if (!device) log_problem("the server is out of memory"), exit(1);
     enum status status = worker_start(device, err);
     *siblings = device->siblings;
     if (status == OK)
@@ -72,11 +73,17 @@ static bool any_is_ready(const struct scheduler *scheduler) {
 }
 
 static enum status all_gpus_open(struct scheduler *scheduler, struct error *err) {
-    for (int index = 0, count = 1, siblings = 0; index < count; index++, count = MAX(count, siblings)) {
+    for (int index = 0, count = 1, siblings = 0; index < count; index++) {
         struct device facts = {.index = index, .sharers = 1};
         snprintf(facts.name, sizeof facts.name, "cuda:%d", index);
-        if (device_open(scheduler, facts, &siblings, err) != OK && MAX(count, siblings) > 1)
-            log_problem("%s", err->detail);
+        struct error cause;
+        enum status status = device_open(scheduler, facts, &siblings, index ? &cause : err);
+        /* If the first worker never answers, the second may know how many GPUs there are. */
+        count = siblings >= 0 ? siblings : MAX(count, 2);
+        if (index > 0 && index >= count)
+            device_remove(TAILQ_LAST(&scheduler->devices, device_list));
+        else if (status != OK && count > 1)
+            log_problem("%s", (index ? &cause : err)->detail);
     }
     return any_is_ready(scheduler) ? OK : ERR_DEVICE;
 }
@@ -102,7 +109,7 @@ static enum status list_open(struct scheduler *scheduler, const char *wanted, st
         int length = snprintf(facts.name, sizeof facts.name, "%s:%d", is_cpu ? "cpu" : "cuda", facts.index);
         if (earlier) snprintf(facts.name + length, sizeof facts.name - (size_t)length, "#%d", earlier + 1);
         if (device_open(scheduler, facts, &siblings, err) == OK) continue;
-        if (facts.index >= siblings || count == 1) return ERR_DEVICE;
+        if ((siblings >= 0 && facts.index >= siblings) || count == 1) return ERR_DEVICE;
         log_problem("%s", err->detail);
     }
     return any_is_ready(scheduler) ? OK : ERR_DEVICE;

@@ -19,7 +19,8 @@ enum { JOBS_ON_ONE_COPY = 2 };
 
 struct pick {
     struct scheduler *scheduler;
-    int candidates;
+    int candidates, misfits;
+    int64_t largest_memory;
     int64_t waiting; /* jobs seen, that one included */
     json_t *job;
     struct device *device;
@@ -65,11 +66,29 @@ static int64_t allowance_of(const struct device *device, int64_t seq) {
     return MAX((memory - device->claim.bytes) / device->scheduler->settings->slots, memory / 1000);
 }
 
-static bool fits_now(const struct device *device, const json_t *job) {
-    int64_t needs = json_member_integer(job, "needs_bytes");
-    if (needs > device->scheduler->largest_memory) return true; /* for the worker to say that it never will */
-    return needs <= (device->running ? device->free_bytes : device->memory_bytes) &&
-           needs <= allowance_of(device, json_member_integer(job, "seq"));
+static bool fits_now(const struct pick *pick, const struct device *device, int64_t seq, int64_t needs) {
+    if (needs > pick->largest_memory) return true; /* for the worker to say that it never will */
+    return needs <= device_free_bytes(device) && needs <= allowance_of(device, seq);
+}
+
+static int64_t rank_of(void *pick, const char *owner) {
+    return share_rank(((struct pick *)pick)->scheduler, owner);
+}
+
+static bool is_unattempted(void *pick, int64_t seq) {
+    return seq_is_unattempted(((struct pick *)pick)->scheduler, seq);
+}
+
+/* Once each device could have been claimed, a job that fits nowhere is not worth reading. */
+static bool may_fit(void *context, int64_t needs) {
+    const struct pick *pick = context;
+    if (pick->job || pick->misfits <= pick->candidates) return true;
+    const struct device *device;
+    TAILQ_FOREACH (device, &pick->scheduler->devices, in_list)
+        if (device->is_candidate &&
+            fits_now(pick, device, needs == device->claim.bytes ? device->claim.seq : 0, needs))
+            return true;
+    return false;
 }
 
 static void memory_claim(struct scheduler *scheduler, const json_t *job) {
@@ -101,16 +120,20 @@ static struct device *device_choose(struct pick *pick, const json_t *job, int64_
     struct merit best_merit = {0};
     bool fits_any = false;
     TAILQ_FOREACH (device, &pick->scheduler->devices, in_list) {
-        if (!device->is_candidate || !fits_now(device, job)) continue;
+        if (!device->is_candidate ||
+            !fits_now(pick, device, json_member_integer(job, "seq"), json_member_integer(job, "needs_bytes")))
+            continue;
         fits_any = true;
-        if (deaths >= DEATHS_OF_A_SUSPECT && most_deaths_running(device) >= DEATHS_OF_A_SUSPECT) continue;
+        if (deaths >= DEATHS_OF_A_SUSPECT &&
+            (most_deaths_running(device) >= DEATHS_OF_A_SUSPECT || suspect_must_avoid(device, job)))
+            continue;
         if (!best) subject_find(pick, job);
         struct merit merit = {{deaths && suspect_died_on(device, job),
                                deaths || !is_home(device, pick->subject), device->running,
                                device->allocation != NULL, device->cached_bytes}};
         if (!best || is_better(&merit, &best_merit)) best = device, best_merit = merit;
     }
-    if (!fits_any) memory_claim(pick->scheduler, job);
+    if (!fits_any) memory_claim(pick->scheduler, job), pick->misfits++;
     return best;
 }
 
@@ -137,7 +160,7 @@ static bool has_room(const struct device *device) {
 /* Among the devices with room, or for `only` as if it had. */
 static enum status pick_make(struct scheduler *scheduler, const struct device *only, struct pick *pick,
                              struct error *err) {
-    *pick = (struct pick){scheduler};
+    *pick = (struct pick){scheduler, .largest_memory = largest_memory(scheduler, false)};
     struct device *device;
     TAILQ_FOREACH (device, &scheduler->devices, in_list) {
         device->is_candidate = only ? device == only : has_room(device);
@@ -145,8 +168,8 @@ static enum status pick_make(struct scheduler *scheduler, const struct device *o
         pick->candidates += device->is_candidate;
     }
     if (pick->candidates == 0) return pick->waiting = 1, OK;
-    return queue_scan(scheduler->db, &(struct queue_order){scheduler, share_rank, seq_is_unattempted},
-                      consider, pick, err);
+    return queue_scan(scheduler->db, &(struct queue_order){pick, rank_of, is_unattempted, may_fit}, consider,
+                      pick, err);
 }
 
 enum status next_job_find(struct device *device, json_t **job, struct error *err) {
@@ -156,15 +179,21 @@ enum status next_job_find(struct device *device, json_t **job, struct error *err
     return status;
 }
 
+static bool fits_a_node(void *pick, int64_t needs) {
+    return needs <= ((struct pick *)pick)->largest_memory;
+}
+
 static bool count_down(void *left, json_t *job) {
     (void)job;
     return --*(int64_t *)left > 0;
 }
 
 enum status backlog_count(struct scheduler *scheduler, int64_t most, int64_t *count, struct error *err) {
+    struct pick pick = {scheduler, .largest_memory =
+                                       scheduler->node_memory ? largest_memory(scheduler, true) : INT64_MAX};
     int64_t left = most;
     if (scheduler->has_backlog)
-        TRY(queue_scan(scheduler->db, &(struct queue_order){scheduler, share_rank, seq_is_unattempted},
+        TRY(queue_scan(scheduler->db, &(struct queue_order){&pick, rank_of, is_unattempted, fits_a_node},
                        count_down, &left, err));
     *count = most - left;
     return OK;
@@ -181,7 +210,7 @@ static enum status place_next(struct scheduler *scheduler, struct device **chose
     json_auto_t *job = pick.job;
     TRY(status);
     struct device *device = pick.device, *other;
-    int64_t free_bytes = !job ? 0 : device->running ? device->free_bytes : device->memory_bytes;
+    int64_t free_bytes = job ? device_free_bytes(device) : 0;
     struct attempt *attempt = job ? attempt_begin(device, job) : NULL;
     if (job && !attempt) return fail_memory(err);
     scheduler->has_backlog = pick.waiting > (job != NULL);

@@ -57,6 +57,7 @@ enum status scheduler_open(struct db *db, const struct settings *settings, const
                                     .last_turns = json_object(),
                                     .owners_running = json_object(),
                                     .suspects = json_object(),
+                                    .ailments = json_object(),
                                     .mutex = PTHREAD_MUTEX_INITIALIZER,
                                     .settled = PTHREAD_COND_INITIALIZER,
                                     .placing = PTHREAD_COND_INITIALIZER,
@@ -118,6 +119,7 @@ void scheduler_close(struct scheduler *scheduler) {
     json_decref(scheduler->last_turns);
     json_decref(scheduler->owners_running);
     json_decref(scheduler->suspects);
+    json_decref(scheduler->ailments);
     free(scheduler);
 }
 
@@ -185,8 +187,7 @@ json_t *scheduler_running(struct scheduler *scheduler, const char *id) {
 static json_t *device_view(const struct device *device, int64_t slots) {
     return json_pack("{ss so sb sI sI sI sI si sI}", "name", device->name, "model",
                      json_from_text(device->model), "ready", device->ready, "memory_bytes",
-                     (json_int_t)device->memory_bytes, "free_bytes",
-                     (json_int_t)(device->running ? device->free_bytes : device->memory_bytes),
+                     (json_int_t)device->memory_bytes, "free_bytes", (json_int_t)device_free_bytes(device),
                      "cached_bytes", (json_int_t)device->cached_bytes, "slots", (json_int_t)slots, "running",
                      device->running, "worker_deaths", (json_int_t)device->deaths);
 }
@@ -198,7 +199,7 @@ json_t *scheduler_devices(struct scheduler *scheduler) {
     TAILQ_FOREACH (device, &scheduler->devices, in_list)
         if (device->ready || !device->allocation)
             json_array_append_new(list, device_view(device, scheduler->settings->slots));
-    if (scheduler->cluster && cluster_is_failing(scheduler->cluster))
+    if (scheduler->cluster && scheduler->has_backlog && cluster_is_failing(scheduler->cluster))
         json_array_append_new(
             list,
             device_view(&(struct device){.name = "slurm",

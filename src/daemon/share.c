@@ -20,9 +20,9 @@ static int64_t owner_running(const struct scheduler *scheduler, const char *owne
     return json_member_integer(scheduler->owners_running, owner);
 }
 
-int64_t share_rank(void *context, const char *owner) {
+int64_t share_rank(const struct scheduler *scheduler, const char *owner) {
     enum { TURN_BITS = 48 };
-    const struct scheduler *scheduler = context;
+
     return (owner_running(scheduler, owner) << TURN_BITS) + json_member_integer(scheduler->last_turns, owner);
 }
 
@@ -46,16 +46,13 @@ bool attempt_is_saving(const struct attempt *attempt) {
     return attempt->checkpoints == attempt->checkpoints_before && clock_now() < attempt->saved_by;
 }
 
-/* The youngest job of the user who runs the most. NULL while a device has a free slot, or a job is giving
- * way. */
+/* On a full device, the youngest job of the user who runs the most. NULL while a job is giving way. */
 static struct attempt *yielder_find(struct scheduler *scheduler, int64_t *most) {
     struct attempt *attempt, *found = NULL;
-    const struct device *device;
-    TAILQ_FOREACH (device, &scheduler->devices, in_list)
-        if (device->ready && !device->is_leaving && device->running < scheduler->settings->slots) return NULL;
     LIST_FOREACH (attempt, &scheduler->attempts, link) {
         if (attempt->saved_by > 0) return NULL;
-        int64_t running = attempt->ended ? 0 : owner_running(scheduler, attempt->owner);
+        bool holds_a_wanted_slot = !attempt->ended && attempt->device->running >= scheduler->settings->slots;
+        int64_t running = !holds_a_wanted_slot ? 0 : owner_running(scheduler, attempt->owner);
         if (running > *most) *most = running, found = attempt;
     }
     return found && attempt_age(found) > YIELD_AGE_SECONDS ? found : NULL;

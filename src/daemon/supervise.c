@@ -16,6 +16,7 @@
 #include "src/daemon/cluster/cluster.h"
 
 #define COMMIT_RETRY_SECONDS 1.0
+enum { SETBACKS_MAX = 5 };
 
 static void attempt_finish(struct attempt *attempt) {
     char directory[FILE_PATH_MAX];
@@ -38,15 +39,52 @@ static bool has_files(const struct frame *frame) {
     return false;
 }
 
+enum status attempt_set_back(struct attempt *attempt, const json_t *error, struct error *err) {
+    bool has_failed;
+    TRY(queue_note_crash(attempt->device->scheduler->db, attempt->seq, STRIKES_MAX / SETBACKS_MAX, error,
+                         &has_failed, err));
+    if (has_failed) attempt->end = RUN_FAILED;
+    return OK;
+}
+
+/* Or a job that outlasts the time limit, or brings its node down, would use up the account. */
+static enum status eviction_note(struct attempt *attempt, struct error *err) {
+    if (attempt->checkpoints > 0) return OK;
+    error_set(err, ERR_CRASHED, "",
+              "Slurm's allocation ended %d times before the job could finish or save a checkpoint; it may "
+              "need a longer time limit",
+              SETBACKS_MAX);
+    json_auto_t *error = error_to_json(err);
+    return attempt_set_back(attempt, error, err);
+}
+
+/* Fetches what a node has stored. The shared directory may have been purged, or be full, and then the job
+ * runs again: ERR_DEFERRED. */
+static enum status node_frame_take(struct attempt *attempt, const struct frame *frame, struct error *err) {
+    json_t *reported = json_object_get(frame->body, "error");
+    int fault = names_find((const char *[]){status_code(ERR_INTERNAL), status_code(ERR_DISK_FULL), NULL},
+                           json_member_text(reported, "code"));
+    enum status status = fault < 0 ? shared_outputs_import(attempt, frame, err) : ERR_DEFERRED;
+    if (status == OK || frame->type != FRAME_END) return status;
+    json_auto_t *error = fault < 0 ? error_to_json(err) : json_incref(reported);
+    log_problem("%s: job %s: %s", attempt->device->name, attempt->job.text,
+                json_member_text(error, "detail"));
+    if (fault == 0) allocation_give_up(attempt->device);
+    TRY(attempt_set_back(attempt, error, err));
+    return ERR_DEFERRED;
+}
+
 static enum status attempt_commit(struct attempt *attempt, const struct frame *frame, struct error *err) {
     struct db *db = attempt->device->scheduler->db;
     attempt->has_shared_outputs |=
         attempt->device->allocation &&
         (has_files(frame) || frame->type != FRAME_END || end_of(frame) != RUN_SUCCEEDED);
+    if (attempt->is_evicted) TRY(eviction_note(attempt, err));
     if (attempt->is_void) return queue_note_run_time(db, attempt->seq, attempt_age(attempt), err);
     if (frame->type == FRAME_DEFERRED)
         return queue_note_need(db, attempt->seq, json_member_integer(frame->body, "needs_bytes"), err);
-    if (attempt->device->allocation) TRY(shared_outputs_import(attempt, frame, err));
+    enum status status = attempt->device->allocation ? node_frame_take(attempt, frame, err) : OK;
+    if (status != OK) return status == ERR_DEFERRED ? OK : status;
     json_auto_t *complete = json_object_get(frame->body, "error") ? NULL : json_pack("{sf}", "fraction", 1.0);
     struct attempt_record record = {attempt->seq, attempt->started_at, attempt->device->name,
                                     complete ? complete : attempt->progress,
@@ -126,6 +164,7 @@ static struct attempt *frame_note(struct device *device, const struct frame *fra
     } else if (frame->type == FRAME_END || frame->type == FRAME_DEFERRED) {
         attempt_end(attempt);
         attempt->is_void = attempt->gives_way && !attempt->withdrawn && end_of(frame) == RUN_CANCELLED;
+        attempt->is_evicted = attempt->is_void && device->is_leaving;
     }
     return attempt;
 }
@@ -192,15 +231,18 @@ static struct attempt *casualty_take(struct device *device, bool is_blamed, int 
     return attempt;
 }
 
-/* Returns whether it was the daemon's own doing, or Slurm's. */
-static bool death_note(struct device *device) {
+enum blame { BLAME_NOBODY, BLAME_CLUSTER, BLAME_JOBS };
+
+static enum blame death_note(struct device *device, struct death death) {
     LOCKED(&device->scheduler->mutex);
     device->deaths++;
-    return device->scheduler->stopping || device->is_leaving;
+    if (device->scheduler->stopping) return BLAME_NOBODY;
+    if (device->is_leaving || death.is_lost)
+        return device->running || !device->is_leaving ? BLAME_CLUSTER : BLAME_NOBODY;
+    json_count(device->scheduler->ailments, device->name, 1);
+    return BLAME_JOBS;
 }
 
-/* Only a job that ran alone can be blamed. A crash then counts for half of STRIKES_MAX. SIGKILL counts for
- * little: it may be the kernel's answer to the job's appetite, but it may as well be an administrator. */
 void death_settle(struct device *device, struct death death) {
     int signal = !death.has_hung && WIFSIGNALED(death.wait_status) ? WTERMSIG(death.wait_status) : 0;
     char cause[96] = "hung";
@@ -213,17 +255,20 @@ void death_settle(struct device *device, struct death death) {
               "the worker %s each time that it ran this job alone; the daemon's log may say why", cause);
     json_auto_t *error = error_to_json(&err);
     struct db *db = device->scheduler->db;
-    bool is_expected = death_note(device), is_blamed = !is_expected && !death.is_lost;
+    enum blame blame = death_note(device, death);
+    bool is_blamed = blame == BLAME_JOBS;
     int strikes = signal == SIGKILL ? 1 : STRIKES_MAX / 2, among = 0;
     for (struct attempt *attempt; (attempt = casualty_take(device, is_blamed, &among));
          attempt_finish(attempt)) {
         bool has_failed = false;
-        if (is_blamed &&
-            queue_note_crash(db, attempt->seq, among == 1 ? strikes : 0, error, &has_failed, &err) != OK)
-            log_problem("job %s: %s", attempt->job.text, err.detail);
+        enum status status =
+            is_blamed ? queue_note_crash(db, attempt->seq, among == 1 ? strikes : 0, error, &has_failed, &err)
+            : blame == BLAME_CLUSTER ? eviction_note(attempt, &err)
+                                     : OK;
+        if (status != OK) log_problem("job %s: %s", attempt->job.text, err.detail);
         if (has_failed) attempt->end = RUN_FAILED;
         attempt->has_shared_outputs = device->allocation;
     }
-    if (!is_expected || death.wait_status != 0)
+    if (blame != BLAME_NOBODY || death.wait_status != 0)
         log_problem("%s: the worker %s", device->name, death.is_lost ? "was lost" : cause);
 }

@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "db/queue.h"
 #include "src/base/clock.h"
 #include "src/base/json.h"
 
@@ -34,6 +35,14 @@ bool suspect_died_on(const struct device *device, const json_t *job) {
     const char *name =
         json_member_text(json_object_get(device->scheduler->suspects, json_member_text(job, "id")), "device");
     return name && strcmp(name, device->name) == 0;
+}
+
+/* A second crash alone fails a job, and the device may be to blame for as long as nothing has succeeded
+ * there. */
+bool suspect_must_avoid(const struct device *device, const json_t *job) {
+    return json_member_integer(job, "strikes") >= STRIKES_MAX / 2 && suspect_died_on(device, job) &&
+           json_object_get(device->scheduler->ailments, device->name) &&
+           device_has_peer(device, json_member_integer(job, "needs_bytes"));
 }
 
 void suspect_clear(struct attempt *attempt) {

@@ -10,8 +10,6 @@ import scipy.io
 import scipy.sparse as sp
 from common import systems
 
-from clients import nested
-
 SCALES = {"small": 0.003, "usual": 1, "tenfold": 10}
 
 
@@ -99,6 +97,14 @@ KINDS = {make.__name__: make for make in (linear, mesh, reduce, reaction_diffusi
 
 def make(kind, size, seed=1):
     return KINDS[kind](SCALES[size], np.random.default_rng(seed))
+
+
+def nested(fields):
+    request = {}
+    for name, value in fields.items():
+        first, _, member = name.partition(".")
+        request[first] = request.get(first, {}) | {member: value} if member else value
+    return request
 
 
 def listed(array):

@@ -16,7 +16,6 @@ from common import BUILD, arguments, curl, header, row, running, timed
 from service import small_jobs
 
 import gpusolve
-from clients import nested
 from harness import eventually
 
 FORMATS = ("npy", "json", "csv", "png", "vtu")
@@ -72,7 +71,7 @@ def by_cli(daemon, kind, problem, paths):
 
 def by_python(daemon, kind, problem, paths):
     client = gpusolve.Client()
-    running_s, job = timed(lambda: client.run(kind, **problem.settings | nested(problem.arrays)))
+    running_s, job = timed(lambda: client.run(kind, **problem.settings | problem.arrays))
     return job.json, None, running_s + timed(lambda: job[problem.output])[0]
 
 
@@ -201,7 +200,7 @@ def beside(daemon, options, cases):
         problem = problems.make(kind, "usual" if options.device == "cpu" else "tenfold")
         # A reduction is over too soon, so there is one after another.
         lasting = problem.endless or {"sweep": {"name": list(map(str, range(20_000)))}}
-        long = client.submit(kind, **problem.settings | nested(problem.arrays) | lasting)
+        long = client.submit(kind, **problem.settings | problem.arrays | lasting)
         eventually(lambda: long.refresh().status != "queued")
         time.sleep(1)
         times = [1e3 * seconds for seconds in small_jobs(daemon.url, 200, len(kind), priority=1)]

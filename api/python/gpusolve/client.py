@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -94,6 +95,7 @@ class Client:
         try:
             return work.wait()
         except KeyboardInterrupt:
+            print(f"Cancelling {work.id}", file=sys.stderr)
             work.cancel()
             raise
         except Unreachable as error:

@@ -13,13 +13,15 @@ from numpy.typing import NDArray
 from .payload import MemoryPayload, Payload, file_payload
 from .transport import Json
 
+SWEPT_PAYLOADS_MAX = 200  # a form has only so many parts
+
 
 def is_sparse(value: object) -> bool:
     return hasattr(value, "tocsr")
 
 
 def dense(value: Any) -> NDArray[Any]:
-    if np.ma.is_masked(value):
+    if np.ma.is_masked(value) or (isinstance(value, list | tuple) and any(map(np.ma.is_masked, value))):
         raise ValueError("an array has masked elements; fill them first")
     return np.asarray(value.toarray() if is_sparse(value) else value)
 
@@ -79,11 +81,22 @@ def encode_request(fields: Json, takes_arrays: Callable[[str], bool]) -> Json:
     def swept(name: str, values: Any) -> Any:
         if isinstance(values, str | Mapping) or not hasattr(values, "__iter__"):
             return encode(values, name, takes_arrays)  # for the server to refuse
-        return [encode(value, name, takes_arrays) for value in values]
+        items = list(dense(values) if hasattr(values, "__array__") else values)
+        return [
+            encode(item, name, takes_arrays if len(items) <= SWEPT_PAYLOADS_MAX else lambda _: False)
+            for item in items
+        ]
 
-    request: Json = encode(
-        {name: value for name, value in fields.items() if name != "sweep"}, "", takes_arrays
-    )
+    request: Json = {}
+    for name, value in fields.items():
+        *parents, last = name.split(".")
+        holder = request
+        for parent in parents:
+            holder = holder.setdefault(parent, {})
+            if not isinstance(holder, dict):
+                raise TypeError(f"{name}: {parent} has no members")
+        if name != "sweep":
+            holder[last] = encode(value, name, takes_arrays)
     sweep = fields.get("sweep")
     if isinstance(sweep, Mapping):
         request["sweep"] = {name: swept(name, values) for name, values in sweep.items()}

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import io
 import os
+import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -23,6 +25,7 @@ REMEMBERED_BYTES_MIN = 64 << 10
 PIECE_BYTES = 4 << 20
 SAMPLES = 256
 COARSEST_CLOCK_S = 2
+WRITTEN_BACK_S = 60
 
 
 class Payload(ABC):
@@ -35,27 +38,47 @@ class Payload(ABC):
     @abstractmethod
     def remember(self, id: str) -> None: ...
 
-
-class FilePayload(Payload):
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._opened_at = time.time()
-        self._facts = path.stat()
-        self.size = self._facts.st_size
-        note = notes.read("file", self._facts.st_ino)
-        if note and note.stamp == self._stamp(self._facts):
-            # A file read within a tick of its last change may have changed again under the same stamp.
-            self.id = note.id if note.is_settled else self._hash()
-
-    @staticmethod
-    def _stamp(facts: os.stat_result) -> str:
-        return f"{facts.st_dev}:{facts.st_ino}:{facts.st_size}:{facts.st_mtime_ns}:{facts.st_ctime_ns}"
-
-    def _hash(self) -> str:
+    def sha256(self) -> str:
         digest = hashlib.sha256()
         for piece in self.pieces():
             digest.update(piece)
         return digest.hexdigest()
+
+
+class FilePayload(Payload):
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._facts = path.stat()
+        self.size = self._facts.st_size
+        note = notes.read("file", self._facts.st_ino)
+        note = note if note and note.stamp == self._stamp(self._facts) else None
+        # A first upload does not wait for the disk.
+        self._is_settled = bool(note and note.is_settled) or self._settle(
+            COARSEST_CLOCK_S if note else WRITTEN_BACK_S
+        )
+        if note:
+            self.id = note.id if note.is_settled else self.sha256()
+
+    def _settle(self, age: float) -> bool:
+        """Whether any change from now on will move the file's times.
+
+        One within a tick of the last does not. Nor does a write through a memory map to a page that is
+        dirty already, and file systems with no disk of their own promise even less.
+        """
+        if (
+            time.time() <= self._facts.st_ctime + age
+            or sys.platform != "linux"
+            or os.major(self._facts.st_dev) == 0
+        ):
+            return False
+        with self._path.open("rb") as file, contextlib.suppress(OSError):
+            os.fdatasync(file.fileno())
+            return True
+        return False
+
+    @staticmethod
+    def _stamp(facts: os.stat_result) -> str:
+        return f"{facts.st_dev}:{facts.st_ino}:{facts.st_size}:{facts.st_mtime_ns}:{facts.st_ctime_ns}"
 
     def pieces(self) -> Iterator[Piece]:
         """Each piece is good until the next is asked for."""
@@ -73,8 +96,9 @@ class FilePayload(Payload):
     def remember(self, id: str) -> None:
         self.id = id
         if self.size >= REMEMBERED_BYTES_MIN:
-            is_settled = self._opened_at > self._facts.st_ctime + COARSEST_CLOCK_S
-            notes.write("file", self._facts.st_ino, notes.Note(self._stamp(self._facts), is_settled, id))
+            notes.write(
+                "file", self._facts.st_ino, notes.Note(self._stamp(self._facts), self._is_settled, id)
+            )
 
 
 class MemoryPayload(Payload):

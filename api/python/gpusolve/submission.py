@@ -135,6 +135,10 @@ def submit(transport: Transport, request: Json, query: Json) -> tuple[Json, bool
         "Idempotency-Key": uuid.uuid4().hex,
         "Content-Type": f"multipart/form-data; boundary={boundary}",
     }
+    # The reply does not say plainly which payload of a sweep has which id.
+    for _, payload in payloads_in(request.get("sweep")):
+        if not payload.id and payload.size >= REMEMBERED_BYTES_MIN:
+            payload.remember(payload.sha256())
     body = Body(_form(request, boundary), transport.shows_bars)
     # What the server had is taken to be there still, unless a mistake would cost a large upload.
     if len(body) > CHEAP_UPLOAD_BYTES and _any_is_gone(transport, request):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import copy
+import math
 import os
 import ssl
 import time
@@ -86,19 +88,23 @@ class Transport:
             session.verify = found["verify"] or True
             session.proxies = {} if _is_loopback(self.url) else dict(found["proxies"])
             session.trust_env = False  # or a .netrc would replace the token
-            if self.token:
-                session.headers["Authorization"] = "Bearer " + self.token
+            if token := self.token or os.environ.get("GPUSOLVE_TOKEN", "").strip():
+                session.headers["Authorization"] = "Bearer " + token
             self._session_of = os.getpid(), session
         return self._session_of[1]
+
+    def without_secrets(self) -> Transport:
+        bare = copy.copy(self)
+        bare.token, bare._session_of = "", None
+        return bare
 
     def close(self) -> None:
         if self._session_of:
             self._session_of[1].close()
 
     def _ask(self, method: str, path: str, **options: Any) -> requests.Response:
-        reply = self._session().request(
-            method, self.url + path, allow_redirects=False, **{"timeout": TIMEOUT_S} | options
-        )
+        options.setdefault("timeout", TIMEOUT_S)
+        reply = self._session().request(method, self.url + path, allow_redirects=False, **options)
         self._has_answered = True
         if reply.status_code // 100 == 2:
             return reply
@@ -123,7 +129,9 @@ class Transport:
             raise error from None
         return error
 
-    def _persist(self, attempt: Callable[[], T], advance: Callable[[], int] = int) -> T:
+    def _persist(
+        self, attempt: Callable[[], T], advance: Callable[[], int] = int, patience: float = math.inf
+    ) -> T:
         """Patience starts anew whenever `advance` has grown."""
         since, reached, pause = 0.0, -1, 0.05
         while True:
@@ -139,7 +147,7 @@ class Transport:
             if advance() > reached:
                 since, reached = time.monotonic(), advance()
             usual = RETRY_S if self._has_answered else FIRST_RETRY_S
-            if time.monotonic() - since >= (usual if self._retry_s is None else self._retry_s):
+            if time.monotonic() - since >= min(patience, usual if self._retry_s is None else self._retry_s):
                 raise error
             time.sleep(pause)
             pause = min(2 * pause, 1)
@@ -151,21 +159,23 @@ class Transport:
         with contextlib.suppress(requests.RequestException):
             self._ask(method, path, **options | {"data": body, "headers": headers, "timeout": REFUSAL_S})
 
-    def json(self, method: str, path: str, **options: Any) -> Json:
-        def attempt() -> Json:
+    def call(self, method: str, path: str, patience: float = math.inf, **options: Any) -> requests.Response:
+        def attempt() -> requests.Response:
             try:
                 reply = self._ask(method, path, **options)
             except requests.ConnectionError:
                 if "data" in options:
                     self._ask_why(method, path, options)
                 raise
-            try:
-                view: Json = reply.json()
-            except ValueError:
-                raise _Passing(Unreachable(f"{self.url} did not answer in JSON, as gpusolved does")) from None
-            return view
+            if not reply.content.endswith(b"}\n"):  # it may have been cut short
+                raise _Passing(Unreachable(f"{self.url} did not answer in JSON, as gpusolved does"))
+            return reply
 
-        return self._persist(attempt)
+        return self._persist(attempt, patience=patience)
+
+    def json(self, method: str, path: str, **options: Any) -> Json:
+        view: Json = self.call(method, path, **options).json()
+        return view
 
     def delete(self, path: str) -> None:
         """What is gone already counts as deleted, since a try whose reply was lost may have done it."""

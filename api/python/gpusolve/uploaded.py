@@ -30,11 +30,14 @@ def _canonical(matrix: Any) -> Any:
     return csr
 
 
-def _keep(transport: Transport, payload: Payload, shows_bar: bool) -> None:
-    dataset = confirm(transport, payload)
+def _keep(transport: Transport, payload: Payload, shows_bar: bool) -> str | None:
+    """Gives the dataset's id, unless the user had it already."""
+    dataset, is_new = confirm(transport, payload), False
     if not dataset.get("is_dataset"):
-        dataset = transport.json("POST", "/v1/datasets", data=Body([payload], shows_bar))
+        reply = transport.call("POST", "/v1/datasets", data=Body([payload], shows_bar))
+        dataset, is_new = reply.json(), "Dataset-Existed" not in reply.headers
     payload.remember(dataset["id"])
+    return payload.id if is_new else None
 
 
 class Uploaded:
@@ -43,7 +46,7 @@ class Uploaded:
     def __init__(self, client: Client, value: Any) -> None:
         self._client = client
         self._is_sparse = is_sparse(value)
-        self._takes_value_lists = isinstance(value, str | os.PathLike | bytes)
+        self._takes_value_lists = False
         self._entries: Any = None  # where each of the matrix's own values belongs, unless they are in order
         self._places: NDArray[np.intp] | None = None
         if self._is_sparse:
@@ -53,18 +56,15 @@ class Uploaded:
                 listed = value.tocoo(copy=False)
                 self._entries = listed.row.astype(np.int64) * value.shape[1] + listed.col
             value = csr
-        elif not self._takes_value_lists:
+        elif not isinstance(value, str | os.PathLike | bytes):
             value = dense(value)
         self._field = encode(Path(value) if isinstance(value, str) else value, "", lambda _: True)
         transport = client._transport
         payloads = [payload for _, payload in payloads_in(self._field)]
         with ThreadPoolExecutor() as pool:
             others = [pool.submit(_keep, transport, payload, False) for payload in payloads[1:]]
-            for payload in payloads[:1]:
-                _keep(transport, payload, transport.shows_bars)
-            for other in others:
-                other.result()
-        self._datasets = {payload.id for payload in payloads}
+            made = [_keep(transport, payload, transport.shows_bars) for payload in payloads[:1]]
+        self._datasets = {id for id in made + [other.result() for other in others] if id}
 
     def _as_field(self) -> Any:
         return self._field
@@ -79,7 +79,7 @@ class Uploaded:
             return new["data"]
         if is_sparse(values) or not self._takes_value_lists:
             raise TypeError(
-                "values: must be a sparse matrix for an uploaded one, or a vector for CSR, CSC, COO or a file"
+                "values: needs a SciPy matrix to have been uploaded; a vector needs CSR, CSC or COO"
             )
         values = dense(values)
         if self._entries is not None:
@@ -101,7 +101,7 @@ class Uploaded:
         return self._client.solve(matrix, b, **fields)
 
     def delete(self) -> None:
-        """Leaves what an unfinished job needs."""
+        """Leaves what was on the server before, and what an unfinished job needs."""
         owner = self._client.usage()["owner"]  # an admin would otherwise reach other users' too
         for id in self._datasets:
             try:

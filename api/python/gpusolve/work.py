@@ -9,7 +9,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, overload
 from urllib.parse import quote
 
 import numpy as np
@@ -21,7 +21,7 @@ from .transport import Json, Transport
 
 SHORT_WAIT_S = 0.2
 LONG_WAIT_S = 30.0
-WAIT_S_PER_JOB = 0.002  # a view of a batch holds all its jobs, so a large one is asked for less often
+FOLLOWED_JOBS_MAX = 200  # of a larger batch only the counts are asked for, until it ends
 NPY_HEADER_MAX = 4096
 
 Index = int | slice | str | tuple[int | slice, ...]
@@ -37,6 +37,14 @@ class Work:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.id} {self.status}>"
+
+    def __getstate__(self) -> Json:
+        """A pickle may end up on a disk. Once loaded, it takes the token from the environment."""
+        return self.__dict__ | {"_transport": self._transport.without_secrets()}
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status not in ("queued", "running")
 
     @property
     def id(self) -> str:
@@ -65,25 +73,21 @@ class Work:
         """Raises JobFailed unless it succeeds. TimeoutError and Ctrl-C leave it running."""
         deadline = time.monotonic() + timeout
         shows_bar = self._transport.shows_bars
+        page = {"limit": 0} if len(self.json.get("jobs", ())) > FOLLOWED_JOBS_MAX else {}
         with Bar(shows_bar, "solve", 1, bar_format="{l_bar}{bar}| {elapsed}{postfix}") as bar:
-            while self.status in ("queued", "running"):
+            while not self.has_ended:
                 fraction, figures = self._advance()
-                bar.show(
-                    fraction,
-                    ", ".join(
-                        f"{name} {value:.6g}"
-                        for name, value in figures.items()
-                        if isinstance(value, int | float)
-                    )
-                    or self.status,
+                shown = (
+                    f"{name} {value:.6g}" for name, value in figures.items() if isinstance(value, int | float)
                 )
-                wait = max(
-                    SHORT_WAIT_S if shows_bar else LONG_WAIT_S,
-                    WAIT_S_PER_JOB * len(self.json.get("jobs", ())),
-                )
+                bar.show(fraction, ", ".join(shown) or self.status)
                 left = deadline - time.monotonic()
-                self.json = self._transport.json("GET", self._path, params={"wait": max(0, min(wait, left))})
-                if time.monotonic() >= deadline and self.status in ("queued", "running"):
+                query = page | {"wait": max(0, min(SHORT_WAIT_S if shows_bar else LONG_WAIT_S, left))}
+                view = self._transport.json("GET", self._path, params=query, patience=left)
+                self.json = view | {"jobs": self.json["jobs"]} if page else view
+                if page and self.has_ended:
+                    self.refresh()
+                if time.monotonic() >= deadline and not self.has_ended:
                     raise TimeoutError(f"{self.id} is still {self.status}")
         if check:
             self._check()
@@ -217,8 +221,16 @@ class Batch(Work):
     def __len__(self) -> int:
         return len(self.json["jobs"])
 
-    def __getitem__(self, number: int) -> Job:
-        return Job(self._transport, self.json["jobs"][number])
+    @overload
+    def __getitem__(self, number: int) -> Job: ...
+    @overload
+    def __getitem__(self, number: slice) -> list[Job]: ...
+    def __getitem__(self, number: int | slice) -> Job | list[Job]:
+        return (
+            list(self)[number]
+            if isinstance(number, slice)
+            else Job(self._transport, self.json["jobs"][number])
+        )
 
     def __iter__(self) -> Iterator[Job]:
         return (self[number] for number in range(len(self)))

@@ -17,6 +17,8 @@ struct allocation {
     double running_since; /* as Slurm has it; 0 before */
     double visited_at;    /* when it last had a visitor; 0 before */
     double needed_at;     /* when it last had a job, or while it is pending, there was a backlog */
+    int greetings;        /* that have ended, well or not */
+    char reason[64];      /* why it is pending, as last logged */
     bool has_served;      /* a worker of it has been ready */
     bool is_over;         /* its key no longer counts, and it is cancelled if it stays */
     bool has_failed;      /* it ended before it served, and not by our wish */
@@ -41,9 +43,11 @@ struct cluster {
 
 /* ---- slurm.c. Not under the mutex. */
 
+MUST_USE enum status slurm_options_check(const char *options, struct error *err);
+
 MUST_USE enum status slurm_submit(const struct cluster *cluster, const char *ticket,
                                   char slurm_id[SLURM_ID_MAX], struct error *err);
-/* Each of our unfinished jobs' ids → its state. */
+/* Each of our unfinished jobs' ids → its "state" and "reason". */
 MUST_USE enum status slurm_list(const struct cluster *cluster, json_t **states, struct error *err);
 /* One job, or with NULL all of ours. */
 MUST_USE enum status slurm_cancel(const struct cluster *cluster, const char *slurm_id, struct error *err);

@@ -14,6 +14,9 @@ void cluster_close(struct cluster *cluster);
 bool cluster_is_failing(const struct cluster *cluster);
 void shared_files_release(struct attempt *attempt);
 
+/* Ends the device's allocation, once its jobs have had time to save. */
+void allocation_give_up(const struct device *device);
+
 /* Copies the files that an order names, unless they are there. ERR_CANCELLED once `goes_on` says no. */
 MUST_USE enum status shared_files_export(struct attempt *attempt, const struct frame *order,
                                          bool (*goes_on)(struct attempt *), struct error *err);

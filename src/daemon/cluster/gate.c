@@ -14,7 +14,9 @@
 #include "src/base/lock.h"
 #include "src/base/log.h"
 
-#define JOIN_SECONDS 10.0
+#define HELLO_SECONDS 10.0
+/* The first of an allocation's GPUs waits for the others, or it would take all the long jobs. */
+#define GATHERING_SECONDS 30.0
 enum { STRANGERS_MAX = 1024, POLL_MS = 100 };
 
 struct visit {
@@ -48,6 +50,14 @@ void allocation_end(struct cluster *cluster, struct allocation *allocation) {
     struct device *device;
     TAILQ_FOREACH (device, &cluster->scheduler->devices, in_list)
         if (device->allocation == allocation) device->is_leaving = true, link_break(&device->link);
+}
+
+void allocation_give_up(const struct device *device) {
+    LOCKED(&device->scheduler->mutex);
+    device->allocation->is_over = true;
+    struct device *each;
+    TAILQ_FOREACH (each, &device->scheduler->devices, in_list)
+        each->is_leaving |= each->allocation == device->allocation;
 }
 
 /* Under the mutex. */
@@ -94,7 +104,10 @@ static bool visit_admit(struct visit *visit, const char *id, const json_t *hello
                              .is_cpu = is_cpu,
                              .index = (int)json_member_integer(hello, "index"),
                              .sharers = is_cpu ? (int)scheduler->settings->slurm_gpus : 1,
-                             .link = visit->link};
+                             .link = visit->link,
+                             .paused_until = allocation->greetings < scheduler->settings->slurm_gpus
+                                                 ? clock_now() + GATHERING_SECONDS
+                                                 : 0};
     snprintf(facts->name, sizeof facts->name, "%.64s/%s/%s:%d", node, allocation->slurm_id,
              is_cpu ? "cpu" : "cuda", facts->index);
     for (char *at = facts->name; *at; at++)
@@ -108,6 +121,10 @@ static void greeting_note(struct cluster *cluster, struct device *device, bool i
     if (is_ready && !allocation->has_served) allocation->needed_at = clock_now();
     if (is_ready) allocation->has_served = true, cluster->failures = 0;
     if (allocation->is_over) allocation_end(cluster, allocation);
+    if (++allocation->greetings != cluster->scheduler->settings->slurm_gpus) return;
+    TAILQ_FOREACH (device, &cluster->scheduler->devices, in_list)
+        if (device->allocation == allocation) device->paused_until = 0;
+    placer_wake(cluster->scheduler);
 }
 
 static void dispatcher_stop(struct device *device) {
@@ -151,7 +168,7 @@ static void *visit_run(void *argument) {
     struct device facts = {0};
     const char *id;
     bool is_admitted = link_secure_server(&visit->link, key_find, visit->cluster, &id, &unreported) == OK &&
-                       link_limit_silence(&visit->link, JOIN_SECONDS);
+                       link_limit_silence(&visit->link, HELLO_SECONDS);
     enum status status = is_admitted ? frame_receive(&visit->link, &hello, &unreported) : ERR_UNAUTHORIZED;
     if (status == ERR_INTERNAL) log_problem("a node: %s", unreported.detail);
     struct device *device = status == OK && visit_admit(visit, id, hello.body, &facts)

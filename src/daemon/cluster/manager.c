@@ -50,6 +50,7 @@ enum status cluster_open(struct scheduler *scheduler, struct error *err) {
     snprintf(cluster->name, sizeof cluster->name, "gpusolve-%.12s", digits);
     snprintf(cluster->path, sizeof cluster->path, "%s/%s", scheduler->settings->slurm_shared_dir,
              cluster->name);
+    TRY(slurm_options_check(scheduler->settings->slurm_options, err));
     TRY(shared_open(cluster, err));
     shared_tidy(cluster, true);
     TRY(gate_open(cluster, err));
@@ -118,6 +119,10 @@ static enum status shortfall_count(struct manager *manager, int64_t *shortfall, 
     struct allocation *allocation;
     LIST_FOREACH (allocation, &manager->cluster->allocations, link)
         room--, coming += !allocation->has_served && !allocation->is_over;
+    const struct device *device;
+    TAILQ_FOREACH (device, &scheduler->devices, in_list)
+        if (device->allocation && !device->is_leaving && !device->running)
+            room = 0; /* what waits cannot use that one */
     bool may_ask = room > 0 && manager->backlog_since > 0 &&
                    clock_now() >= fmax(manager->ask_at, manager->backlog_since + BACKLOG_SECONDS);
     /* After a failure, one at a time until one serves. */
@@ -174,8 +179,10 @@ static struct allocation *ended_take(struct manager *manager) {
     LOCKED(&scheduler->mutex);
     struct device *device;
     TAILQ_FOREACH (device, &scheduler->devices, in_list) {
-        if (device->allocation && !TAILQ_EMPTY(&device->attempts))
-            device->allocation->needed_at = clock_now();
+        if (device->allocation)
+            device->allocation->needed_at = fmax(
+                device->allocation->needed_at,
+                TAILQ_EMPTY(&device->attempts) && device->paused_until == 0 ? device->used_at : clock_now());
         if (device->is_leaving && TAILQ_EMPTY(&device->attempts)) link_break(&device->link);
     }
     struct allocation *allocation;
@@ -209,7 +216,13 @@ static bool states_note(struct cluster *cluster, json_t *states) {
     LOCKED(&cluster->scheduler->mutex);
     struct allocation *allocation;
     LIST_FOREACH (allocation, &cluster->allocations, link) {
-        const char *state = json_member_text(states, allocation->slurm_id);
+        const json_t *listed = json_object_get(states, allocation->slurm_id);
+        const char *state = json_member_text(listed, "state"), *reason = json_member_text(listed, "reason");
+        if (state && reason && strcmp(state, "PENDING") == 0 && strcmp(reason, "None") != 0 &&
+            strcmp(reason, allocation->reason) != 0) {
+            snprintf(allocation->reason, sizeof allocation->reason, "%s", reason);
+            log_news("Slurm job %s is pending: %s", allocation->slurm_id, reason);
+        }
         if (state && strcmp(state, "RUNNING") == 0 && allocation->running_since == 0)
             allocation->running_since = clock_now();
         if (!state && !allocation->is_over)
@@ -234,7 +247,8 @@ static void jobs_reconcile(struct manager *manager) {
     json_t *state;
     manager->lingering = 0;
     json_object_foreach (states, id, state)
-        if (strcmp(json_string_value(state), "COMPLETING") != 0 && slurm_cancel(cluster, id, &err) != OK)
+        if (strcmp(json_member_text(state, "state"), "COMPLETING") != 0 &&
+            slurm_cancel(cluster, id, &err) != OK)
             log_problem("%s", err.detail), manager->lingering++;
     if (has_allocations || json_object_size(states)) return;
     manager->list_at = INFINITY;

@@ -80,13 +80,13 @@ static json_t *file_hold(struct attempt *attempt, const char *name) {
 
 enum turn { TURN_DONE, TURN_OURS, TURN_THEIRS };
 
-static enum turn turn_take(struct cluster *cluster, json_t *file) {
+static enum turn turn_take(struct cluster *cluster, json_t *file, bool is_there) {
     LOCKED(&cluster->scheduler->mutex);
     if (json_object_get(file, "is_busy")) {
         clock_wait_until(&cluster->files_changed, &cluster->scheduler->mutex, clock_now() + POLL_SECONDS);
         return TURN_THEIRS;
     }
-    if (json_is_true(json_object_get(file, "is_whole"))) return TURN_DONE;
+    if (is_there && json_is_true(json_object_get(file, "is_whole"))) return TURN_DONE;
     json_object_set_new(file, "is_busy", json_true());
     return TURN_OURS;
 }
@@ -97,7 +97,8 @@ static enum status file_export(struct attempt *attempt, const char *name, bool (
     char path[PATH_MAX];
     shared_path(attempt->device->scheduler->cluster, path, "%s", name);
     SCOPED(file_close) int from = open(name, O_RDONLY | O_CLOEXEC);
-    int to = from < 0 ? -1 : open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    unlink(path); /* never shortened, in case a node has it mapped */
+    int to = from < 0 ? -1 : open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     ssize_t moved = to < 0 ? -1 : 1;
     while (moved > 0 && goes_on(attempt)) moved = sendfile(to, from, NULL, PIECE_BYTES);
     enum status status = moved < 0 ? fail_errno(err, "cannot copy %s to the shared directory", name)
@@ -114,10 +115,14 @@ static enum status file_provide(struct attempt *attempt, const char *name, bool 
     json_t *file = file_hold(attempt, name);
     if (!file) return fail_memory(err);
     enum turn turn;
-    while ((turn = turn_take(cluster, file)) == TURN_THEIRS)
+    char path[PATH_MAX];
+    /* A site may have purged it. */
+    while ((turn = turn_take(cluster, file, access(shared_path(cluster, path, "%s", name), F_OK) == 0)) ==
+           TURN_THEIRS)
         if (!goes_on(attempt)) return fail(err, ERR_CANCELLED, "it is not wanted");
     if (turn == TURN_DONE) return OK;
-    enum status status = file_export(attempt, name, goes_on, err);
+    enum status status = shared_open(cluster, err);
+    if (status == OK) status = file_export(attempt, name, goes_on, err);
     file_set(cluster, file, status == OK);
     return status;
 }
@@ -165,20 +170,25 @@ void shared_tidy(struct cluster *cluster, bool wholly) {
         path_remove(shared_path(cluster, path, "%s", directories[k]));
 }
 
-/* Brings `to` up to date with a file that only grows, apart from its header. That is read first and written
- * last, so it never promises rows that are not there. */
-static bool output_catch_up(const char *from_path, const char *to_path, int64_t bytes) {
+/* Brings `to` up to date with a file that only grows. Only the bytes that the worker has synced are read,
+ * since a network's file system may show holes beyond them. The header is written last, so it never promises
+ * missing rows. */
+static bool output_catch_up(const char *from_path, const char *to_path, const json_t *output) {
+    struct array array = {.dtype =
+                              (enum dtype)MAX(0, names_find(dtype_names, json_member_text(output, "dtype")))};
+    if (array_shape_from_json(&array, json_object_get(output, "shape"), &(struct error){0}) != OK)
+        return errno = EPROTO, false;
+    char header[NPY_HEADER_MAX];
+    int64_t header_bytes = npy_header(&array, header), bytes = header_bytes + array_bytes(&array);
     SCOPED(file_close) int from = open(from_path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     SCOPED(file_close) int to = from < 0 ? -1 : open(to_path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    char header[NPY_HEADER_MAX];
     off_t done = to < 0 ? -1 : lseek(to, 0, SEEK_END);
     bool is_new = done == 0;
-    if (done < 0 || !file_read_all(from, header, sizeof header)) return false;
-    for (ssize_t moved = 1; moved; sync_file_range(to, 0, 0, SYNC_FILE_RANGE_WRITE))
-        if ((moved = sendfile(to, from, &done, PIECE_BYTES)) < 0) return false;
-    if (done < bytes) return errno = ENODATA, false;
-    return (is_new || fdatasync(to) == 0) && pwrite(to, header, sizeof header, 0) == sizeof header &&
-           fdatasync(to) == 0;
+    for (; done >= 0 && done < bytes; sync_file_range(to, 0, 0, SYNC_FILE_RANGE_WRITE))
+        if (errno = ENODATA, sendfile(to, from, &done, (size_t)MIN(PIECE_BYTES, bytes - done)) <= 0)
+            return false;
+    return done >= 0 && (is_new || fdatasync(to) == 0) &&
+           pwrite(to, header, (size_t)header_bytes, 0) == header_bytes && fdatasync(to) == 0;
 }
 
 /* An output that grows has a twin here, so that each checkpoint copies only what is new. */
@@ -194,8 +204,7 @@ enum status shared_outputs_import(const struct attempt *attempt, const struct fr
         int64_t grows_as = json_member_integer(output, "grows_as");
         snprintf(twin, sizeof twin, "%s/growing-%lld", directory, (long long)grows_as);
         shared_path(attempt->device->scheduler->cluster, from, "%s", to);
-        if (!directory_make(directory) ||
-            !output_catch_up(from, grows_as ? twin : to, json_member_integer(output, "bytes")) ||
+        if (!directory_make(directory) || !output_catch_up(from, grows_as ? twin : to, output) ||
             (grows_as && link(twin, to) != 0))
             return fail_errno(err, "cannot fetch an output from the shared directory");
         unlink(from);

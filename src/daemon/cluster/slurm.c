@@ -15,7 +15,6 @@
 
 #include "src/base/clock.h"
 #include "src/base/file.h"
-#include "src/base/lock.h"
 
 /* The program and its ticket come as arguments, so the script never changes. */
 #define SCRIPT "#!/bin/sh\nexec \"$1\" " AGENT_ARGUMENT " \"$2\"\n"
@@ -33,30 +32,41 @@ static void word_add(json_t *words, const char *format, ...) {
     json_array_append_new(words, json_string_nocheck(word));
 }
 
-static bool is_stopping(struct scheduler *scheduler) {
-    LOCKED(&scheduler->mutex);
-    return scheduler->stopping;
-}
-
 /* Slurm's commands wait for a controller that is away. */
 static int command_await(struct scheduler *scheduler, pid_t pid) {
     int status = -1;
     for (double began = clock_now(); waitpid(pid, &status, WNOHANG) == 0; usleep(POLL_US))
-        if (clock_now() - began > (is_stopping(scheduler) ? STOPPING_SECONDS : COMMAND_SECONDS))
+        if (clock_now() - began > (scheduler_pause(scheduler, 0) ? COMMAND_SECONDS : STOPPING_SECONDS))
             kill(pid, SIGKILL);
     return status;
 }
 
-/* The command sees the daemon's environment, without what would change the output of squeue or narrow
- * scancel. */
+static bool starts_with_any(const char *text, const char *const *prefixes) {
+    while (*prefixes && strncmp(text, *prefixes, strlen(*prefixes)) != 0) prefixes++;
+    return *prefixes;
+}
+
+/* These would make jobs that we cannot follow. */
+enum status slurm_options_check(const char *options, struct error *err) {
+    static const char *const refused[] = {"-M", "--cluster=", "--clusters", "-a", "--array",
+                                          "-W", "--wait ",    "--wrap",     NULL};
+    for (const char *at = options; at && *(at += strspn(at, " \t")); at += strcspn(at, " \t"))
+        if (starts_with_any(at, refused) || strcmp(at, "--wait") == 0)
+            return fail_field(err, "slurm_options",
+                              "%.*s cannot be used; SLURM_CLUSTERS in the environment picks a cluster",
+                              (int)strcspn(at, " \t"), at);
+    return OK;
+}
+
+/* The daemon's, without what would do the same, change the output of squeue or narrow scancel. */
 static char **environment_make(void) {
+    static const char *const dropped[] = {
+        "SQUEUE_", "SCANCEL_", "SBATCH_CLUSTERS=", "SBATCH_ARRAY_INX=", "SBATCH_WAIT=", NULL};
     size_t count = 0;
     while (environ[count]) count++;
     char **kept = calloc(count + 1, sizeof *kept), **next = kept;
     for (size_t k = 0; kept && k < count; k++)
-        if (strncmp(environ[k], "SQUEUE_", strlen("SQUEUE_")) != 0 &&
-            strncmp(environ[k], "SCANCEL_", strlen("SCANCEL_")) != 0)
-            *next++ = environ[k];
+        if (!starts_with_any(environ[k], dropped)) *next++ = environ[k];
     return kept;
 }
 
@@ -139,13 +149,13 @@ enum status slurm_list(const struct cluster *cluster, json_t **states, struct er
     json_auto_t *words = words_for_ours(cluster, "squeue");
     word_add(words, "--all"); /* hidden partitions too */
     word_add(words, "--noheader");
-    word_add(words, "--format=%%i %%T");
+    word_add(words, "--format=%%i %%T %%r");
     SCOPED(memory_free) char *output = NULL;
     TRY(command_run(cluster, words, "", &output, err));
     *states = json_object();
-    for (char *rest = output, *line, id[SLURM_ID_MAX], state[32]; (line = strsep(&rest, "\n"));)
-        if (sscanf(line, "%31[0-9] %31[A-Z_]", id, state) == 2)
-            json_object_set_new(*states, id, json_string(state));
+    for (char *rest = output, *line, id[SLURM_ID_MAX], state[32], reason[64]; (line = strsep(&rest, "\n"));)
+        if (sscanf(line, "%31[0-9] %31[A-Z_] %63[ -~]", id, state, reason) == 3)
+            json_object_set_new(*states, id, json_pack("{ss ss}", "state", state, "reason", reason));
     return OK;
 }
 

@@ -47,9 +47,7 @@ static bool differ(const json_t *a, const json_t *b, const char *key) {
 
 static enum status news_tell(struct event_stream *stream, struct error *err) {
     json_t *job = NULL;
-    TRY(selection_view(stream->server,
-                       &(struct selection){stream->owner[0] ? stream->owner : NULL, stream->id, false}, &job,
-                       err));
+    TRY(job_view_read(stream->server, stream->owner[0] ? stream->owner : NULL, stream->id, &job, err));
     if (differ(job, stream->told, "status"))
         say(stream, "status", job);
     else if (differ(job, stream->told, "progress"))

@@ -12,7 +12,8 @@ enum { CAPTURES_MAX = 3, CAPTURE_TEXT_MAX = 160 };
 /* Every route's query parameters; each route's table names those that it takes. */
 struct query {
     double wait, vmin, vmax;
-    int64_t limit, after, size, thin;
+    int64_t limit; /* -1 for none */
+    int64_t offset, after, size, thin;
     choice status, kind;
     bool partial, saved, extremes, dry_run;
     const char *batch, *index, *owner;

@@ -1,6 +1,7 @@
 #include "api/jobs.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "src/base/json.h"
 #include "src/formats/npy.h"
@@ -67,36 +68,51 @@ json_t *job_view(const json_t *row, const void *running) {
                      time_view(row, "finished_at"));
 }
 
+enum status job_view_read(struct server *server, const char *owner, const char *id, json_t **view,
+                          struct error *err) {
+    json_auto_t *running = scheduler_running(server->scheduler, id);
+    json_auto_t *row = NULL;
+    TRY(jobs_get(server->db, owner, id, &row, err));
+    *view = job_view(row, running);
+    return *view ? OK : fail_memory(err);
+}
+
 /* It has succeeded only if all its jobs have. */
-static int batch_status(const size_t counts[JOB_STATUS_COUNT], size_t total) {
-    if (counts[JOB_QUEUED] == total) return JOB_QUEUED;
+static int batch_status(const int64_t counts[JOB_STATUS_COUNT]) {
+    int64_t begun = counts[JOB_RUNNING] + counts[JOB_SUCCEEDED] + counts[JOB_FAILED] + counts[JOB_CANCELLED];
+    if (begun == 0) return JOB_QUEUED;
     if (counts[JOB_QUEUED] + counts[JOB_RUNNING] > 0) return JOB_RUNNING;
     if (counts[JOB_FAILED] > 0) return JOB_FAILED;
     return counts[JOB_CANCELLED] > 0 ? JOB_CANCELLED : JOB_SUCCEEDED;
 }
 
-static json_t *batch_view(const char *id, const json_t *rows, const json_t *running) {
-    json_t *jobs = json_array(), *named_counts = json_object();
-    size_t counts[JOB_STATUS_COUNT] = {0};
-    for (size_t k = 0; k < json_array_size(rows); k++) {
-        json_t *job = job_view(json_array_get(rows, k), running);
-        int status = names_find(job_statuses, json_member_text(job, "status"));
-        if (status >= 0) counts[status]++;
-        json_array_append_new(jobs, job);
+static json_t *batch_view(const struct batch_page *page, const json_t *tallies, const json_t *rows) {
+    int64_t counts[JOB_STATUS_COUNT] = {0}, first = INT64_MAX;
+    for (size_t k = 0; k < json_array_size(tallies); k++) {
+        const json_t *tally = json_array_get(tallies, k);
+        int status = names_find(job_statuses, json_member_text(tally, "status"));
+        int64_t running = json_member_integer(tally, "running");
+        if (status >= 0) counts[status] += json_member_integer(tally, "jobs") - running;
+        counts[JOB_RUNNING] += running;
+        first = MIN(first, json_member_integer(tally, "first"));
     }
+    json_t *jobs = json_array(), *named_counts = json_object();
     for (int status = 0; status < JOB_STATUS_COUNT; status++)
-        json_object_set_new(named_counts, job_statuses[status], json_integer((json_int_t)counts[status]));
-    return json_pack("{ss ss so so}", "id", id, "status",
-                     job_statuses[batch_status(counts, json_array_size(rows))], "counts", named_counts,
-                     "jobs", jobs);
+        json_object_set_new(named_counts, job_statuses[status], json_integer(counts[status]));
+    for (size_t k = 0; k < json_array_size(rows); k++)
+        json_array_append_new(jobs, job_view(json_array_get(rows, k), page->running));
+    /* A cursor, with which a reader of the list of jobs steps over the batch. */
+    json_t *older = page->limit < 0 ? NULL : json_sprintf("%lld", (long long)first);
+    return json_pack("{ss ss so so so*}", "id", page->id, "status", job_statuses[batch_status(counts)],
+                     "counts", named_counts, "jobs", jobs, "older", older);
 }
 
-enum status selection_view(struct server *server, const struct selection *selection, json_t **view,
-                           struct error *err) {
-    json_auto_t *running = scheduler_running(server->scheduler, selection->id);
+enum status batch_view_read(struct exchange *x, const struct selection *batch, json_t **view) {
+    json_auto_t *running = scheduler_running(x->server->scheduler, batch->id);
+    struct batch_page page = {batch->owner, batch->id, running, x->query.offset, x->query.limit};
+    json_auto_t *tallies = NULL;
     json_auto_t *rows = NULL;
-    TRY(jobs_get(server->db, selection, &rows, err));
-    *view = selection->is_batch ? batch_view(selection->id, rows, running)
-                                : job_view(json_array_get(rows, 0), running);
-    return *view ? OK : fail_memory(err);
+    TRY(jobs_get_batch(x->server->db, &page, &tallies, &rows, &x->err));
+    *view = batch_view(&page, tallies, rows);
+    return *view ? OK : fail_memory(&x->err);
 }

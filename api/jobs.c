@@ -13,12 +13,17 @@ struct selection selection_of(const struct exchange *x) {
     return (struct selection){x->scope, x->captures[0], strstr(x->route->path, "/batches/") != NULL};
 }
 
+static enum status selection_view(struct exchange *x, const struct selection *selection, json_t **view) {
+    return selection->is_batch ? batch_view_read(x, selection, view)
+                               : job_view_read(x->server, selection->owner, selection->id, view, &x->err);
+}
+
 /* A job's view says whether it has ended. A batch's is costly, so that is asked apart. */
 static enum status view_if_finished(struct exchange *x, const struct selection *selection, bool expects_so,
                                     json_t **view) {
     bool finished = expects_so && !selection->is_batch;
     if (!finished) TRY(jobs_are_finished(x->server->db, selection, &finished, &x->err));
-    if (finished) TRY(selection_view(x->server, selection, view, &x->err));
+    if (finished) TRY(selection_view(x, selection, view));
     if (finished && !selection->is_batch && !json_member_text(*view, "finished_at")) {
         json_decref(*view);
         *view = NULL;
@@ -37,7 +42,7 @@ enum status selection_await(struct exchange *x, const struct selection *selectio
         news = watch_await(&watch, MIN(deadline, clock_now() + HANG_UP_CHECK_SECONDS));
         if (news == WATCH_QUIET && exchange_client_has_left(x)) break;
     }
-    return selection_view(x->server, selection, view, &x->err);
+    return selection_view(x, selection, view);
 }
 
 enum status reply_selection(struct exchange *x, unsigned http_status, const struct selection *selection) {

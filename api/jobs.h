@@ -10,9 +10,11 @@ extern const char *const job_statuses[JOB_STATUS_COUNT + 1];
 json_t *job_view(const json_t *row, const void *running);
 json_t *request_view(json_t *request, json_t *defaults);
 
-/* The view of the job, or of the batch with all its jobs. */
-MUST_USE enum status selection_view(struct server *server, const struct selection *selection, json_t **view,
-                                    struct error *err);
+MUST_USE enum status job_view_read(struct server *server, const char *owner, const char *id, json_t **view,
+                                   struct error *err);
+
+/* With the page of its jobs that the query asks for. */
+MUST_USE enum status batch_view_read(struct exchange *x, const struct selection *batch, json_t **view);
 
 /* What the route's path names. */
 struct selection selection_of(const struct exchange *x);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "api/jobs.h"
+#include "api/sweep.h"
 #include "src/kinds/kind.h"
 
 #define WAIT_FIELD                                                                                           \
@@ -28,6 +29,12 @@ static const struct field jobs_query[] = {
     {FIELD(query, batch), .max = 64, .doc = "Only the jobs of this batch."},
     OWNER_FIELD,
     PAGE_FIELDS,
+    {0}};
+static const struct field batch_query[] = {
+    WAIT_FIELD,
+    {FIELD(query, offset), .max = 1e15, .preset = "0", .doc = "Leave out this many of its first jobs."},
+    {FIELD(query, limit), .max = SWEEP_JOBS_MAX,
+     .doc = "The most jobs to return; without it, all. The status and counts are of the whole batch."},
     {0}};
 static const struct field output_query[] = {
     {FIELD(query, partial), .doc = "Give the newest values of a job that has not succeeded."},
@@ -61,10 +68,10 @@ const struct route routes[] = {
      "Download an output as json, csv, mtx, npy, png or vtu. Byte ranges work on npy."},
     {"GET", "/v1/batches/{id}.csv", handle_batch_csv, wait_query, "text/csv",
      "A row of swept values and results for each job."},
-    {"GET", "/v1/batches/{id}", handle_show, wait_query, "Batch",
+    {"GET", "/v1/batches/{id}", handle_show, batch_query, "Batch",
      "Show a batch, with its jobs in sweep order."},
     {"DELETE", "/v1/batches/{id}", handle_delete, no_query, NULL, "Stop and remove all the jobs of a batch."},
-    {"POST", "/v1/batches/{id}/cancel", handle_cancel, wait_query, "Batch", "Stop all the jobs of a batch."},
+    {"POST", "/v1/batches/{id}/cancel", handle_cancel, batch_query, "Batch", "Stop all the jobs of a batch."},
     {"POST", "/v1/datasets", handle_upload, no_query, "Dataset", "Upload a file. Its id is its SHA-256.",
      BODY_FILE},
     {"GET", "/v1/datasets", handle_datasets, page_query, "Datasets", "List uploaded files, newest first."},
@@ -123,7 +130,7 @@ static enum MHD_Result on_parameter(void *context, enum MHD_ValueKind kind, cons
 }
 
 static enum status query_read(struct exchange *x) {
-    x->query = (struct query){.after = INT64_MAX, .status = -1, .kind = -1};
+    x->query = (struct query){.limit = -1, .after = INT64_MAX, .status = -1, .kind = -1};
     x->query_json = json_object();
     MHD_get_connection_values(x->connection, MHD_GET_ARGUMENT_KIND, on_parameter, x);
     TRY(x->err.status);

@@ -33,11 +33,11 @@ static enum status outputs_attach_all(struct sql *sql, const json_t *rows) {
     return OK;
 }
 
-enum status jobs_get(struct db *db, const struct selection *selection, json_t **rows, struct error *err) {
+enum status jobs_get(struct db *db, const char *owner, const char *id, json_t **row, struct error *err) {
     READING(sql, db, err);
-    TRY(sql_rows(sql, rows, "SELECT * FROM jobs WHERE " SELECTED " ORDER BY +seq", "ttt",
-                 SELECTION(selection)));
-    return json_array_size(*rows) ? outputs_attach_all(sql, *rows) : not_found(sql, selection);
+    TRY(sql_row(sql, row, "SELECT * FROM jobs WHERE (?1 IS NULL OR +owner = ?1) AND id = ?2", "tt", owner,
+                id));
+    return *row ? outputs_attach(sql, *row) : not_found(sql, &(struct selection){owner, id, false});
 }
 
 static enum status find(struct sql *sql, const struct selection *selection, bool *finished) {
@@ -55,6 +55,25 @@ enum status jobs_are_finished(struct db *db, const struct selection *selection, 
                               struct error *err) {
     READING(sql, db, err);
     return find(sql, selection, finished);
+}
+
+/* Counting and skipping read only an index, so a short page of a large batch is cheap. */
+enum status jobs_get_batch(struct db *db, const struct batch_page *page, json_t **tallies, json_t **rows,
+                           struct error *err) {
+    READING(sql, db, err);
+    bool finished;
+    TRY(find(sql, &(struct selection){page->owner, page->id, true}, &finished));
+    TRY(sql_rows(sql, tallies,
+                 "SELECT status, count(*) AS jobs, min(seq) AS first, CASE status WHEN 'queued' THEN"
+                 " (SELECT count(*) FROM jobs WHERE id IN (SELECT key FROM json_each(?2))"
+                 " AND +batch = ?1 AND +status = 'queued') END AS running"
+                 " FROM jobs WHERE batch = ?1 GROUP BY status",
+                 "tj", page->id, page->running));
+    TRY(sql_rows(sql, rows,
+                 "SELECT * FROM jobs WHERE seq IN"
+                 " (SELECT seq FROM jobs WHERE batch = ? ORDER BY +seq LIMIT ? OFFSET ?) ORDER BY seq",
+                 "tii", page->id, page->limit, page->offset));
+    return outputs_attach_all(sql, *rows);
 }
 
 /* One text for each index that may serve. A running job is stored as queued. */

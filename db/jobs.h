@@ -10,12 +10,24 @@ struct selection {
     bool is_batch;
 };
 
-/* In the order in which they were submitted. A row has the columns of the table, and "outputs": rows of
- * "name", "dtype", "shape" and, if the job has succeeded and the output is about SHOWN_VALUES_MAX elements or
- * fewer, its .npy file as "content". */
+/* A row has the columns of the table, and "outputs": rows of "name", "dtype", "shape" and, if the job has
+ * succeeded and the output is about SHOWN_VALUES_MAX elements or fewer, its .npy file as "content". */
 enum { SHOWN_VALUES_MAX = 1000 };
-MUST_USE enum status jobs_get(struct db *db, const struct selection *selection, json_t **rows,
+MUST_USE enum status jobs_get(struct db *db, const char *owner, const char *id, json_t **row,
                               struct error *err);
+
+struct batch_page {
+    const char *owner, *id;
+    const json_t *running; /* an object whose keys are the jobs that run now */
+    int64_t offset, limit; /* a negative limit is none */
+};
+
+/* `rows` is the page, in the order of submission. `tallies` covers the whole batch at the same moment, with a
+ * row for each stored "status": its "jobs", how many of those are "running", and their "first" seq. The
+ * caller releases both, even on failure. */
+MUST_USE enum status jobs_get_batch(struct db *db, const struct batch_page *page, json_t **tallies,
+                                    json_t **rows, struct error *err);
+
 MUST_USE enum status jobs_are_finished(struct db *db, const struct selection *selection, bool *finished,
                                        struct error *err);
 

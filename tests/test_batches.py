@@ -2,6 +2,7 @@
 
 import csv
 import io
+import time
 
 import numpy as np
 import pytest
@@ -30,6 +31,45 @@ def test_a_sweep_is_the_product_of_its_lists(daemon):
     assert batch["jobs"][4]["swept"] == {"matrix.shape": [1, 1], "rhs": 8}
     assert daemon.json("GET", reply.headers["Location"]) == batch
     assert daemon.json("GET", f"/v1/jobs?batch={batch['id']}")["jobs"] == batch["jobs"][::-1]
+
+
+def test_a_page_of_a_batch_counts_all_of_it(daemon):
+    before = daemon.run(**SMALL)
+    batch = daemon.run(rhs=1, sweep={"matrix": [[[k % 4]] for k in range(10)]})
+    path, jobs = f"/v1/batches/{batch['id']}", batch["jobs"]
+    assert set(batch) == {"id", "status", "counts", "jobs"}
+    assert daemon.json("GET", f"{path}?offset=7") == batch | {"jobs": jobs[7:]}
+    for doomed, status in ([], "failed"), ([8, 5, 0], "failed"), ([3], "succeeded"):
+        for position in doomed:
+            daemon.call("DELETE", f"/v1/jobs/{jobs.pop(position)['id']}")
+        counts = {name: sum(job["status"] == name for job in jobs) for name in batch["counts"]}
+        for offset, limit in (0, 0), (0, 3), (2, 4), (5, 100), (10, 1):
+            page = daemon.json("GET", f"{path}?offset={offset}&limit={limit}")
+            assert (page["status"], page["counts"]) == (status, counts)
+            assert page["jobs"] == jobs[offset : offset + limit]
+        assert daemon.json("GET", f"/v1/jobs?limit=1&after={page['older']}")["jobs"] == [before]
+    for name in "offset", "limit":
+        assert daemon.json("GET", f"{path}?{name}=-1", 422)["field"] == name
+    daemon.call("DELETE", path)
+    daemon.json("GET", f"{path}?limit=0", 404)
+
+
+def test_a_page_of_a_batch_waits_for_all_of_it(start):
+    daemon = start("--slots", "1")
+    batch = daemon.submit(sweep=[SMALL, ENDLESS, ENDLESS, SMALL])
+    path = f"/v1/batches/{batch['id']}"
+    until_iterating(daemon, batch["jobs"][1])
+    began = time.monotonic()
+    page = daemon.json("GET", f"{path}?limit=1&wait=0.2")
+    assert time.monotonic() - began >= 0.2
+    assert (page["status"], [job["status"] for job in page["jobs"]]) == ("running", ["succeeded"])
+    assert page["counts"] == {"queued": 2, "running": 1, "succeeded": 1, "failed": 0, "cancelled": 0}
+    daemon.user("bob").json("GET", f"{path}?limit=0", 404)
+    for job in batch["jobs"][2:0:-1]:
+        daemon.call("DELETE", f"/v1/jobs/{job['id']}")
+    page = daemon.json("GET", f"{path}?limit=0&wait=60")
+    assert (page["status"], page["counts"]["succeeded"], page["jobs"]) == ("succeeded", 2, [])
+    assert daemon.json("POST", f"{path}/cancel?limit=0") == page
 
 
 def test_a_batch_as_csv(daemon):

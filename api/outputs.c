@@ -10,6 +10,7 @@
 #include <sys/param.h>
 
 #include "api/jobs.h"
+#include "api/slice.h"
 #include "src/base/file.h"
 #include "src/base/json.h"
 #include "src/base/number.h"
@@ -18,7 +19,7 @@
 #include "src/formats/picture.h"
 #include "src/formats/print.h"
 
-enum { BLOCK_BYTES = 128 << 10, RESIDENT_BYTES_MAX = 4 << 20, GATHERED_BYTES_MAX = 128 << 20 };
+enum { BLOCK_BYTES = 128 << 10, RESIDENT_BYTES_MAX = 4 << 20 };
 enum { FORMAT_NPY = PRINT_MTX + 1, FORMAT_PNG, FORMAT_VTU };
 enum { EXTREMES_TEXT_MAX = 2 * NUMBER_TEXT_MAX + 2 };
 
@@ -121,7 +122,7 @@ enum status handle_checkpoint(struct exchange *x) {
 }
 
 static enum status download_open(struct exchange *x, struct download *download) {
-    download->pool = pool_of_host(GATHERED_BYTES_MAX, &x->err);
+    download->pool = pool_of_host(SLICE_BYTES_MAX, &x->err);
     download->arena.pool = &download->pool;
     download->rows = json_array();
     if (x->query.partial && !x->query.saved) TRY(checkpoint_ask(x));
@@ -138,82 +139,11 @@ static bool mesh_open(struct exchange *x, struct download *download, struct mesh
            field->points.shape[0] == field->values.shape[0];
 }
 
-/* Keeps position `picked` of an axis. Along any but the first, that takes a copy. */
-static enum status axis_pick(struct arena *arena, struct array *array, int axis, int64_t picked) {
-    int64_t length = array->shape[axis], blocks = 1;
-    for (int k = 0; k < axis; k++) blocks *= array->shape[k];
-    memmove(array->shape + axis, array->shape + axis + 1,
-            sizeof *array->shape * (size_t)(--array->rank - axis));
-    int64_t block_bytes = blocks ? array_bytes(array) / blocks : 0;
-    const char *first = (const char *)array->data + picked * block_bytes;
-    array->data = first;
-    if (blocks <= 1) return OK;
-    char *copy;
-    if (ALLOC(arena, copy, blocks * block_bytes) != OK)
-        return fail(arena->pool->err, ERR_TOO_LARGE,
-                    "slices across later axes may take %d bytes; pick along the first axes too",
-                    GATHERED_BYTES_MAX);
-    for (int64_t k = 0; k < blocks; k++)
-        memcpy(copy + k * block_bytes, first + k * length * block_bytes, (size_t)block_bytes);
-    array->data = copy;
-    return OK;
-}
-
-/* Each number picks along the next axis; a negative one counts from its end, and a colon keeps the axis. */
-static enum status slice(struct arena *arena, struct array *array, const char *index, struct error *err) {
-    char shape[SHAPE_TEXT_MAX];
-    array_shape_text(array, shape);
-    int axis = 0;
-    for (const char *at = index, *end = index + strlen(index); at <= end; at++) {
-        bool from_end = *at == '-', keeps = *at == ':';
-        int64_t picked = 0;
-        at = keeps ? at + 1 : number_parse_digits(at + from_end, end, &picked);
-        if (!at || (*at && *at != ','))
-            return fail_field(err, "index",
-                              "must be whole numbers or colons with commas between them, such as 3,0 or :,5");
-        if (from_end && axis < array->rank) picked = array->shape[axis] - picked;
-        if (axis == array->rank || picked < 0 || picked >= array->shape[axis])
-            return fail_field(err, "index", "%s is out of range for the shape %s", index, shape);
-        if (keeps)
-            axis++;
-        else
-            TRY(axis_pick(arena, array, axis, picked));
-    }
-    return OK;
-}
-
-/* Of m positions kept from n, the kth is k (n - 1) / (m - 1), rounded down. */
-static enum status thin(struct arena *arena, struct array *array, int64_t most) {
-    struct array whole = *array;
-    for (int axis = 0; axis < array->rank; axis++) array->shape[axis] = MIN(whole.shape[axis], most);
-    int64_t count = array_count(array), bytes = dtype_bytes(array->dtype);
-    if (count == array_count(&whole)) return OK;
-    char *copy;
-    if (ALLOC(arena, copy, count * bytes) != OK)
-        return fail(arena->pool->err, ERR_TOO_LARGE, "a thinned output may take %d bytes; thin it more",
-                    GATHERED_BYTES_MAX);
-    for (int64_t k = 0; k < count; k++) {
-        int64_t position = 0, stride = 1, rest = k;
-        for (int axis = array->rank - 1; axis >= 0; axis--) {
-            int64_t kept = array->shape[axis];
-            position += stride * (rest % kept * (whole.shape[axis] - 1) / MAX(1, kept - 1));
-            stride *= whole.shape[axis];
-            rest /= kept;
-        }
-        array_element(&whole, position, copy + k * bytes);
-    }
-    array->data = copy;
-    return OK;
-}
-
 /* Empty if no value is finite. */
 static void extremes_format(const struct array *array, char text[EXTREMES_TEXT_MAX]) {
-    double least = INFINITY, most = -INFINITY;
-    for (int64_t k = 0, count = array_count(array); k < count; k++) {
-        double value = array_get(array, k);
-        if (isfinite(value)) least = MIN(least, value), most = MAX(most, value);
-    }
-    if (least <= most) text = number_format(most, stpcpy(number_format(least, text), ", "));
+    struct extremes found = array_extremes(array);
+    if (found.least <= found.most)
+        text = number_format(found.most, stpcpy(number_format(found.least, text), ", "));
     *text = 0;
 }
 
@@ -321,8 +251,8 @@ enum status handle_output(struct exchange *x) {
     SCOPED(download_close) struct download *download = calloc(1, sizeof *download);
     if (!download) return fail_memory(&x->err);
     TRY(download_open(x, download));
-    if (x->query.index) TRY(slice(&download->arena, &download->printer.array, x->query.index, &x->err));
-    if (x->query.thin) TRY(thin(&download->arena, &download->printer.array, x->query.thin));
+    if (x->query.index) TRY(slice_pick(&download->arena, &download->printer.array, x->query.index));
+    if (x->query.thin) TRY(slice_thin(&download->arena, &download->printer.array, x->query.thin));
     struct mesh_field field;
     bool is_on_mesh = format >= FORMAT_PNG && mesh_open(x, download, &field);
     if (format == FORMAT_PNG && is_on_mesh)

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "src/base/json.h"
 
@@ -96,6 +97,15 @@ json_t *array_element_to_json(const struct array *array, int64_t position) {
     if (dtypes[array->dtype].bytes < (int)sizeof whole) return json_integer((json_int_t)value);
     array_element(array, position, &whole);
     return whole < 0 && value > 0 ? json_real(value) : json_integer(whole);
+}
+
+struct extremes array_extremes(const struct array *array) {
+    double least = INFINITY, most = -INFINITY;
+    for (int64_t i = 0, count = array_count(array); i < count; i++) {
+        double value = array_get_inline(array, i);
+        if (isfinite(value)) least = MIN(least, value), most = MAX(most, value);
+    }
+    return (struct extremes){least, most};
 }
 
 const char *array_shape_text(const struct array *array, char text[SHAPE_TEXT_MAX]) {

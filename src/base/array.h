@@ -72,10 +72,21 @@ bool array_is_vector(const struct array *array);
 
 /* The element at a row-major position. */
 double array_get(const struct array *array, int64_t position);
+/* The same, for long loops: the usual kind of array takes no call. */
+static inline double array_get_inline(const struct array *array, int64_t position) {
+    bool is_usual = array->dtype == DTYPE_FLOAT64 && !array->swapped && !array->column_major;
+    return is_usual ? ((const loose_float64 *)array->data)[position] : array_get(array, position);
+}
 /* The same in its own dtype, and in this machine's byte order. */
 void array_element(const struct array *array, int64_t position, void *element);
 /* Whole numbers stay exact, up to 2^63. */
 json_t *array_element_to_json(const struct array *array, int64_t position);
+
+/* Of the finite elements. If there is none, `least` is infinity and `most` minus infinity. */
+struct extremes {
+    double least, most;
+};
+struct extremes array_extremes(const struct array *array);
 
 /* "(2, 3)", as Python writes it. Returns `text`. */
 const char *array_shape_text(const struct array *array, char text[SHAPE_TEXT_MAX]);

@@ -9,28 +9,18 @@
 
 enum { SHADES = 255, PIXELS_MAX = 1 << 28, SIDE_MAX = 1000000 };
 
-static double element(const struct array *array, int64_t i) {
-    if (array->dtype == DTYPE_FLOAT64) return ((const loose_float64 *)array->data)[i];
-    return array_get(array, i);
-}
-
 static enum status shades_fill(const struct array *array, double low, double high, uint8_t *shades,
                                struct error *err) {
     if (low >= high) return fail_field(err, "vmin", "must be below vmax");
-    int64_t count = array_count(array);
-    double least = INFINITY, most = -INFINITY;
-    for (int64_t i = 0; i < count && isnan(low + high); i++) {
-        double value = element(array, i);
-        if (isfinite(value)) least = value < least ? value : least, most = value > most ? value : most;
+    if (isnan(low) || isnan(high)) {
+        struct extremes found = array_extremes(array);
+        low = isnan(low) ? fmin(found.least, high) : low;
+        high = isnan(high) ? fmax(found.most, low) : high;
     }
-    low = isnan(low) ? fmin(least, high) : low;
-    high = isnan(high) ? fmax(most, low) : high;
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0, count = array_count(array); i < count; i++) {
         /* Halved, so that the range cannot overflow. */
-        double value = element(array, i), share = value <= low ? 0
-                                                  : value >= high
-                                                      ? 1
-                                                      : (value / 2 - low / 2) / (high / 2 - low / 2);
+        double value = array_get_inline(array, i);
+        double share = value <= low ? 0 : value >= high ? 1 : (value / 2 - low / 2) / (high / 2 - low / 2);
         shades[i] = isfinite(value) && isfinite(share) ? (uint8_t)lrint(share * (SHADES - 1)) : SHADES;
     }
     return OK;

@@ -131,6 +131,16 @@ def test_the_converged_field(daemon):
     assert_near(swept(graph, run["values"], 1, 1, fixed), run["values"], 1e-10)
     assert_near(run["values"], points[:, 0], 0.02)
     assert run.result["iterations"] < 1000
+    history = run["residual_history"]
+    assert len(history) == run.result["iterations"] + 1
+    assert history[0] == pytest.approx(1)  # the solver starts from 0
+    assert history[-1] == run.result["residual"] <= 1e-11
+
+
+def test_the_history_of_nothing_to_solve_and_of_sweeps(daemon):
+    fields = {"kind": "mesh", "neighbors": [[1], [0]], "fixed": {"nodes": [0, 1], "values": 2}}
+    assert daemon.run(**fields)["outputs"]["residual_history"]["values"] == [0]
+    assert list(daemon.run(**fields, sweeps=1)["outputs"]) == ["values"]
 
 
 @pytest.mark.sanitized

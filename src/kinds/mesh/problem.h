@@ -25,6 +25,7 @@ struct problem {
     struct simplices
         outer; /* the facets of the outer surface, on the host; has no corners until they are found */
     json_t *notes;
+    struct array history; /* of a solve's residuals; has no data after sweeps */
 };
 
 static inline struct simplices cells_of(const struct mesh *mesh) {

@@ -73,6 +73,7 @@ static enum status converge(struct problem *p) {
     for (int64_t i = 0; i < p->nodes; i++)
         change = p->role[i] == ROLE_FIXED ? change : larger(change, fabs(host[i] + p->level - p->values[i]));
     free_values_take(p, host);
+    p->history = array_vector(DTYPE_FLOAT64, solve.history, solve.iterations + 1);
     p->task->result = solving_result(&solve, status);
     json_object_set_new(p->task->result, "max_change", json_from_double(change));
     return status;
@@ -120,6 +121,7 @@ static enum status answer_output(struct problem *p) {
                                                       json_from_double(least), "max", json_from_double(most),
                                                       "notes", json_array_size(p->notes) ? p->notes : NULL));
     TRY(task_output(p->task, "values", narrow ? array_vector(DTYPE_FLOAT32, narrow, p->nodes) : values));
+    if (p->history.data) TRY(task_output(p->task, "residual_history", p->history));
     TRY(geometry_output(p));
     return narrow && !isfinite(most - least)
                ? fail_field(p->run->err, "precision", "the values are too large for float32")

@@ -17,6 +17,7 @@
     X(icon, svg, "image/svg+xml")                                                                            \
     X(api, js, SCRIPT)                                                                                       \
     X(curves, js, SCRIPT)                                                                                    \
+    X(devices, js, SCRIPT)                                                                                   \
     X(dom, js, SCRIPT)                                                                                       \
     X(downloads, js, SCRIPT)                                                                                 \
     X(field, js, SCRIPT)                                                                                     \
@@ -24,7 +25,6 @@
     X(format, js, SCRIPT)                                                                                    \
     X(home, js, SCRIPT)                                                                                      \
     X(job, js, SCRIPT)                                                                                       \
-    X(listing, js, SCRIPT)                                                                                   \
     X(main, js, SCRIPT)                                                                                      \
     X(outputs, js, SCRIPT)                                                                                   \
     X(pace, js, SCRIPT)                                                                                      \

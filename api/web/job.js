@@ -17,7 +17,8 @@ function hasOutputs(job) {
 }
 
 function summaryOf(job) {
-  const facts = [job.kind, job.device, job.owner, moment(job.created_at), el("code", {}, job.id)];
+  const facts = [job.request.name && job.kind, job.device, job.owner, moment(job.created_at),
+    el("code", {}, job.id)];
   if (job.batch) facts.push(el("a", {href: `#sweep/${job.batch}`}, `In a sweep: ${sweptOf(job)}`));
   return [
     el("div", {class: "title"}, el("h1", {}, titleOf(job)), badge(job.status)),

@@ -1,8 +1,8 @@
 // The devices, the live queue and the list of jobs.
 import {ask} from "./api.js";
+import {createDevices} from "./devices.js";
 import {el, refill} from "./dom.js";
-import {bytes, moment, sweptOf, titleOf} from "./format.js";
-import {listJobs, spanOf} from "./listing.js";
+import {moment, sweptOf, titleOf} from "./format.js";
 import {announce, newestOnly, news, pause} from "./pace.js";
 import {badge, picker, progressBar, reportIn} from "./widgets.js";
 
@@ -11,13 +11,22 @@ const ROWS = 12;
 const RUNNING_ROWS = 5;
 const STATUSES = ["all", "queued", "running", "succeeded", "failed", "cancelled"];
 
-function deviceRow({name, model, ready, running, slots, memory_bytes: memory, free_bytes: free}) {
-  return el("li", {class: "device"},
-    el("div", {class: "line"}, el("b", {}, name), el("span", {class: "quiet"}, model)),
-    el("progress", {"aria-label": `Memory in use on ${name}`, value: memory - free, max: memory}),
-    el("small", {class: "line quiet"},
-      el("span", {class: !ready && "badge failed"}, ready ? `${running} of ${slots} slots` : "no worker"),
-      el("span", {}, `${bytes(free)} of ${bytes(memory)} free`)));
+const cursorsPastSweeps = new Map();
+
+function listJobs(query, signal) {
+  return ask("jobs", signal, {query});
+}
+
+// It stays good when jobs are deleted, so it is asked for once. A sweep that has just gone has none.
+async function cursorPast(batch, signal) {
+  try {
+    if (!cursorsPastSweeps.has(batch)) {
+      cursorsPastSweeps.set(batch, (await ask(`batches/${batch}`, signal, {query: {limit: 0}})).older);
+    }
+  } catch (error) {
+    if (error.status !== 404) throw error;
+  }
+  return cursorsPastSweeps.get(batch);
 }
 
 function row(href, status, title, ...rest) {
@@ -27,13 +36,15 @@ function row(href, status, title, ...rest) {
 }
 
 function captionOf(job, what, showsOwner) {
-  return el("small", {class: "line quiet"}, el("span", {}, showsOwner && `${job.owner} · `, what),
-    el("span", {}, moment(job.created_at)));
+  const facts = [showsOwner && job.owner, what].filter(Boolean).join(" · ");
+  return el("small", {class: "line quiet"}, el("span", {}, facts), el("span", {}, moment(job.created_at)));
 }
 
 function jobRow(job, showsOwner) {
+  // Without a name, its kind is its title.
+  const detail = job.request.name ? job.kind : job.device;
   return row(`#job/${job.id}`, job.status, titleOf(job),
-    captionOf(job, job.swept ? sweptOf(job) : job.kind, showsOwner),
+    captionOf(job, job.swept ? sweptOf(job) : detail, showsOwner),
     job.status === "running" && progressBar(job.progress));
 }
 
@@ -53,8 +64,7 @@ async function pageOf(status, after, signal) {
       if (!job.batch || !jobs.some(({batch}) => batch === job.batch)) jobs.push(job);
     }
     const batch = page.next && page.jobs[page.jobs.length - 1].batch;
-    const span = batch && await spanOf(batch, signal);
-    next = span ? Math.min(span.first, page.next) : page.next;
+    next = (batch && await cursorPast(batch, signal)) || page.next;
   } while (next && jobs.length < ROWS);
   const hasOlder = next && (await listJobs({after: next, limit: 1}, signal)).jobs.length;
   return {jobs, next: hasOlder ? next : null};
@@ -62,7 +72,7 @@ async function pageOf(status, after, signal) {
 
 // Runs until the signal is aborted.
 export async function showSidebar(node, isAdmin, signal) {
-  const [devices, running, list] = [el("ul"), el("ul"), el("ul")];
+  const [devices, running, list] = [createDevices(), el("ul"), el("ul")];
   const [load, notice] = [el("span", {id: "load", class: "quiet"}), el("div")];
   let cursors = [];
   let [page, runningJobs, lastCounts] = [{jobs: []}, [], null];
@@ -77,7 +87,7 @@ export async function showSidebar(node, isAdmin, signal) {
   const pager = el("nav", {class: "pager", "aria-label": "Pages of jobs", hidden: true}, newer, older);
   const section = (title, tool, ...body) => el("section", {"aria-label": title},
     el("div", {class: "line"}, el("h2", {}, title), tool), ...body);
-  node.replaceChildren(notice, section("Devices", null, devices), section("Queue", load, running),
+  node.replaceChildren(notice, section("Devices", null, devices.node), section("Queue", load, running),
     section("Jobs", filter, list, pager));
 
   function show() {
@@ -94,7 +104,7 @@ export async function showSidebar(node, isAdmin, signal) {
   // Lists of jobs are read only while the counts, which are cheap, say that they may have changed.
   async function update(isForced) {
     const [usage, machine] = await Promise.all([ask("usage", signal), ask("devices", signal)]);
-    refill(devices, machine.devices.map(deviceRow));
+    devices.show(machine.devices);
     const users = usage.users || [usage];
     const unfinished = users.reduce((sum, user) => sum + user.unfinished_jobs, 0);
     const counts = JSON.stringify(users);

@@ -1,10 +1,9 @@
 // The page of a sweep: a wall with a picture for each job, in sweep order.
-import {Problem} from "./api.js";
+import {ask} from "./api.js";
 import {el, refill} from "./dom.js";
 import {downloadButton} from "./downloads.js";
 import {createFigure, figuresOf} from "./figures.js";
 import {pairs, sweptOf, titleOf} from "./format.js";
-import {listJobs, spanOf} from "./listing.js";
 import {nextNews, pause} from "./pace.js";
 import {badge, cancelButton, picker, progressBar, reportIn} from "./widgets.js";
 
@@ -60,20 +59,29 @@ function pagerOf(batch, number, pages) {
     el("button", {disabled: number === pages, click: () => go(number + 1)}, "Next"));
 }
 
-export async function showSweep(page, batch, {kinds, signal, pageNumber}) {
-  const span = await spanOf(batch, signal);
-  const count = span ? span.last - span.first + 1 : 1;
-  const pages = Math.ceil(count / TILES);
-  const number = Math.min(pages, pageNumber);
-  const end = Math.min(count, number * TILES);
-  const query = {batch, limit: end - (number - 1) * TILES, after: span ? span.first + end : undefined};
-  const [heading, notice, chooser] = [el("div"), el("div"), el("div")];
+function sizeOf({counts}) {
+  return Object.values(counts).reduce((sum, jobs) => sum + jobs);
+}
+
+function summaryOf({id, status, counts}, title) {
+  const count = sizeOf({counts});
+  const shares = Object.entries(counts).filter(([, jobs]) => jobs && jobs < count);
+  const facts = [`A sweep of ${count} ${count === 1 ? "job" : "jobs"}`,
+    ...shares.map(([name, jobs]) => `${jobs} ${name}`), el("code", {}, id)];
+  return [
+    el("div", {class: "title"}, el("h1", {}, title), badge(status)),
+    el("ul", {class: "summary"}, facts.map(fact => el("li", {}, fact))),
+  ];
+}
+
+export async function showSweep(page, id, {kinds, signal, pageNumber}) {
+  const path = `batches/${id}`;
+  const [heading, notice, chooser, pager] = [el("div"), el("div"), el("div"), el("div")];
   const wall = el("div", {class: "wall"});
-  const cancel = cancelButton("Cancel all", `batches/${batch}`, notice);
-  const table = {path: `batches/${batch}.csv`, fileName: "sweep.csv"};
+  const cancel = cancelButton("Cancel all", path, notice, {limit: 0});
+  const table = {path: `${path}.csv`, fileName: "sweep.csv"};
   const header = el("header", {}, heading, chooser, downloadButton("Table as CSV", notice, table), cancel);
-  page.append(header, notice, wall);
-  if (pages > 1) page.append(pagerOf(batch, number, pages));
+  page.append(header, notice, wall, pager);
 
   const tiles = new Map();
   let jobs = [];
@@ -92,19 +100,24 @@ export async function showSweep(page, batch, {kinds, signal, pageNumber}) {
     if (!isSame) wall.replaceChildren(...nodes);
   }
 
-  const hasAny = async status => (await listJobs({batch, status, limit: 1}, signal)).jobs.length > 0;
-  for (let isActive = true; ; await (isActive ? pause(POLL_MS, signal) : nextNews("changed", signal))) {
-    if (isActive) isActive = await hasAny("queued") || await hasAny("running");
-    cancel.hidden = !isActive;
-    if (!await hasAny()) throw new Problem(404, `there is no sweep ${batch}`);
-    if (jobs.length && jobs.every(job => job.finished_at)) continue;
-    jobs = (await listJobs(query, signal)).jobs.reverse();
-    isActive = isActive || jobs.some(job => !job.finished_at);
+  let [number, count] = [pageNumber, 0];
+  const read = limit => ask(path, signal, {query: {offset: (number - 1) * TILES, limit}});
+  for (;;) {
+    // A page of finished jobs changes only when a deletion shifts it, and the counts tell of that.
+    let batch = await read(jobs.length && jobs.every(job => job.finished_at) ? 0 : TILES);
+    while (!batch.jobs.length && sizeOf(batch) !== count) {
+      number = Math.min(number, Math.ceil(sizeOf(batch) / TILES));
+      batch = await read(TILES);
+    }
+    if (batch.jobs.length) jobs = batch.jobs;
+    count = sizeOf(batch);
     const title = jobs.length ? titleOf(jobs[0]) : "Sweep";
     document.title = `${title} · gpusolve`;
-    refill(heading, el("div", {class: "title"}, el("h1", {}, title)), el("ul", {class: "summary"},
-      el("li", {}, `A sweep of ${count} ${count === 1 ? "job" : "jobs"}`),
-      el("li", {}, el("code", {}, batch))));
+    refill(heading, summaryOf(batch, title));
+    refill(pager, count > TILES && pagerOf(id, number, Math.ceil(count / TILES)));
+    const isActive = batch.counts.queued + batch.counts.running > 0;
+    cancel.hidden = !isActive;
     show();
+    await (isActive ? pause(POLL_MS, signal) : nextNews("changed", signal));
   }
 }

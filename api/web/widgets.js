@@ -38,9 +38,9 @@ export function actionButton(attributes, text, notice, act) {
   return button;
 }
 
-export function cancelButton(text, path, notice) {
+export function cancelButton(text, path, notice, query = {}) {
   return actionButton({class: "danger", hidden: true}, text, notice, async () => {
-    await send(`${path}/cancel`, {method: "POST", read: response => response.body.cancel()});
+    await send(`${path}/cancel`, {method: "POST", query, read: response => response.body.cancel()});
     announce("stirred");
   });
 }

@@ -67,7 +67,8 @@ def context():
 
 
 @pytest.fixture
-def tab(context):
+def tab(context, start):
+    """It asks for `start` so as to close before the test's daemons stop, which it would complain of."""
     opened = Tab(context.new_page())
     yield opened
     opened.page.close()
@@ -122,6 +123,7 @@ def check_mesh(tab, daemon, job):
     assert 0.1 < outside.mean() < 0.5
     assert np.array_equal(drawn[~outside], served[~outside])
     assert not drawn[outside, 3].any()
+    check_linear(tab, daemon, job)
 
 
 def check_reduce(tab, daemon, job):
@@ -160,7 +162,15 @@ CHECKS = {
 
 @pytest.mark.parametrize("kind", CHECKS)
 def test_one_click_runs_an_example(tab, daemon, kind):
+    def shorten(route):
+        """A part of a simulation gives the same figures sooner."""
+        request = route.request.post_data_json
+        if "t_end" in request:
+            request["t_end"] /= 5
+        route.continue_(post_data=json.dumps(request))
+
     page = tab.open(daemon)
+    page.route("**/v1/jobs", shorten, times=1)
     page.get_by_label(f"Run the example of {kind}").click()
     page.wait_for_selector("main .badge.succeeded")
     tab.await_figures()
@@ -291,13 +301,52 @@ def test_a_sweep_is_a_wall_in_order_that_loads_what_is_in_sight(tab, start):
     tile.locator("canvas").wait_for()
     assert_pictured(tile, daemon, batch["jobs"][121], "u.png")
 
+    tab.expected_failures = ["404"]  # a deleted job's picture may be on its way
+    for k in 0, 64, 125:
+        daemon.call("DELETE", f"/v1/jobs/{batch['jobs'][k]['id']}")
+    expect(page.locator(".tile b")).to_have_text([f"k = {k}" for k in (122, 123, 124, 126, 127, 128, 129)])
+    expect(page.locator("main")).to_contain_text("A sweep of 127 jobs")
+    for job in batch["jobs"][1:8]:
+        daemon.call("DELETE", f"/v1/jobs/{job['id']}")
+    expect(page.get_by_role("spinbutton")).to_have_value("2")
+    expect(page.locator(".tile b").first).to_have_text("k = 69")
+    expect(tab.card("Jobs").locator("a b")).to_have_text(["waves", "before"])
+    assert not [url for url in tab.urls if "/batches/" in url and "limit=" not in url]
 
-def test_a_sweep_can_be_cancelled(tab, daemon):
-    batch = daemon.submit(**UNENDING, sweep={"seed": [1, 2]})
+
+def test_an_admin_sees_and_cancels_the_sweep_of_another(tab, start):
+    daemon = start()
+    alice, admin = daemon.user("alice"), daemon.user("root", "--admin")
+    batch = alice.submit(**UNENDING, sweep={"seed": [1, 2]})
+    job = daemon.user("bob").run(**GROWING)
+    token = admin.session.headers["Authorization"].split()[1]
+    tab.page.add_init_script(f"sessionStorage.setItem('gpusolve token /', '{token}')")
     page = tab.open(daemon, f"#sweep/{batch['id']}")
+    expect(page.locator("#user")).to_have_text("root (admin)")
+    expect(tab.card("Queue")).to_contain_text("2 unfinished")
+    expect(tab.card("Jobs").get_by_role("link")).to_contain_text(["bob ·", "alice ·"])
     page.get_by_role("button", name="Cancel all").click()
-    expect(page.locator(".tile .badge")).to_have_text(["cancelled"] * 2)
-    assert daemon.json("GET", f"/v1/batches/{batch['id']}")["status"] == "cancelled"
+    expect(page.locator("main .badge")).to_have_text(["cancelled"] * 3)
+    assert alice.json("GET", f"/v1/batches/{batch['id']}")["status"] == "cancelled"
+    tab.card("Jobs").get_by_role("link").first.click()
+    tab.await_figures()
+    assert_pictured(tab.card("Fields"), admin, job, "u.png")
+
+
+def test_the_queue_stays_in_sight_of_many_devices_or_none(tab, daemon):
+    real = daemon.json("GET", "/v1/devices")["devices"][0]
+    devices = [
+        real | {"name": f"node-name-{k:03}/1234567/cuda:3", "running": k % 2, "ready": k != 2}
+        for k in range(64)
+    ]
+    tab.page.route("**/v1/devices", lambda route: route.fulfill(json={"devices": devices}))
+    page = tab.open(daemon)
+    tab.card("Devices").get_by_text("64 devices, 32 busy, 1 with no worker").click()
+    expect(tab.card("Devices").get_by_text(devices[0]["name"])).to_be_visible()
+    expect(tab.card("Queue")).to_be_in_viewport(ratio=1)
+    assert page.locator("aside").evaluate("node => node.scrollWidth <= node.clientWidth")
+    devices.clear()
+    expect(tab.card("Devices")).to_contain_text("None at present")
 
 
 def test_signing_in_paging_and_downloading_under_a_path_prefix(tab, start):

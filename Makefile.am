@@ -95,12 +95,12 @@ gpusolved_SOURCES = \
   api/batch_csv.c api/connections.c api/connections.h api/dashboard.c api/datasets.c api/discovery.c \
   api/events.c api/exchange.h api/form.c api/form.h api/intake.c api/intake.h api/job_view.c api/jobs.c \
   api/jobs.h api/json_body.c api/listen.c api/long_lists.c api/long_lists.h api/metrics.c api/openapi.c \
-  api/outputs.c api/reply.c api/routes.c api/schema.c api/schema.h api/server.c api/server.h api/submit.c \
-  api/sweep.c api/sweep.h api/tls.c api/tls.h db/backup.c db/backup.h db/datasets.c db/datasets.h db/db.c \
-  db/db.h db/files.c db/files.h db/jobs.c db/jobs.h db/queue.c db/queue.h db/schema.c db/schema.h \
-  db/spool.c db/spool.h db/sql.c db/sql.h db/submit.c db/submit.h db/tokens.c db/tokens.h db/usage.c \
-  db/usage.h src/formats/field_view.h src/formats/vtu.c src/formats/raster.c src/formats/picture.c \
-  src/formats/picture.h src/formats/print.c src/formats/print.h
+  api/outputs.c api/reply.c api/routes.c api/schema.c api/schema.h api/server.c api/server.h api/slice.c \
+  api/slice.h api/submit.c api/sweep.c api/sweep.h api/tls.c api/tls.h db/backup.c db/backup.h \
+  db/datasets.c db/datasets.h db/db.c db/db.h db/files.c db/files.h db/jobs.c db/jobs.h db/queue.c \
+  db/queue.h db/schema.c db/schema.h db/spool.c db/spool.h db/sql.c db/sql.h db/submit.c db/submit.h \
+  db/tokens.c db/tokens.h db/usage.c db/usage.h src/formats/field_view.h src/formats/vtu.c \
+  src/formats/raster.c src/formats/picture.c src/formats/picture.h src/formats/print.c src/formats/print.h
 gpusolved_LDADD = libcommon.a $(DAEMON_LIBS) $(GNUTLS_LIBS) $(JANSSON_LIBS) -lm
 
 gpusolve_SOURCES = \
@@ -142,8 +142,8 @@ fuzz_LDFLAGS = -fsanitize=fuzzer
 
 # Files that are embedded as text.
 WEB_FILES = \
-  api/web/api.js api/web/curves.js api/web/dom.js api/web/downloads.js api/web/field.js api/web/figures.js \
-  api/web/format.js api/web/home.js api/web/icon.svg api/web/index.html api/web/job.js api/web/listing.js \
+  api/web/api.js api/web/curves.js api/web/devices.js api/web/dom.js api/web/downloads.js api/web/field.js \
+  api/web/figures.js api/web/format.js api/web/home.js api/web/icon.svg api/web/index.html api/web/job.js \
   api/web/main.js api/web/outputs.js api/web/pace.js api/web/picture.js api/web/plot.js api/web/sidebar.js \
   api/web/style.css api/web/sweep.js api/web/widgets.js
 api/dashboard.$(OBJEXT): $(WEB_FILES)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "src/base/json.h"
 #include "src/formats/npy.h"
 #include "src/kinds/array_spec.h"
 #include "src/kinds/kind.h"

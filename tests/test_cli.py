@@ -163,6 +163,8 @@ def test_a_sweep_ends_in_a_table(relay):
     assert_is([np.load(f"x-{k}.npy")[0] for k in range(4)], [2, 4, 1, 2])
     assert [row["rhs"] for row in csv.DictReader(Path("table.csv").read_text().splitlines())] == list("4848")
     cli("rm", title.split()[1])
+    many = cli("run", "linear", "matrix=[[2]]", f"sweep.rhs={list(range(1500))}")
+    assert many.count(" succeeded") == 1 + 1500
     mixed = ["matrix=[[1,1],[1,1]]", "sweep.rhs=[[1,2],[2,2]]", "-o", "y.npy"]
     assert "(inconsistent)" in cli("run", "linear", *mixed, status=1)
     assert [path.name for path in Path().glob("y*")] == ["y-1.npy"]

@@ -1,18 +1,16 @@
 /* The commands that make, follow and end jobs and batches. */
 #include "src/cli/cli.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "src/base/clock.h"
-
 #define SHORT_WAIT_SECONDS 0.2
 #define LONG_WAIT_SECONDS 30.0
-/* A view of a batch holds all its jobs, so a large one is asked for less often. */
-#define WAIT_SECONDS_PER_JOB 0.002
-enum { CHEAP_UPLOAD_BYTES = 1 << 20 };
+enum {
+    CHEAP_UPLOAD_BYTES = 1 << 20,
+    FOLLOWED_JOBS_MAX = 200, /* of a larger batch only the counts are asked for, until it ends */
+};
 
 bool work_is_batch(const json_t *work) {
     return json_object_get(work, "jobs");
@@ -57,35 +55,37 @@ static enum status work_find(struct cli *cli, const char *id, json_t **work) {
 static void progress_draw(const struct cli *cli, const json_t *work) {
     const json_t *jobs = json_object_get(work, "jobs");
     json_t *figures = json_object_get(work, jobs ? "counts" : "progress"), *figure;
-    double fraction = json_number_value(json_object_get(figures, "fraction"));
-    for (size_t k = 0; k < json_array_size(jobs); k++) {
-        const json_t *job = json_array_get(jobs, k);
-        fraction += (has_ended(job)
-                         ? 1
-                         : json_number_value(json_object_get(json_object_get(job, "progress"), "fraction"))) /
-                    (double)json_array_size(jobs);
-    }
+    double done = json_number_value(json_object_get(figures, "fraction")), total = jobs ? 0 : 1;
+    for (size_t k = 0; k < json_array_size(jobs); k++)
+        if (!has_ended(json_array_get(jobs, k)))
+            done += json_number_value(
+                json_object_get(json_object_get(json_array_get(jobs, k), "progress"), "fraction"));
     char remark[200] = "";
     const char *name;
     json_object_foreach (figures, name, figure) {
         SCOPED(memory_free) char *text = value_text(figure, true);
+        double count = jobs ? json_number_value(figure) : 0;
+        total += count;
+        done += strcmp(name, "queued") != 0 && strcmp(name, "running") != 0 ? count : 0;
         size_t used = strlen(remark);
         if (strcmp(name, "fraction") != 0 && (!jobs || json_integer_value(figure)))
             snprintf(remark + used, sizeof remark - used, "%s%s %s", used ? ", " : "", name, text);
     }
-    bar_draw(cli, json_member_text(work, "status"), fraction, remark);
+    bar_draw(cli, json_member_text(work, "status"), done / total, remark);
 }
 
 static enum status work_follow(struct cli *cli, json_t **work) {
+    bool is_large = !has_ended(*work) && json_array_size(json_object_get(*work, "jobs")) > FOLLOWED_JOBS_MAX;
+    json_auto_t *page = is_large ? json_pack("{ss}", "limit", "0") : NULL;
     while (!has_ended(*work)) {
         if (interrupts) return fail(&cli->err, ERR_CANCELLED, "interrupted");
         progress_draw(cli, *work);
-        double wait = fmax(bar_is_shown(cli) ? SHORT_WAIT_SECONDS : LONG_WAIT_SECONDS,
-                           WAIT_SECONDS_PER_JOB * (double)json_array_size(json_object_get(*work, "jobs")));
-        TRY(work_call(cli, work, "", &(struct call){"GET", .wait = wait}));
+        TRY(work_call(cli, work, "",
+                      &(struct call){"GET", .query = page,
+                                     .wait = bar_is_shown(cli) ? SHORT_WAIT_SECONDS : LONG_WAIT_SECONDS}));
     }
     bar_clear();
-    return OK;
+    return is_large ? work_call(cli, work, "", &(struct call){"GET"}) : OK;
 }
 
 static void failure_note(const json_t *job) {

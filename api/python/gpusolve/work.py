@@ -236,10 +236,11 @@ class Batch(Work):
         return (self[number] for number in range(len(self)))
 
     def _advance(self) -> tuple[float, Json]:
-        done = sum(
-            1 if job["finished_at"] else job["progress"].get("fraction", 0) for job in self.json["jobs"]
-        )
-        return done / len(self), {status: count for status, count in self.json["counts"].items() if count}
+        counts = {status: count for status, count in self.json["counts"].items() if count}
+        done = sum(counts.values()) - counts.get("queued", 0) - counts.get("running", 0)
+        if len(self) <= FOLLOWED_JOBS_MAX:
+            done += sum(job.progress.get("fraction", 0) for job in self if not job.has_ended)
+        return done / sum(counts.values()), counts
 
     def _check(self) -> None:
         for number, job in enumerate(self):

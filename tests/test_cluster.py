@@ -194,6 +194,7 @@ def test_a_worker_that_was_given_up_overwrites_nothing(slurm, head, shared, daem
     assert first["status"] == "running"
     ended = cluster.job(job, wait=200)
     assert ended["device"] != first["device"]
+    eventually(lambda: f"job {first['device'].split('/')[1]} is over" in cluster.log)
     slurms.signal_all(agent, signal.SIGCONT)
     eventually(lambda: all(agent not in pids for pids in slurms.agents(shared).values()))
     assert cluster.job(job) == ended

@@ -141,6 +141,18 @@ def test_arrays_are_sent_once_and_changes_are_noticed(client, relay):
     assert relay.sent_during(solve) > a.data.nbytes + b.nbytes
 
 
+@pytest.mark.parametrize(("odd", "bytes_each"), [(-128, 1), (128, 4), (0.375, 4), (0.1, 8), (1e300, 8)])
+def test_values_travel_in_the_narrowest_type_that_holds_them_all(client, relay, odd, bytes_each):
+    n, found = 1_100_000, []
+    a = sp.csr_array(
+        (np.random.default_rng().integers(1, 100, n).astype(float), np.zeros(n, int), [0, n]), shape=(1, n)
+    )
+    a.indices, a.data[-1] = np.arange(n), odd
+    with client.upload(a.indices.astype(np.int32)):
+        sent = relay.sent_during(lambda: found.append(client.run("reduce", array=a, ops="sum")))
+    assert (found.pop().result["sum"], sent // n) == (pytest.approx(a.data.sum(), rel=1e-14), bytes_each)
+
+
 def test_solving_in_a_loop_does_not_fill_the_server(start, relay_to):
     relay = relay_to(start())
     client, (a, b) = gpusolve.Client(), large_system(10_000)

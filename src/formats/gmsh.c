@@ -31,7 +31,9 @@ struct reader {
     bool is_legacy, is_binary;
     double *points;
     int64_t *numbers;
-    int32_t *places; /* a hash table of 1 + each node's place, by its number */
+    int32_t
+        *places; /* a hash table of 1 + each node's place, by its number; none while they count up by one */
+    int64_t node_room;
     int place_bits;
     struct list nodes[DIMENSIONS], members[DIMENSIONS], entity_tags;
 };
@@ -152,11 +154,30 @@ static int32_t *place_of(const struct reader *r, int64_t number) {
     }
 }
 
+static bool counts_up(const struct reader *r, int64_t node) {
+    return (uint64_t)r->numbers[node] - (uint64_t)r->numbers[0] == (uint64_t)node;
+}
+
+/* -1 if there is no such node. */
+static int32_t node_find(const struct reader *r, int64_t number) {
+    if (r->places) return *place_of(r, number) - 1;
+    uint64_t place = r->mesh->nodes ? (uint64_t)number - (uint64_t)r->numbers[0] : 0;
+    return place < (uint64_t)r->mesh->nodes ? (int32_t)place : -1;
+}
+
 static void node_number_read(struct reader *r, int64_t node) {
-    int32_t *place = place_of(r, r->numbers[node] = r->is_legacy ? cursor_int(&r->c) : cursor_size(&r->c));
-    if (*place) cursor_fail(&r->c, "node %lld is listed twice", (long long)r->numbers[node]);
+    struct cursor *c = &r->c;
+    r->numbers[node] = r->is_legacy ? cursor_int(c) : cursor_size(c);
+    if (node % POLL_ITEMS == 0 && !c->status) c->status = run_poll(c->run);
+    if (c->status || (!r->places && counts_up(r, node))) return;
+    if (!r->places) {
+        if ((c->status = table_make(r, r->node_room, &r->place_bits, &r->places))) return;
+        for (int64_t earlier = 0; earlier < node; earlier++)
+            *place_of(r, r->numbers[earlier]) = (int32_t)earlier + 1;
+    }
+    int32_t *place = place_of(r, r->numbers[node]);
+    if (*place) cursor_fail(c, "node %lld is listed twice", (long long)r->numbers[node]);
     *place = (int32_t)node + 1;
-    if (node % POLL_ITEMS == 0 && !r->c.status) r->c.status = run_poll(r->c.run);
 }
 
 static void node_point_read(struct reader *r, int64_t node, int more) {
@@ -187,7 +208,7 @@ static enum status nodes_read(struct reader *r) {
     TRY(c->status);
     TRY(ALLOC(r->arena, r->points, 3 * count));
     TRY(ALLOC(r->arena, r->numbers, count));
-    TRY(table_make(r, count, &r->place_bits, &r->places));
+    r->node_room = count;
     for (; r->is_legacy && done < count && !c->status; done++)
         node_number_read(r, done), node_point_read(r, done, 0);
     for (; blocks > 0 && !c->status; blocks--) {
@@ -237,7 +258,7 @@ static void element_read(struct reader *r, int d) {
     int32_t *nodes = list_extend(r, r->arena, &r->nodes[d], sizeof *nodes * (size_t)(d + 1));
     for (int k = 0; nodes && k <= d; k++) {
         int64_t number = r->is_legacy ? cursor_int(&r->c) : cursor_size(&r->c);
-        if ((nodes[k] = *place_of(r, number) - 1) < 0)
+        if ((nodes[k] = node_find(r, number)) < 0)
             cursor_fail(&r->c, "an element has node %lld, which is not among the nodes", (long long)number);
     }
 }

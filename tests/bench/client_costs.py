@@ -1,10 +1,12 @@
 """Times what the clients add to curl, and Client.solve beside CuPy or SciPy from the same host arrays."""
 
 import json
+import os
 import shutil
 import statistics
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -57,6 +59,8 @@ def upload(options):
     with running(options.device) as daemon, tempfile.TemporaryDirectory() as folder:
         client, path = gpusolve.Client(), Path(folder, "a.npy")
         np.save(path, array)
+        os.sync()
+        time.sleep(3)  # until its times can be trusted
         ways = {
             "curl": lambda: curl(daemon, "-F", "kind=reduce", "-F", f"array=@{path}")[0],
             "gpusolve": lambda: program(BUILD / "gpusolve", "run", "reduce", f"array=@{path}"),
@@ -68,11 +72,11 @@ def upload(options):
             for job in list(client.jobs()):
                 job.delete()
             shutil.rmtree(daemon.data.parent / "gpusolve", ignore_errors=True)
-            return way(), way()
+            return way(), way(), way()
 
-        rounds = np.array([[first_and_again(way) for way in ways.values()] for _ in range(7)])
+        rounds = np.array([[first_and_again(way) for way in ways.values()] for _ in range(5)])
     header("250 MB reduced, median ms", *ways)
-    for name, times in zip(("First", "Again"), np.median(rounds, 0).T, strict=True):
+    for name, times in zip(("First", "Second", "Third"), np.median(rounds, 0).T, strict=True):
         row(name, *(1e3 * times))
 
 
@@ -87,7 +91,7 @@ def peer_solve(device, a, b):
 
 
 def solve(options):
-    names = ["poisson2d-1000"] + ["poisson3d-200", "diffusion3d-160", "fem2d-2M"] * (options.device != "cpu")
+    names = ["poisson2d-1000"] + ["poisson3d-200", "fem2d-2M"] * (options.device != "cpu")
     prepare(names, options.inputs)
     peer = "SciPy" if options.device == "cpu" else "CuPy"
     header(

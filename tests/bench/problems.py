@@ -88,7 +88,7 @@ def eliashberg(scale, rng):
         "a2f_unit": "meV",
         "temperature_k": np.linspace(1, 9, max(1, round(8 * scale))).tolist(),
     }
-    endless = {"temperature_k": np.linspace(0.002, 0.01, 1000).tolist()}
+    endless = {"temperature_k": np.linspace(0.02, 0.1, 1000).tolist()}
     return Problem(settings, {"a2f": np.c_[energy, a2f]}, "delta", ("npy", "csv"), ("CSV",), endless)
 
 
@@ -160,8 +160,8 @@ def write(kind, size, way, folder):
 # Each reads the first file of its way.
 PEERS = {
     "JSON": lambda path: json.loads(path.read_bytes()),
-    ".mtx": scipy.io.mmread,
-    ".mtx.gz": scipy.io.mmread,
+    ".mtx": lambda path: scipy.io.mmread(path, spmatrix=False),
+    ".mtx.gz": lambda path: scipy.io.mmread(path, spmatrix=False),
     ".npz, compressed": sp.load_npz,
     ".msh": lambda path: meshio.read(path, "gmsh"),
     ".msh, binary": lambda path: meshio.read(path, "gmsh"),

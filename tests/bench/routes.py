@@ -7,6 +7,7 @@ import os
 import statistics
 import subprocess
 import tempfile
+import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -16,7 +17,6 @@ from common import BUILD, arguments, curl, header, row, running, timed
 from service import small_jobs
 
 import gpusolve
-from harness import eventually
 
 FORMATS = ("npy", "json", "csv", "png", "vtu")
 
@@ -193,19 +193,27 @@ def ways(daemon, options, cases):
         row(*cells)
 
 
+def keep_running(job, over):
+    """Some kinds end within seconds at any size, so another takes the place of one that does."""
+    client = gpusolve.Client()
+    while not over.is_set():
+        with contextlib.suppress(TimeoutError):
+            job = client.submit(**job.wait(0.1).request)
+    job.delete()
+
+
 def beside(daemon, options, cases):
     header("A small job beside a long one, ms", "Median", "99th centile", "Longest")
     client = gpusolve.Client()
     for kind in dict(cases):
         problem = problems.make(kind, "usual" if options.device == "cpu" else "tenfold")
-        # A reduction is over too soon, so there is one after another.
-        lasting = problem.endless or {"sweep": {"name": list(map(str, range(20_000)))}}
-        long = client.submit(kind, **problem.settings | problem.arrays | lasting)
-        eventually(lambda: long.refresh().status != "queued")
+        fields, over = problem.settings | problem.arrays | problem.endless, threading.Event()
+        lasting = threading.Thread(target=keep_running, args=(client.submit(kind, **fields), over))
+        lasting.start()
         time.sleep(1)
-        times = [1e3 * seconds for seconds in small_jobs(daemon.url, 200, len(kind), priority=1)]
-        assert long.refresh().status == "running", long.json
-        long.delete()
+        times = [1e3 * seconds for seconds in small_jobs(daemon.url, 300, len(kind))]
+        over.set()
+        lasting.join()
         row(kind, statistics.median(times), statistics.quantiles(times, n=100)[-1], max(times))
 
 

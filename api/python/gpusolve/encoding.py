@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from .payload import MemoryPayload, Payload, file_payload
 from .transport import Json
 
+NARROWED_PIECE = 1 << 19
 SWEPT_PAYLOADS_MAX = 200  # a form has only so many parts
 
 
@@ -26,6 +28,25 @@ def dense(value: Any) -> NDArray[Any]:
     return np.asarray(value.toarray() if is_sparse(value) else value)
 
 
+def _narrowed(values: NDArray[Any]) -> NDArray[Any]:
+    """A stencil's or a graph's values often fit exactly in a narrower type, and then travel in that."""
+
+    def fill(at: int) -> bool:
+        piece = values[at : at + NARROWED_PIECE]
+        with np.errstate(all="ignore"):
+            narrow[at : at + NARROWED_PIECE] = piece
+        return bool((narrow[at : at + NARROWED_PIECE] == piece).all())
+
+    starts = range(0, len(values), NARROWED_PIECE)
+    for dtype in (np.int8, np.float32) if values.dtype == np.float64 and len(starts) > 1 else ():
+        narrow = np.empty(len(values), dtype)
+        if fill(starts[len(starts) // 2]):
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                if all(pool.map(fill, starts)):
+                    return narrow
+    return values
+
+
 def sparse_field(matrix: Any) -> Json:
     if matrix.format == "coo":
         members = {"data": matrix.data, "row": matrix.row, "col": matrix.col}
@@ -36,6 +57,7 @@ def sparse_field(matrix: Any) -> Json:
             "indices": matrix.indices[: matrix.nnz],
             "indptr": matrix.indptr,
         }
+    members["data"] = _narrowed(members["data"])
     if max(*matrix.shape, matrix.nnz) < 2**31:
         members |= {
             name: array.astype(np.int32, copy=False) for name, array in members.items() if name != "data"

@@ -75,8 +75,9 @@ libcompute_a_SOURCES = \
   kernels/precondition.h kernels/prolongator.h kernels/residual.h kernels/summary.h kernels/survey.h \
   kernels/kiss.cc kernels/grid/cpu_grid.c kernels/grid/grid.c kernels/grid/grid.h kernels/grid/interpret.c \
   kernels/grid/interpret.h kernels/grid/interpret_typed.h kernels/grid/source.c kernels/grid/source.h \
-  kernels/grid/stage.h kernels/grid/tiling.c kernels/grid/generated_common.cuh \
-  kernels/grid/generated_stage.cuh kernels/grid/generated_tile.cuh
+  kernels/grid/stage.h kernels/grid/tiling.c kernels/grid/generated_blocked.cuh \
+  kernels/grid/generated_common.cuh kernels/grid/generated_march.cuh kernels/grid/generated_stage.cuh \
+  kernels/grid/generated_tile.cuh
 if HAVE_CUDA
 libcompute_a_SOURCES += \
   kernels/cuda_crews.cu kernels/cuda_device.cu kernels/cuda_fourier.cu kernels/cuda_kernels.cu \
@@ -156,7 +157,8 @@ src/kinds/eliashberg/fields.$(OBJEXT): src/kinds/eliashberg/views.json examples/
 api/openapi.$(OBJEXT): api/schemas.json
 src/kinds/vegetation/fields.$(OBJEXT): src/kinds/vegetation/models.json
 kernels/grid/source.$(OBJEXT): kernels/grid/stage.h kernels/grid/generated_common.cuh \
-  kernels/grid/generated_stage.cuh kernels/grid/generated_tile.cuh
+  kernels/grid/generated_stage.cuh kernels/grid/generated_blocked.cuh kernels/grid/generated_tile.cuh \
+  kernels/grid/generated_march.cuh
 
 SUFFIXES = .cu
 .cu.o:

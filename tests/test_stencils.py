@@ -73,6 +73,21 @@ def test_blocking_changes_no_bit(daemon, stepper, precision):
     assert np.array_equal(blocked["u"], plain["u"])
 
 
+def test_a_long_run_on_a_large_grid_agrees_with_plain_steps(daemon):
+    """It is planned as a long one, and ends early as steady."""
+    fields = {
+        "shape": [2400, 2002], "dt": 0.2, "stepper": "euler", "boundary": "no_flux", "steady_tolerance": 1e-3,
+        "equations": {"u": "laplace(u) + 0.2*(v - u)", "v": "0.5*laplace(v) + 0.2*(1 - v)"},
+        "initial": {"u": "random()", "v": "random()"},
+    }  # fmt: skip
+    if daemon.device == "cpu":
+        pytest.skip("only a GPU blocks")
+    long = Run(daemon, **fields, t_end=1e6)
+    assert long.result["steady"]
+    plain = Run(daemon, **fields | {"steady_tolerance": None}, t_end=long.result["t"], blocking=False)
+    assert_near(long["u"], plain["u"], 1e-13)
+
+
 def test_conditions_by_field_and_side(daemon):
     """Each steady state is a plane, which the grid holds exactly."""
     run = Run(

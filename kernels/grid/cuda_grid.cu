@@ -128,7 +128,7 @@ enum status grid_stage(struct stream *stream, const struct grid *grid, const gri
     return kernel_launch(stream, grid, launch, pieces_of(extent[0], width) * down, dim3(width, height), 0);
 }
 
-/* A pass is a launch of the tile kernel, or one step of the stage kernel. */
+/* A pass is a launch of the tile or marching kernel, or one step of the stage kernel. */
 int64_t pass_steps(const struct grid *grid) {
     return std::max(1, plan_of(grid)->tiling.steps);
 }
@@ -144,6 +144,7 @@ enum status passes_launch(struct stream *stream, const struct grid *grid, grid_s
             tile_layout layout = tile_layout_of(grid, plan->reach, &plan->tiling, launch.steps = steps);
             std::copy_n(layout.halo, 2, launch.halo);
             launch.tiles_across = layout.tiles_across;
+            launch.band_rows = layout.band_rows;
             TRY(kernel_launch(stream, grid, &launch, layout.tiles, dim3(WARP, plan->tiling.warps),
                               layout.shared_bytes));
         } else {

@@ -3,11 +3,7 @@
  * shuffle, and those of the next warp along y through shared memory. Each stage spoils one more ring of cells
  * at the tile's edge, so tiles overlap by a halo and only their middles are stored. */
 
-enum { WIDTH = 32 * COLUMNS, HEIGHT = WARPS * ROWS, ACCESS_BYTES = COLUMNS * sizeof(number) };
-
-struct alignas(ACCESS_BYTES) segment {
-    number at[COLUMNS];
-};
+enum { HEIGHT = WARPS * ROWS };
 
 /* Every index is known once the loops are unrolled, which keeps all this in registers. */
 struct share {
@@ -38,12 +34,6 @@ struct tile_cell : place {
     }
 };
 
-__device__ __forceinline__ int modulo(int at, int extent) {
-    if ((unsigned)at < (unsigned)extent) return at;
-    at %= extent;
-    return at < 0 ? at + extent : at;
-}
-
 struct corner {
     int left, top;
 };
@@ -63,14 +53,6 @@ __device__ __forceinline__ void places_find(const struct grid_launch &launch, st
     EACH(row, ROWS)
     own.y[row] = row ? wrapped(own.y[row - 1], 1, launch.extent[1])
                      : modulo(corner.top + threadIdx.y * ROWS, launch.extent[1]);
-}
-
-__device__ __forceinline__ const number *values_at(const struct grid_launch &launch, int plane, int x,
-                                                   int y) {
-    long long cells = (long long)launch.extent[0] * launch.extent[1];
-    const number *first = plane < FIELDS ? (const number *)launch.in + plane * cells
-                                         : (const number *)launch.maps + (plane - FIELDS) * cells;
-    return first + (unsigned)(y * launch.extent[0] + x);
 }
 
 __device__ __forceinline__ void tile_load(const struct grid_launch &launch, struct share &own) {
@@ -167,11 +149,7 @@ __device__ __forceinline__ void tile_advance(const struct grid_launch &launch,
 extern "C" __global__ __launch_bounds__(32 * WARPS,
                                         BLOCKS) void run(const __grid_constant__ struct grid_launch launch,
                                                          const __grid_constant__ struct constants constants) {
-#if __CUDA_ARCH__ >= 900
-    /* This launch may have begun before the last one ended, and the next may do the same. */
-    asm volatile("griddepcontrol.wait;" ::: "memory");
-    asm volatile("griddepcontrol.launch_dependents;");
-#endif
+    last_launch_overlap();
     struct share own = {};
     places_find(launch, own);
     tile_load(launch, own);

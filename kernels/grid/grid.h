@@ -14,7 +14,8 @@ struct stream;
 struct tiling {
     int columns, rows, warps;
     int blocks; /* that share a multiprocessor */
-    int steps;  /* in a launch; 0 if the tile kernel is not used */
+    int steps;  /* in a launch; 0 for the stage kernel */
+    int bands;  /* of rows, for the marching kernel, which has no use for `rows`; 0 for the tile kernel */
 };
 
 /* The kernel for some source, from the worker's cache or newly compiled. It is good until the job ends. */
@@ -34,6 +35,7 @@ struct grid {
     int stage_count;      /* of the one method that takes all steps; 0 if that varies */
     int extras;           /* copies of the state that stages may keep */
     bool may_block;       /* a launch may take several steps. The bits are the same either way. */
+    double steps_left;    /* about, if their length is fixed */
     struct tiling forced; /* for tests, if it has steps */
     struct kernel_finder finder;
     void *plan; /* the back end's own; starts as NULL */

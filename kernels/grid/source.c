@@ -9,6 +9,8 @@
 EMBED(stage_header, "kernels/grid/stage.h");
 EMBED(common_text, "kernels/grid/generated_common.cuh");
 EMBED(stage_text, "kernels/grid/generated_stage.cuh");
+EMBED(blocked_text, "kernels/grid/generated_blocked.cuh");
+EMBED(march_text, "kernels/grid/generated_march.cuh");
 EMBED(tile_text, "kernels/grid/generated_tile.cuh");
 
 #define OPERATION_TEXT(name, operands, value) [OP_##name] = {#name, #value},
@@ -122,13 +124,15 @@ char *grid_source(const struct grid *grid, const struct tiling *tiling, int arch
             "#define REACHES(field, axis) ((axis ? %uU : %uU) >> (field) & 1)\n",
             tiling->columns, tiling->rows, tiling->warps, tiling->blocks, tiling_is_aligned(grid, tiling),
             reach.along[1] != 0, reach.along[1], reach.along[0]);
-    else
+    if (tiling->bands) fprintf(out, "enum { STEPS = %d };\n", tiling->steps);
+    if (!tiling->steps)
         fprintf(out, "enum { THREADS = %d, BLOCKS = %d, CELLS = %d };\n", STAGE_THREADS, stage_blocks(grid),
                 stage_cells(grid));
     fputs(stage_header, out);
     fputs(common_text, out);
     slopes_print(out, grid);
-    fputs(tiling->steps ? tile_text : stage_text, out);
+    if (tiling->steps) fputs(blocked_text, out);
+    fputs(!tiling->steps ? stage_text : tiling->bands ? march_text : tile_text, out);
     if (fclose(out) == 0) return text;
     free(text);
     return NULL;

@@ -31,7 +31,7 @@ struct tiling tiling_choose(const struct grid *grid, const struct gpu_traits *gp
 
 /* What a launch of `steps` steps looks like. */
 struct tile_layout {
-    int halo[2];
+    int halo[2], band_rows;
     int64_t tiles_across, tiles, shared_bytes; /* no tiles if the halo leaves no room */
 };
 struct tile_layout tile_layout_of(const struct grid *grid, struct reach reach, const struct tiling *tiling,
@@ -45,7 +45,7 @@ static inline bool tiling_is_aligned(const struct grid *grid, const struct tilin
 /* Cells for each thread of the stage kernel. */
 int stage_cells(const struct grid *grid);
 
-/* The tile kernel, or for a tiling with no steps the stage kernel. It depends on no parameter's value, and
+/* The kernel that the tiling names. It depends on no parameter's value, and
  * its first line names the architecture. The caller frees it; NULL if out of memory. */
 char *grid_source(const struct grid *grid, const struct tiling *tiling, int architecture);
 

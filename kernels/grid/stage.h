@@ -51,8 +51,9 @@ struct grid_launch {
     double length;
     struct grid_clock clock;
     const struct grid_clock
-        *replay_clock;                /* if set, it is added, so that a recorded launch can be replayed */
-    int steps, halo[2], tiles_across; /* only the tile kernel takes several steps, with all their stages */
+        *replay_clock; /* if set, it is added, so that a recorded launch can be replayed */
+    int steps, halo[2], tiles_across,
+        band_rows; /* for kernels that take whole steps, with all their stages */
     struct stage stages[TILE_STAGES_MAX];
 };
 

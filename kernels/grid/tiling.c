@@ -17,8 +17,18 @@ struct reach reach_of(const struct grid *grid) {
     return reach;
 }
 
+static struct tile_layout march_layout_of(const struct grid *grid, struct reach reach,
+                                          const struct tiling *tiling) {
+    struct tile_layout layout = {.halo = {reach.along[0] ? roundup(tiling->steps, tiling->columns) : 0},
+                                 .band_rows = howmany(grid->extent[1], tiling->bands)};
+    layout.tiles_across = howmany(grid->extent[0], 32 * tiling->columns - 2 * layout.halo[0]);
+    layout.tiles = howmany(layout.tiles_across * tiling->bands, tiling->warps);
+    return layout;
+}
+
 struct tile_layout tile_layout_of(const struct grid *grid, struct reach reach, const struct tiling *tiling,
                                   int steps) {
+    if (tiling->bands) return march_layout_of(grid, reach, tiling);
     int rings = steps * grid->stage_count, columns = tiling_is_aligned(grid, tiling) ? tiling->columns : 1;
     struct tile_layout layout = {
         .halo = {reach.along[0] ? roundup(rings, columns) : 0, reach.along[1] ? rings : 0}};
@@ -103,6 +113,29 @@ static double tile_cycles(const struct costs *c, const struct tiling *t) {
            t->steps;
 }
 
+/* Marching is 5 to 25% quicker than tiles for light float64 models beyond the cache, and takes 0.8 s more to
+ * compile. It needs all of a thread's registers, and tall bands that fill the GPU at once. */
+static bool march_choose(const struct costs *c, struct tiling *chosen) {
+    enum { LIGHT_WORK = 17, WORK_MAX = 30, BAND_ROWS_MIN = 80 };
+    const double repaying_values = 3e12;
+    const struct grid *grid = c->grid;
+    int fields = grid->slopes->outputs;
+    if (grid->is_narrow || grid->stage_count != 1 || grid->map_count || fields > 2 || !c->reach.along[1] ||
+        c->work > WORK_MAX || c->sharers > 1 || c->gpu->wide_slowdown > 2 || c->memory == 0 ||
+        grid->steps_left * grid->cells * fields < repaying_values)
+        return false;
+    struct tiling t = {
+        .columns = 4 / fields, .warps = 4, .blocks = 2, .steps = c->work <= LIGHT_WORK ? 8 : 7, .bands = 1};
+    int64_t warps = (int64_t)c->gpu->multiprocessors * t.blocks * t.warps,
+            strips = march_layout_of(grid, c->reach, &t).tiles_across;
+    t.bands = (int)(warps / strips);
+    if (!tiling_is_aligned(grid, &t) || 10 * t.bands * strips < 9 * warps ||
+        grid->extent[1] < BAND_ROWS_MIN * t.bands)
+        return false;
+    *chosen = t;
+    return true;
+}
+
 struct tiling tiling_choose(const struct grid *grid, const struct gpu_traits *gpu, int sharers) {
     static const int row_counts[] = {1, 2, 3, 4, 6, 8, 10},
                      block_shapes[][2] = {{1, 8}, {8, 1}, {8, 2}, {12, 1}, {16, 1}};
@@ -114,6 +147,7 @@ struct tiling tiling_choose(const struct grid *grid, const struct gpu_traits *gp
     double bytes = 2.0 * (double)grid_state_bytes(grid) * sharers;
     c.memory =
         bytes > 0.8 * (double)gpu->cache_bytes ? bytes / MEMORY_BYTES_PER_CYCLE / gpu->multiprocessors : 0;
+    if (march_choose(&c, &best)) return best;
     double least = stage_cycles(&c);
     for (int columns = 1; columns * c.words <= 4; columns *= 2) {
         for (int k = 0; k < COUNT_OF(row_counts) * COUNT_OF(block_shapes); k++) {

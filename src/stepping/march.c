@@ -7,6 +7,7 @@ int march_plan(struct march *m) {
                      : m->stepper == STEPPER_AUTO || m->stepper == STEPPER_RK45 ? EXTRAS_MAX
                                                                                 : EXTRA_DIRECTION + 1;
     m->grid.may_block &= is_fixed;
+    m->grid.steps_left = is_fixed ? (m->stops[m->stop_count - 1] - m->at.t) / m->dt : 0;
     return 2 + (m->grid.stage_count != 1) + m->grid.extras;
 }
 

@@ -4,6 +4,7 @@ import functools
 import time
 
 import common
+import grid_models
 import numpy as np
 from grid_models import gray_scott, plants
 
@@ -126,6 +127,25 @@ def others(daemon):
         common.row(name, *cells)
 
 
+def long_runs(daemon):
+    """Long enough to repay the marching kernel's compiling, beside the slope of short runs."""
+    common.header("float64", "Short runs, µs a step", "A long run", "Its set-up, ms")
+    allen_cahn = grid_models.request({"u": "0.2*laplace(u) + 0.1*(u - u^3)"}, (5000, 3000), "float64", 1)
+    for name, request, steps in [
+        ("Gray-Scott, 4096²", gray_scott((4096, 4096), "float64"), 100_000),
+        (
+            "Gray-Scott, 3000 × 5000, no flux",
+            gray_scott((3000, 5000), "float64", boundary="no_flux"),
+            110_000,
+        ),
+        ("Allen-Cahn, 5000 × 3000", allen_cahn, 210_000),
+    ]:
+        timing = finished(daemon, **request, t_end=steps)["timing"]
+        common.row(
+            name, step_us(daemon, request, 50), 1e6 * timing["solve_s"] / steps, 1e3 * timing["setup_s"]
+        )
+
+
 def timed(daemon, **request):
     began = time.perf_counter()
     job = daemon.run(**request)
@@ -205,7 +225,9 @@ if __name__ == "__main__":
     on_cpu = options.device == "cpu"
     tables = {
         f.__name__: f
-        for f in ([py_pde, vegetation] if on_cpu else [starts, euler, species, others, sweep, vegetation])
+        for f in (
+            [py_pde, vegetation] if on_cpu else [starts, euler, species, others, long_runs, sweep, vegetation]
+        )
     }
     with common.running(options.device) as running:
         for table in options.names or tables:

@@ -32,6 +32,10 @@ static const struct model_case {
      " 'parameters': {'w': 0.37}, 'equations': {'P[i]': 'laplace(P[i]) - sum(i, P[i])/4 + cos(w*t)'}, "
      "'boundary': 'no_flux'}",
      {{4, 1, 1, 1, 9}, {2, 1, 1, 1, 2}}},
+    {"{'shape': [53, 134], 'dt': 0.1, 'initial': {'u': 'random()'}, 'noise': {'w': 0.1}, 'boundary': {'u': "
+     "'no_flux'},"
+     " 'equations': {'u': 'laplace(u) - u*w + t', 'w': '0.5*laplace(w) + u'}}",
+     {{2, 0, 4, 2, 5, 5}}},
     {"{'shape': [5, 6, 7], 'dt': 0.005, 'initial': {'u': 'random()'}, 'boundary': {'z': 'no_flux'},"
      " 'equations': {'u': 'laplace(u^3 - u - laplace(u))'}}"},
     {"{'shape': [9, 40], 'tolerance': 1e-9, 'indices': {'i': 21, 'j': 21}, 'parameters': {'k': 0.5}, "

@@ -20,21 +20,22 @@ libcommon_a_SOURCES = \
   src/base/arena.c src/base/arena.h src/base/array.c src/base/array.h src/base/batch_table.c \
   src/base/batch_table.h src/base/clock.c src/base/clock.h src/base/embed.h src/base/error.c \
   src/base/error.h src/base/file.c src/base/file.h src/base/host_memory.c src/base/json.c src/base/json.h \
-  src/base/link.c src/base/link.h src/base/lock.h src/base/log.c src/base/log.h src/base/names.c \
-  src/base/names.h src/base/number.c src/base/number.h src/base/process.c src/base/process.h \
-  src/base/protocol.c src/base/protocol.h src/base/text.c src/base/text.h src/formats/colour.c \
-  src/formats/colour.h src/formats/npy.c src/formats/npy.h src/formats/npy_write.c src/expr/derivative.c \
-  src/expr/graph.c src/expr/graph.h src/expr/parse.c src/expr/parse.h src/expr/schedule.c \
-  kernels/grid/program.c kernels/grid/program.h src/stepping/steppers.h src/kinds/array_spec.c \
-  src/kinds/array_spec.h src/kinds/fields.c src/kinds/fields.h src/kinds/generator.c src/kinds/generator.h \
-  src/kinds/kind.c src/kinds/kind.h src/kinds/linear/fields.c src/kinds/linear/linear.h \
-  src/kinds/mesh/fields.c src/kinds/mesh/mesh.h src/kinds/reduce/fields.c src/kinds/reduce/reduce.h \
-  src/kinds/vegetation/fields.c src/kinds/eliashberg/fields.c src/kinds/eliashberg/eliashberg.h \
-  src/kinds/reaction_diffusion/boundary.c src/kinds/reaction_diffusion/expand.c \
-  src/kinds/reaction_diffusion/expand.h src/kinds/reaction_diffusion/fields.c \
-  src/kinds/reaction_diffusion/model.c src/kinds/reaction_diffusion/model.h \
-  src/kinds/reaction_diffusion/reaction_diffusion.h src/kinds/reaction_diffusion/stencil.c \
-  src/kinds/reaction_diffusion/timetable.c src/kinds/reaction_diffusion/timetable.h
+  src/base/link.c src/base/link.h src/base/lock.h src/base/log.c src/base/log.h src/base/mix.h \
+  src/base/names.c src/base/names.h src/base/number.c src/base/number.h src/base/process.c \
+  src/base/process.h src/base/protocol.c src/base/protocol.h src/base/text.c src/base/text.h \
+  src/formats/colour.c src/formats/colour.h src/formats/npy.c src/formats/npy.h src/formats/npy_write.c \
+  src/expr/derivative.c src/expr/graph.c src/expr/graph.h src/expr/parse.c src/expr/parse.h \
+  src/expr/schedule.c kernels/grid/program.c kernels/grid/program.h src/stepping/steppers.h \
+  src/kinds/array_spec.c src/kinds/array_spec.h src/kinds/fields.c src/kinds/fields.h \
+  src/kinds/generator.c src/kinds/generator.h src/kinds/kind.c src/kinds/kind.h src/kinds/linear/fields.c \
+  src/kinds/linear/linear.h src/kinds/mesh/fields.c src/kinds/mesh/mesh.h src/kinds/reduce/fields.c \
+  src/kinds/reduce/reduce.h src/kinds/vegetation/fields.c src/kinds/eliashberg/fields.c \
+  src/kinds/eliashberg/eliashberg.h src/kinds/reaction_diffusion/boundary.c \
+  src/kinds/reaction_diffusion/expand.c src/kinds/reaction_diffusion/expand.h \
+  src/kinds/reaction_diffusion/fields.c src/kinds/reaction_diffusion/model.c \
+  src/kinds/reaction_diffusion/model.h src/kinds/reaction_diffusion/reaction_diffusion.h \
+  src/kinds/reaction_diffusion/stencil.c src/kinds/reaction_diffusion/timetable.c \
+  src/kinds/reaction_diffusion/timetable.h
 
 # Readers, solvers and back ends, which the daemon never links.
 libcompute_a_SOURCES = \
@@ -54,8 +55,8 @@ libcompute_a_SOURCES = \
   src/linalg/solve.c src/linalg/solve.h src/linalg/strategy.c src/linalg/strategy.h src/linalg/tuples.c \
   src/linalg/tuples.h src/stepping/adaptive.c src/stepping/fixed.c src/stepping/landmarks.c \
   src/stepping/march.c src/stepping/march.h src/stepping/methods.c src/stepping/methods.h \
-  src/stepping/radius.c src/kinds/input.c src/kinds/input.h src/kinds/task.c src/kinds/task.h \
-  src/kinds/eliashberg/band.c src/kinds/eliashberg/band.h src/kinds/eliashberg/batch.c \
+  src/stepping/radius.c src/kinds/input.c src/kinds/input.h src/kinds/input_load.c src/kinds/task.c \
+  src/kinds/task.h src/kinds/eliashberg/band.c src/kinds/eliashberg/band.h src/kinds/eliashberg/batch.c \
   src/kinds/eliashberg/batch.h src/kinds/eliashberg/columns.c src/kinds/eliashberg/columns.h \
   src/kinds/eliashberg/converge.c src/kinds/eliashberg/converge.h src/kinds/eliashberg/critical.c \
   src/kinds/eliashberg/grid.c src/kinds/eliashberg/modes.h src/kinds/eliashberg/pade.c \
@@ -71,11 +72,11 @@ libcompute_a_SOURCES = \
   kernels/bicgstab.h kernels/body.h kernels/cg.h kernels/convolution.h kernels/cpu.c kernels/cpu.h \
   kernels/cpu_crews.c kernels/cpu_loop.c kernels/cpu_product.c kernels/cpu_summary.c kernels/crew.h \
   kernels/eliashberg.h kernels/fourier.h kernels/generate.h kernels/gmres.h kernels/interactions.h \
-  kernels/level.h kernels/margins.h kernels/matrix.h kernels/method.h kernels/minres.h kernels/pack.h \
-  kernels/precondition.h kernels/prolongator.h kernels/residual.h kernels/summary.h kernels/survey.h \
-  kernels/kiss.cc kernels/grid/cpu_grid.c kernels/grid/grid.c kernels/grid/grid.h kernels/grid/interpret.c \
-  kernels/grid/interpret.h kernels/grid/interpret_typed.h kernels/grid/source.c kernels/grid/source.h \
-  kernels/grid/stage.h kernels/grid/tiling.c kernels/grid/generated_blocked.cuh \
+  kernels/level.h kernels/margins.h kernels/matrix.h kernels/method.h kernels/minres.h kernels/overlap.h \
+  kernels/pack.h kernels/precondition.h kernels/prolongator.h kernels/residual.h kernels/summary.h \
+  kernels/survey.h kernels/kiss.cc kernels/grid/cpu_grid.c kernels/grid/grid.c kernels/grid/grid.h \
+  kernels/grid/interpret.c kernels/grid/interpret.h kernels/grid/interpret_typed.h kernels/grid/source.c \
+  kernels/grid/source.h kernels/grid/stage.h kernels/grid/tiling.c kernels/grid/generated_blocked.cuh \
   kernels/grid/generated_common.cuh kernels/grid/generated_march.cuh kernels/grid/generated_stage.cuh \
   kernels/grid/generated_tile.cuh
 if HAVE_CUDA
@@ -106,7 +107,7 @@ gpusolved_LDADD = libcommon.a $(DAEMON_LIBS) $(GNUTLS_LIBS) $(JANSSON_LIBS) -lm
 
 gpusolve_SOURCES = \
   src/cli/cli.h src/cli/form.c src/cli/help.c src/cli/http.c src/cli/input.c src/cli/list.c src/cli/main.c \
-  src/cli/print.c src/cli/save.c src/cli/terminal.c src/cli/upload.c src/cli/work.c
+  src/cli/print.c src/cli/save.c src/cli/terminal.c src/cli/upload.c src/cli/view.c src/cli/work.c
 gpusolve_LDADD = libcommon.a $(CURL_LIBS) $(GNUTLS_LIBS) $(JANSSON_LIBS) -lm
 
 COMPUTE_LIBS = libcompute.a libcommon.a $(GNUTLS_LIBS) $(SUPERLU_LIBS) $(LAPACKE_LIBS) $(ZIP_LIBS) $(JANSSON_LIBS) $(CUDA_LIBS) \
@@ -156,7 +157,7 @@ src/kinds/vegetation/fields.$(OBJEXT): src/kinds/vegetation/views.json examples/
 src/kinds/eliashberg/fields.$(OBJEXT): src/kinds/eliashberg/views.json examples/gap.json
 api/openapi.$(OBJEXT): api/schemas.json
 src/kinds/vegetation/fields.$(OBJEXT): src/kinds/vegetation/models.json
-kernels/grid/source.$(OBJEXT): kernels/grid/stage.h kernels/grid/generated_common.cuh \
+kernels/grid/source.$(OBJEXT): src/base/mix.h kernels/overlap.h kernels/grid/stage.h kernels/grid/generated_common.cuh \
   kernels/grid/generated_stage.cuh kernels/grid/generated_blocked.cuh kernels/grid/generated_tile.cuh \
   kernels/grid/generated_march.cuh
 
@@ -185,9 +186,9 @@ nobase_dist_doc_DATA = README.md CHANGELOG.md LICENSE \
   docs/api.md docs/architecture.md docs/clients.md docs/cluster.md docs/eliashberg.md docs/formats.md \
   docs/linear.md docs/mesh.md docs/operations.md docs/performance.md docs/reaction-diffusion.md \
   docs/reduce.md docs/vegetation.md docs/pictures/dashboard.png docs/pictures/gray-scott.png \
-  docs/pictures/vegetation.png examples/banded.json examples/cahn-hilliard.json examples/dryland.json \
-  examples/gap.json examples/gray-scott.json examples/poisson.json examples/ring.json \
-  examples/seasons.json examples/small.json examples/spiral.json examples/vegetation.json
+  docs/pictures/speed.png docs/pictures/vegetation.png examples/banded.json examples/cahn-hilliard.json \
+  examples/dryland.json examples/gap.json examples/gray-scott.json examples/poisson.json \
+  examples/ring.json examples/seasons.json examples/small.json examples/spiral.json
 
 INSTALLED_SETTINGS = $(DESTDIR)$(sysconfdir)/gpusolve/gpusolve.conf
 install-data-local:
@@ -202,4 +203,4 @@ EXTRA_DIST = .clang-format .clang-tidy pyproject.toml api/schemas.json src/kinds
   api/python/pyproject.toml api/python/gpusolve/py.typed $(srcdir)/api/python/gpusolve/*.py \
   $(FILLED:=.in) man/settings.awk systemd/gpusolve.conf scripts \
   debian/changelog debian/control debian/copyright debian/rules debian/source/format \
-  tests/requirements.txt tests/sanitize-gpu $(srcdir)/tests/*.py $(srcdir)/tests/*/*.py
+  tests/requirements.txt tests/sanitize-gpu tests/bench/all $(srcdir)/tests/*.py $(srcdir)/tests/*/*.py

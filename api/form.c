@@ -10,8 +10,7 @@
 #include "src/kinds/array_spec.h"
 #include "src/kinds/kind.h"
 
-#define ATTACHMENT "attachment"
-enum { PARTS_MAX = 256, PARSER_BYTES = 256 << 10 };
+enum { PARSER_BYTES = 256 << 10 };
 
 struct part {
     char name[PATH_TEXT_MAX];

@@ -1,5 +1,6 @@
 #include "api/exchange.h"
 
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,6 +9,16 @@
 #include "src/base/clock.h"
 #include "src/base/json.h"
 #include "src/base/log.h"
+
+const char *exchange_header(const struct exchange *x, const char *name) {
+    return MHD_lookup_connection_value(x->connection, MHD_HEADER_KIND, name);
+}
+
+bool exchange_client_has_left(const struct exchange *x) {
+    struct pollfd socket = {
+        MHD_get_connection_info(x->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd, POLLRDHUP, 0};
+    return poll(&socket, 1, 0) > 0;
+}
 
 enum status reply_with(struct exchange *x, unsigned http_status, const char *type,
                        struct MHD_Response *response) {

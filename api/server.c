@@ -2,7 +2,6 @@
  * last one. */
 #include "api/exchange.h"
 
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,16 +19,6 @@ enum {
        dropped. */
     DISCARD_MAX = 64 << 20,
 };
-
-const char *exchange_header(const struct exchange *x, const char *name) {
-    return MHD_lookup_connection_value(x->connection, MHD_HEADER_KIND, name);
-}
-
-bool exchange_client_has_left(const struct exchange *x) {
-    struct pollfd socket = {
-        MHD_get_connection_info(x->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd, POLLRDHUP, 0};
-    return poll(&socket, 1, 0) > 0;
-}
 
 void exchange_drop_body(struct exchange *x) {
     spool_close(&x->body);

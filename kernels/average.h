@@ -1,7 +1,6 @@
 /* Jacobi sweeps over a graph: each node takes the mean of its neighbours. */
 #pragma once
 
-#include "kernels/grid/grid.h"
 #include "kernels/pack.h"
 
 /* A longer list would keep its warp's other nodes waiting, so it is summed in segments by many lanes. */

@@ -11,6 +11,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "kernels/overlap.h"
+
 #ifdef __CUDACC__
 #define BODY static __device__ __forceinline__
 #define SHARED static __host__ __device__ __forceinline__ /* also for host code */
@@ -97,15 +99,19 @@ BODY bool shared_replace(int32_t *slot, int32_t old, int32_t value) {
 }
 #endif
 
-/* In a kernel that may be launched before the last one has ended: waits for that one's results. */
-BODY void last_launch_await(void) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.wait;" ::: "memory");
-    asm volatile("griddepcontrol.launch_dependents;");
-#endif
+/* For arrays of either precision. */
+SHARED double state_get(const void *state, bool is_narrow, int64_t i) {
+    return is_narrow ? (double)((const float *)state)[i] : ((const double *)state)[i];
 }
 
-enum { TALLY_SUMS = 4, TALLY_MAXIMA = 5 };
+SHARED void state_set(void *state, bool is_narrow, int64_t i, double value) {
+    if (is_narrow)
+        ((float *)state)[i] = (float)value;
+    else
+        ((double *)state)[i] = value;
+}
+
+enum { WARP_LANES = 32, TALLY_SUMS = 4, TALLY_MAXIMA = 5 };
 
 /* What a fold gathers. It starts at zero, so maxima are of magnitudes. Back ends combine tallies in a
  * fixed order: the same input on the same device gives the same bits. */

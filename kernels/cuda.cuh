@@ -12,7 +12,7 @@ extern "C" {
 #include "kernels/backend.h"
 }
 
-constexpr int WARP = 32;
+constexpr int WARP = WARP_LANES;
 constexpr unsigned ALL_LANES = 0xffffffff;
 constexpr int BLOCKS_MAX = 1024; /* of a kernel that sums */
 

@@ -30,7 +30,7 @@ build() {
 
 python_tools_install() {
   [[ -x .venv/bin/pip ]] || python3 -m venv .venv
-  .venv/bin/pip install --quiet --requirement tests/requirements.txt
+  .venv/bin/pip install --quiet --no-compile --requirement tests/requirements.txt
   [[ -x .venv/bin/promtool ]] || promtool_install
 }
 

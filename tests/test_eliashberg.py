@@ -1,4 +1,4 @@
-"""The gap and Tc. R5 to R19 are rows of the reference table that docs/eliashberg.md describes."""
+"""The gap and Tc. R5 to R19 number the reference cases, from closed forms and from other programs."""
 
 import numpy as np
 import pytest

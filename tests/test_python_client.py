@@ -38,6 +38,7 @@ def large_system(n=40_000):
     return sp.diags([rng.random(n - 1), 3 + rng.random(n)], [-1, 0], format="csr"), rng.random(n)
 
 
+@pytest.mark.sanitized
 @pytest.mark.parametrize("kind", job_of_each_kind())
 def test_each_kind(client, kind):
     fields, output, expected = job_of_each_kind()[kind]

@@ -1,4 +1,4 @@
-"""The Z-chi problem. R1 to R4 are rows of the reference table that docs/eliashberg.md describes."""
+"""The Z-chi problem. R1 to R4 number the reference cases."""
 
 import time
 

@@ -13,7 +13,7 @@ export const token = {
 };
 
 // The status is 0 if no answer came.
-export class Problem extends Error {
+class Problem extends Error {
   constructor(status, detail) {
     super(detail);
     this.status = status;

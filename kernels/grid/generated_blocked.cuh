@@ -20,11 +20,3 @@ __device__ __forceinline__ const number *values_at(const struct grid_launch &lau
                                          : (const number *)launch.maps + (plane - FIELDS) * cells;
     return first + (unsigned)(y * launch.extent[0] + x);
 }
-
-__device__ __forceinline__ void last_launch_overlap() {
-#if __CUDA_ARCH__ >= 900
-    /* This launch may have begun before the last one ended, and the next may do the same. */
-    asm volatile("griddepcontrol.wait;" ::: "memory");
-    asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}

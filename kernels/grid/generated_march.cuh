@@ -83,7 +83,7 @@ __device__ __forceinline__ void strip_march(const struct grid_launch &launch,
 extern "C" __global__ __launch_bounds__(32 * WARPS,
                                         BLOCKS) void run(const __grid_constant__ struct grid_launch launch,
                                                          const __grid_constant__ struct constants constants) {
-    last_launch_overlap();
+    last_launch_await();
     if (launch.steps == STEPS)
         strip_march<true>(launch, constants);
     else

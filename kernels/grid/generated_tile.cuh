@@ -149,7 +149,7 @@ __device__ __forceinline__ void tile_advance(const struct grid_launch &launch,
 extern "C" __global__ __launch_bounds__(32 * WARPS,
                                         BLOCKS) void run(const __grid_constant__ struct grid_launch launch,
                                                          const __grid_constant__ struct constants constants) {
-    last_launch_overlap();
+    last_launch_await();
     struct share own = {};
     places_find(launch, own);
     tile_load(launch, own);

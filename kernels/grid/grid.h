@@ -9,8 +9,8 @@
 
 struct stream;
 
-/* How the tile kernel divides a grid. A thread holds `rows` × `columns` cells of every field in registers, a
- * warp lies along x, and a block's warps are stacked along y. */
+/* How a kernel that takes several steps divides a grid. In the tile kernel a thread holds `rows` × `columns`
+ * cells of every field in registers, a warp lies along x, and a block's warps are stacked along y. */
 struct tiling {
     int columns, rows, warps;
     int blocks; /* that share a multiprocessor */
@@ -88,17 +88,6 @@ SHARED void measure_merge(struct field_measure *m, const struct field_measure *o
 
 static inline double measure_magnitude(const struct field_measure *measure) {
     return fmax(fabs(measure->min), fabs(measure->max));
-}
-
-SHARED double state_get(const void *state, bool is_narrow, int64_t i) {
-    return is_narrow ? (double)((const float *)state)[i] : ((const double *)state)[i];
-}
-
-SHARED void state_set(void *state, bool is_narrow, int64_t i, double value) {
-    if (is_narrow)
-        ((float *)state)[i] = (float)value;
-    else
-        ((double *)state)[i] = value;
 }
 
 SHARED void measure_at(const struct measure_args *k, int64_t i, struct field_measure *m) {

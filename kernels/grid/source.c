@@ -6,6 +6,8 @@
 
 #include "src/base/embed.h"
 
+EMBED(mix_header, "src/base/mix.h");
+EMBED(overlap_header, "kernels/overlap.h");
 EMBED(stage_header, "kernels/grid/stage.h");
 EMBED(common_text, "kernels/grid/generated_common.cuh");
 EMBED(stage_text, "kernels/grid/generated_stage.cuh");
@@ -128,6 +130,8 @@ char *grid_source(const struct grid *grid, const struct tiling *tiling, int arch
     if (!tiling->steps)
         fprintf(out, "enum { THREADS = %d, BLOCKS = %d, CELLS = %d };\n", STAGE_THREADS, stage_blocks(grid),
                 stage_cells(grid));
+    fputs(mix_header, out);
+    fputs(overlap_header, out);
     fputs(stage_header, out);
     fputs(common_text, out);
     slopes_print(out, grid);

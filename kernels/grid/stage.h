@@ -4,15 +4,11 @@
  *   out     = base B + change (Y − B) + Σ extra[j] E[j] + slope k
  *   E[kept] = kept_change (Y − B) + kept_self E[kept] + kept_slope k
  *
- * NVRTC is given this file as text, so it includes nothing. */
+ * NVRTC is given this file as text, after what it includes. */
 #pragma once
 
-#ifdef __CUDACC_RTC__
-#define STAGE_BODY static __device__ __forceinline__
-#elif defined(__CUDACC__)
-#define STAGE_BODY static __host__ __device__ inline
-#else
-#define STAGE_BODY static inline
+#ifndef __CUDACC_RTC__
+#include "src/base/mix.h"
 #endif
 
 /* A kernel reads the member of its own precision, since converting is slow on a GPU. */
@@ -57,16 +53,9 @@ struct grid_launch {
     struct stage stages[TILE_STAGES_MAX];
 };
 
-/* SplitMix64's finaliser. */
-STAGE_BODY unsigned long long random_mix(unsigned long long z) {
-    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
-    z = (z ^ z >> 27) * 0x94d049bb133111eb;
-    return z ^ z >> 31;
-}
-
 /* A function of its arguments alone, so it is the same on any device and in any order. It has 23 bits, which
  * both precisions hold exactly, and lies strictly between 0 and 1. */
-STAGE_BODY float random_at(unsigned long long seed, int sequence, long long step, int cell) {
+PORTABLE float random_at(unsigned long long seed, int sequence, long long step, int cell) {
     const unsigned long long golden = 0x9e3779b97f4a7c15;
     unsigned long long key = random_mix(seed + golden * (unsigned)sequence);
     key = random_mix(key + golden * (unsigned long long)step);

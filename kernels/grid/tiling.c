@@ -129,7 +129,7 @@ static bool march_choose(const struct costs *c, struct tiling *chosen) {
     int64_t warps = (int64_t)c->gpu->multiprocessors * t.blocks * t.warps,
             strips = march_layout_of(grid, c->reach, &t).tiles_across;
     t.bands = (int)(warps / strips);
-    if (!tiling_is_aligned(grid, &t) || 10 * t.bands * strips < 9 * warps ||
+    if (!tiling_is_aligned(grid, &t) || 10 * strips * t.bands < 9 * warps ||
         grid->extent[1] < BAND_ROWS_MIN * t.bands)
         return false;
     *chosen = t;

@@ -85,3 +85,19 @@ struct id id_new(void) {
     hex_encode(bytes, sizeof bytes, id.text);
     return id;
 }
+
+const char *path_join(const char *path, const char *member, char text[PATH_TEXT_MAX]) {
+    snprintf(text, PATH_TEXT_MAX, "%.*s.%s", PATH_TEXT_MAX - 16, path, member);
+    return text;
+}
+
+enum status members_known_check(json_t *object, const char *field, const char *const *members,
+                                struct error *err) {
+    char path[PATH_TEXT_MAX];
+    const char *key;
+    json_t *unused;
+    json_object_foreach (object, key, unused)
+        if (names_find(members, key) < 0)
+            return fail_unknown(err, path_join(field, key, path), "member", key, members);
+    return OK;
+}

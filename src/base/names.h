@@ -17,6 +17,13 @@ void names_explain_unknown(struct error *err, const char *field, const char *wha
                            const char *const *known);
 #define fail_unknown(...) (names_explain_unknown(__VA_ARGS__), ERR_INVALID)
 
+enum { PATH_TEXT_MAX = 128 };
+/* "path.member". Returns `text`. */
+const char *path_join(const char *path, const char *member, char text[PATH_TEXT_MAX]);
+/* That an object has no members but these. */
+MUST_USE enum status members_known_check(json_t *object, const char *field, const char *const *members,
+                                         struct error *err);
+
 enum { ID_LENGTH = 24, SHA256_LENGTH = 64 };
 struct id {
     char text[ID_LENGTH + 1];

@@ -113,7 +113,7 @@ int64_t form_bytes(const struct form *form);
 MUST_USE enum status form_confirm(struct cli *cli, struct form *form);
 void form_remember(const struct form *form, const json_t *work);
 
-/* ---- work.c. "Work" is a job or a batch, as the daemon shows it. */
+/* ---- view.c. "Work" is a job or a batch, as the daemon shows it. */
 
 bool work_is_batch(const json_t *work);
 bool work_status_is(const json_t *work, const char *status);
@@ -129,7 +129,7 @@ MUST_USE enum status targets_save(struct cli *cli, const json_t *work);
 
 /* ---- terminal.c */
 
-char *text_of(const char *format, ...) PRINTF_LIKE(1);
+char *text_of(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));
 #define TEXT(name, ...) SCOPED(memory_free) char *name = text_of(__VA_ARGS__)
 /* Control characters become '?', so that nobody's job name can drive a terminal. */
 void text_print(FILE *to, const char *text);

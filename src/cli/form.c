@@ -9,9 +9,6 @@
 #include "src/base/text.h"
 #include "src/kinds/fields.h"
 
-#define ATTACHMENT "attachment"
-enum { PARTS_MAX = 256 };
-
 struct part {
     char *name, *text; /* with no text, it is its input */
     struct input input;

@@ -102,7 +102,7 @@ static enum status output_fetch(struct cli *cli, const json_t *job, const char *
 }
 
 static bool is_output(const json_t *job, const char *name) {
-    return name && json_object_get(json_object_get(job, "outputs"), name);
+    return json_object_get(json_object_get(job, "outputs"), name);
 }
 
 /* In a kind's list, capitals stand for any text, as in FIELD-means. */

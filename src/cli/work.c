@@ -12,19 +12,6 @@ enum {
     FOLLOWED_JOBS_MAX = 200, /* of a larger batch only the counts are asked for, until it ends */
 };
 
-bool work_is_batch(const json_t *work) {
-    return json_object_get(work, "jobs");
-}
-
-char *work_path(const json_t *work, const char *rest) {
-    return text_of("/v1/%s/%s%s", work_is_batch(work) ? "batches" : "jobs", json_member_text(work, "id"),
-                   rest);
-}
-
-bool work_status_is(const json_t *work, const char *status) {
-    return names_find((const char *[]){status, NULL}, json_member_text(work, "status")) == 0;
-}
-
 static bool has_ended(const json_t *work) {
     return !work_status_is(work, "queued") && !work_status_is(work, "running");
 }

@@ -90,3 +90,14 @@ void attempt_drop(struct attempt *attempt) {
     frame_release(&attempt->outcome);
     free(attempt);
 }
+
+void attempt_ask_to_save(struct attempt *attempt, double seconds) {
+    attempt->must_checkpoint = true;
+    attempt->checkpoints_before = attempt->checkpoints;
+    attempt->saved_by = clock_now() + seconds;
+    pthread_cond_signal(&attempt->device->wake);
+}
+
+bool attempt_is_saving(const struct attempt *attempt) {
+    return attempt->checkpoints == attempt->checkpoints_before && clock_now() < attempt->saved_by;
+}

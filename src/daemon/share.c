@@ -35,17 +35,6 @@ void share_note_end(struct scheduler *scheduler, const char *owner) {
     json_count(scheduler->owners_running, owner, -1);
 }
 
-void attempt_ask_to_save(struct attempt *attempt, double seconds) {
-    attempt->must_checkpoint = true;
-    attempt->checkpoints_before = attempt->checkpoints;
-    attempt->saved_by = clock_now() + seconds;
-    pthread_cond_signal(&attempt->device->wake);
-}
-
-bool attempt_is_saving(const struct attempt *attempt) {
-    return attempt->checkpoints == attempt->checkpoints_before && clock_now() < attempt->saved_by;
-}
-
 /* On a full device, the youngest job of the user who runs the most. NULL while a job is giving way. */
 static struct attempt *yielder_find(struct scheduler *scheduler, int64_t *most) {
     struct attempt *attempt, *found = NULL;

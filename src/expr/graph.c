@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "kernels/grid/stage.h"
+#include "src/base/mix.h"
 
 enum { FIRST_ROOM = 256, WHOLE_POWER_MAX = 16 };
 

@@ -339,3 +339,9 @@ enum status formula_parse_in(struct formula *formula, const char *const *names, 
         if (json_object_set_new(numbers, names[k], json_integer(k))) return fail_memory(arena->pool->err);
     return formula_parse(formula, &(struct vocabulary){numbers, &(struct function){0}}, arena);
 }
+
+enum status formula_check(struct formula formula, const char *const *names, struct error *err) {
+    struct pool pool = pool_of_host(INT64_MAX, err);
+    SCOPED(arena_release) struct arena arena = {.pool = &pool};
+    return formula_parse_in(&formula, names, &arena);
+}

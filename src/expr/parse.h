@@ -54,3 +54,5 @@ void formula_explain(const struct formula *formula, int at, struct error *err, c
 
 /* The length of the name at the start of `text`: letters, Latin or Greek, digits and underscores. */
 int name_length(const char *text);
+/* Only says whether that would succeed. */
+MUST_USE enum status formula_check(struct formula formula, const char *const *names, struct error *err);

@@ -65,3 +65,5 @@ MUST_USE enum status curves_read(struct run *run, struct arena *arena, struct sp
 
 /* Elements alone, as fwrite leaves them, perhaps gzipped. `array` comes with its dtype and shape. */
 MUST_USE enum status raw_read(struct run *run, struct arena *arena, struct span file, struct array *array);
+
+enum { DEFLATE_RATIO_MAX = 1032 }; /* by RFC 1951's longest match */

@@ -8,7 +8,7 @@
 #include <strings.h>
 #include <sys/param.h>
 
-#include "kernels/grid/stage.h"
+#include "src/base/mix.h"
 #include "src/formats/gmsh_cursor.h"
 #include "src/formats/lines.h"
 

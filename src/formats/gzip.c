@@ -8,7 +8,7 @@
 
 #include "src/base/parallel.h"
 
-enum { STEP_BYTES = 8 << 20, DEFLATE_RATIO_MAX = 1032, GZIP_WINDOW = 16 + MAX_WBITS };
+enum { STEP_BYTES = 8 << 20, GZIP_WINDOW = 16 + MAX_WBITS };
 
 static void inflater_close(z_stream *inflater) {
     inflateEnd(inflater);

@@ -11,7 +11,7 @@
 #include "src/base/parallel.h"
 #include "src/formats/contents.h"
 
-enum { CRC_PIECES = 64, DEFLATE_RATIO_MAX = 1032 };
+enum { CRC_PIECES = 64 };
 
 struct archive {
     double unpacked; /* bytes */

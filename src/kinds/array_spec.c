@@ -19,11 +19,6 @@ static const struct object_form {
     [FORM_GENERATED] = {{"generate", "shape", "n"}, 1, 0},
 };
 
-const char *path_join(const char *path, const char *member, char text[PATH_TEXT_MAX]) {
-    snprintf(text, PATH_TEXT_MAX, "%.*s.%s", PATH_TEXT_MAX - 16, path, member);
-    return text;
-}
-
 enum array_form array_spec_form(const json_t *spec) {
     double number;
     if (json_to_double(spec, &number)) return FORM_NUMBER;
@@ -103,20 +98,16 @@ enum status array_spec_inline(struct arena *arena, const json_t *spec, struct ar
 
 /* ---- Objects. */
 
-static enum status members_check(json_t *spec, const struct object_form *form, const char *path,
-                                 struct error *err) {
+static enum status form_check(json_t *spec, const struct object_form *form, const char *path,
+                              struct error *err) {
     char member[PATH_TEXT_MAX];
-    const char *key;
-    json_t *value;
-    json_object_foreach (spec, key, value)
-        if (names_find(form->members, key) < 0)
-            return fail_unknown(err, path_join(path, key, member), "member", key, form->members);
+    TRY(members_known_check(spec, path, form->members, err));
     for (int k = 0; k < form->required; k++)
         if (!json_object_get(spec, form->members[k]))
             return fail_field(err, path_join(path, form->members[k], member), "is required beside \"%s\"",
                               form->members[0]);
     for (int k = 0; k < form->arrays; k++) {
-        value = json_object_get(spec, form->members[k]);
+        json_t *value = json_object_get(spec, form->members[k]);
         path_join(path, form->members[k], member);
         enum array_form inner = array_spec_form(value);
         bool is_pattern = form == &object_forms[FORM_PATTERN] && k == 0;
@@ -178,7 +169,7 @@ enum status array_spec_check(json_t *spec, const char *path, struct error *err) 
                           "{pattern, data}, {dataset}, {job, output} or {generate}. To use a file, upload it "
                           "to /v1/datasets, or send it with curl -F FIELD=@FILE",
                           json_type_name(spec));
-    TRY(members_check(spec, &object_forms[form], path, err));
+    TRY(form_check(spec, &object_forms[form], path, err));
     struct generator generator;
     if (form == FORM_GENERATED) return generator_read(spec, path, &generator, err);
     if (form == FORM_DATASET) return dataset_check(spec, path, err);

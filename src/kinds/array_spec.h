@@ -3,6 +3,7 @@
 
 #include "src/base/arena.h"
 #include "src/base/array.h"
+#include "src/base/names.h"
 
 enum array_form {
     FORM_NUMBER,
@@ -15,8 +16,6 @@ enum array_form {
     FORM_GENERATED,
     FORM_NONE
 };
-
-enum { PATH_TEXT_MAX = 128 };
 
 enum array_form array_spec_form(const json_t *spec);
 
@@ -36,6 +35,3 @@ MUST_USE enum status array_spec_inline(struct arena *arena, const json_t *spec, 
 typedef enum status array_visitor(void *context, json_t *holder, const char *key, const char *path);
 MUST_USE enum status array_spec_walk(json_t *holder, const char *key, const char *path, array_visitor *visit,
                                      void *context);
-
-/* "path.member". Returns `text`. */
-const char *path_join(const char *path, const char *member, char text[PATH_TEXT_MAX]);

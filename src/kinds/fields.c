@@ -112,11 +112,7 @@ json_t *field_from_text(const struct field *field, const char *text) {
 
 enum status members_check(json_t *object, const char *field, const char *const *members, struct error *err) {
     char path[PATH_TEXT_MAX];
-    const char *key;
-    json_t *unused;
-    json_object_foreach (object, key, unused)
-        if (names_find(members, key) < 0)
-            return fail_unknown(err, path_join(field, key, path), "member", key, members);
+    TRY(members_known_check(object, field, members, err));
     for (; *members; members++)
         if (!json_object_get(object, *members))
             return fail_field(err, path_join(field, *members, path), "is required");

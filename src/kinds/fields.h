@@ -55,6 +55,14 @@ struct field {
                      choice: FIELD_CHOICE, const char *: FIELD_TEXT, json_t *: FIELD_ARRAY, \
                      struct named_arrays: FIELD_NAMED_ARRAYS, struct any_json: FIELD_JSON)
 
+/* For requests that come as forms. */
+#define ATTACHMENT "attachment"
+enum { PARTS_MAX = 256 };
+
+/* A macro's value as a `preset`. */
+#define PRESET(macro) PRESET_TEXT(macro)
+#define PRESET_TEXT(value) #value
+
 enum { FIELDS_MAX = 64 };
 
 /* The choices of a `precision`. */

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-enum { WARP_LANES = 32, BUSY_THREADS = 1 << 17 };
+enum { BUSY_THREADS = 1 << 17 };
 
 enum status csr_alloc(struct arena *arena, int64_t rows, int64_t entries, struct csr *a) {
     *a = (struct csr){.rows = rows, .entries = entries};

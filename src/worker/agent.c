@@ -20,9 +20,9 @@ enum { WORKERS_MAX = 64 };
 struct relay {
     const char *ticket_name, *node;
     const json_t *ticket;
-    int index;
     pthread_t thread;
     struct link daemon, worker;
+    int index;
     bool has_joined;
     bool has_opened; /* the present worker, its device */
 };
@@ -132,7 +132,7 @@ int agent_run(const char *ticket_name) {
     const char *node = getenv("SLURMD_NODENAME");
     struct relay relays[WORKERS_MAX];
     for (int k = 0; k < workers; k++) {
-        relays[k] = (struct relay){ticket_name, node ? node : host, ticket, k};
+        relays[k] = (struct relay){ticket_name, node ? node : host, ticket, .index = k};
         if (pthread_create(&relays[k].thread, NULL, relay_run, &relays[k]) != 0)
             log_problem("cannot start a thread"), _exit(1);
     }

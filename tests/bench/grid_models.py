@@ -1,4 +1,4 @@
-"""The models that grid.py times, as requests. They are those of ../shared/bench/python_peers.py."""
+"""The models that grid.py times, as requests. They are those that the peers run."""
 
 import numpy as np
 

@@ -112,9 +112,7 @@ static enum status z_chi_check(const struct eliashberg_params *p, struct error *
     if (!json_is_string(p->mu.json))
         return fail_field(err, "mu",
                           "must be text in y, such as \"0.5/(1 + (y/10)^2)\"; matrices go in mu1 and mu2");
-    struct pool pool = pool_of_host(INT64_MAX, err);
-    SCOPED(arena_release) struct arena arena = {.pool = &pool};
-    return formula_parse_in(&(struct formula){"mu", json_string_value(p->mu.json)}, mu_variables, &arena);
+    return formula_check((struct formula){"mu", json_string_value(p->mu.json)}, mu_variables, err);
 }
 
 enum status case_value_check(const char *field, double value, struct error *err) {

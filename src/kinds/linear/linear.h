@@ -4,6 +4,9 @@
 #include "src/base/array.h"
 #include "src/kinds/fields.h"
 
+#define USUAL_TOLERANCE 1e-8
+#define USUAL_ITERATIONS_MAX 1000000
+
 struct linear_params {
     json_t *matrix, *rhs, *x0;
     double tolerance, absolute_tolerance;

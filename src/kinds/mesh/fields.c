@@ -55,9 +55,7 @@ struct convection convection_of(const json_t *given) {
 static enum status amount_check(const json_t *amount, const char *path, struct error *err) {
     if (json_is_number(amount)) return OK;
     if (!json_is_string(amount)) return fail_field(err, path, "must be a number, or text in x, y and z");
-    struct pool pool = pool_of_host(INT64_MAX, err);
-    SCOPED(arena_release) struct arena arena = {.pool = &pool};
-    return formula_parse_in(&(struct formula){path, json_string_value(amount)}, coordinate_names, &arena);
+    return formula_check((struct formula){path, json_string_value(amount)}, coordinate_names, err);
 }
 
 static enum status amounts_check(json_t *given, const char *field, struct error *err) {

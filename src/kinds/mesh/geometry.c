@@ -252,3 +252,13 @@ enum status amount_evaluate(struct problem *p, const json_t *amount, const char 
     return fail_field(p->run->err, path, "is %g at (%g, %g, %g), and must be %s", values[bad], at[0],
                       at[where.count], at[2 * where.count], bound_text(least));
 }
+
+enum status geometry_output(struct problem *p) {
+    struct simplices cells = cells_of(&p->mesh);
+    if (!cells.count) return OK;
+    TRY(task_output(p->task, "points",
+                    (struct array){DTYPE_FLOAT64, 2, {p->nodes, p->mesh.axes}, p->mesh.points}));
+    TRY(task_output(p->task, "cells",
+                    (struct array){DTYPE_INT32, 2, {cells.count, cells.corners}, cells.nodes}));
+    return task_output(p->task, "node_numbers", array_vector(DTYPE_INT64, p->mesh.numbers, p->nodes));
+}

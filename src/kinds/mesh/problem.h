@@ -62,6 +62,9 @@ MUST_USE enum status amount_evaluate(struct problem *problem, const json_t *amou
 MUST_USE enum status amounts_bound(struct problem *problem, const char *path, const double *values,
                                    int64_t count, double least);
 
+/* The points and cells, which pictures and .vtu files need. */
+MUST_USE enum status geometry_output(struct problem *problem);
+
 /* ---- conditions.c */
 
 /* Fills in `values` and `role`. */
@@ -90,12 +93,8 @@ struct system {
 /* With `must_hold`, a part that nothing holds is settled or refused. May fix more nodes. */
 MUST_USE enum status system_build(struct problem *problem, bool must_hold, struct system *system);
 
-/* ---- sweeps.c. Leaves the values reached in `values`, and sets the task's result. */
-MUST_USE enum status sweeps_run(struct problem *problem);
-
-/* ---- run.c */
-
 /* Takes the values of the nodes that are not fixed. */
 void free_values_take(struct problem *problem, const double *x);
-/* The points and cells, which pictures and .vtu files need. */
-MUST_USE enum status geometry_output(struct problem *problem);
+
+/* ---- sweeps.c. Leaves the values reached in `values`, and sets the task's result. */
+MUST_USE enum status sweeps_run(struct problem *problem);

@@ -2,12 +2,10 @@
 
 #include "src/base/json.h"
 #include "src/kinds/input.h"
+#include "src/kinds/linear/linear.h"
 #include "src/kinds/linear/solving.h"
 #include "src/linalg/shelf.h"
 #include "src/linalg/tuples.h"
-
-#define USUAL_TOLERANCE 1e-8
-enum { ITERATIONS_MAX = 1000000 };
 
 struct mesh_state {
     struct problem problem;
@@ -35,11 +33,6 @@ static enum status plan(struct task *task, const void *untyped_params, void *unt
     return OK;
 }
 
-void free_values_take(struct problem *p, const double *x) {
-    for (int64_t i = 0; i < p->nodes; i++)
-        p->values[i] = p->role[i] == ROLE_FIXED ? p->values[i] : x[i] + p->level;
-}
-
 static enum status converge(struct problem *p) {
     struct run *run = p->run;
     struct system system;
@@ -59,7 +52,7 @@ static enum status converge(struct problem *p) {
     double tolerance = p->params->tolerance;
     struct solve_request request = {
         .tolerances = {tolerance > 0 ? tolerance : USUAL_TOLERANCE, 0, tolerance == 0},
-        .max_iterations = ITERATIONS_MAX,
+        .max_iterations = USUAL_ITERATIONS_MAX,
         .b = {host, 1, 0, system.largest_b},
         .x0.columns = 1,
         .keeper = shelf_open(&shelf, run)};
@@ -77,16 +70,6 @@ static enum status converge(struct problem *p) {
     p->task->result = solving_result(&solve, status);
     json_object_set_new(p->task->result, "max_change", json_from_double(change));
     return status;
-}
-
-enum status geometry_output(struct problem *p) {
-    struct simplices cells = cells_of(&p->mesh);
-    if (!cells.count) return OK;
-    TRY(task_output(p->task, "points",
-                    (struct array){DTYPE_FLOAT64, 2, {p->nodes, p->mesh.axes}, p->mesh.points}));
-    TRY(task_output(p->task, "cells",
-                    (struct array){DTYPE_INT32, 2, {cells.count, cells.corners}, cells.nodes}));
-    return task_output(p->task, "node_numbers", array_vector(DTYPE_INT64, p->mesh.numbers, p->nodes));
 }
 
 /* Gmsh also saves points that only served to draw the shape, such as the centre of an arc. NULL if all nodes

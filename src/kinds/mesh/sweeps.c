@@ -9,7 +9,7 @@
 #include "src/linalg/pack.h"
 
 #define DONE_OUTPUT "sweeps-done"
-enum { WARP_LANES = 32, ROUND_MAX = 64, ROUND_ENTRIES = 1 << 28 };
+enum { ROUND_MAX = 64, ROUND_ENTRIES = 1 << 28 };
 
 struct sweeper {
     struct problem *p;

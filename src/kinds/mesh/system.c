@@ -175,3 +175,8 @@ enum status system_build(struct problem *p, bool must_hold, struct system *syste
     *system = (struct system){args.to, args.b, found.max[0]};
     return run->backend->kernels->eliminate(run->stream, &args, p->nodes, NULL);
 }
+
+void free_values_take(struct problem *p, const double *x) {
+    for (int64_t i = 0; i < p->nodes; i++)
+        p->values[i] = p->role[i] == ROLE_FIXED ? p->values[i] : x[i] + p->level;
+}

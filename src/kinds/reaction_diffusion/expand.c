@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "kernels/grid/stage.h"
+#include "src/base/mix.h"
 
 enum { WORK_MAX = 5000000, DEPTH_MAX = 3000, MAPS_MAX = 4096, UNDER_WAY = -1 };
 

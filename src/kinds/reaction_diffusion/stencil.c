@@ -89,9 +89,9 @@ term coordinate_expand(struct model *m, const struct scope *scope, int axis) {
 
 /* ---- Derivatives. */
 
-/* An operand at a cell and at its two neighbours along an axis. */
+/* An operand at a cell's two neighbours along an axis. */
 struct line {
-    term before, here, after;
+    term before, after;
 };
 
 static term neighbour(struct model *m, const struct scope *outer, const struct syntax *operand, int axis,
@@ -149,7 +149,7 @@ static struct line line_of(struct model *m, const struct scope *scope, const str
         ends[k] = neighbour(m, scope, operand, axis, by);
         if (wall >= 0) ends[k] = WHERE(wall_test(m, scope, axis, by), SUB(ADD(wall, wall), here), ends[k]);
     }
-    return (struct line){ends[0], here, ends[1]};
+    return (struct line){ends[0], ends[1]};
 }
 
 static term per_square(struct model *m, term value, int axis) {

@@ -59,6 +59,7 @@ template <enum layout LAYOUT, class Squad> struct resident_block {
                        : slot == k.holding.held ? k.holding.partly_held
                                                 : 0;
             real *copy = chip + slot++ * k.holding.block_rows - begin();
+            if (inwards && &vector == &home.q) return; /* each iteration writes it first */
             for (int i = begin() + threadIdx.x; i < end_after(rows); i += stride())
                 (inwards ? copy : vector)[i] = (inwards ? vector : copy)[i];
         });

@@ -76,6 +76,9 @@ def gate_of(daemon):
 
 @BOTH
 def test_a_sweep_survives_the_loss_of_a_node_and_of_the_daemon(slurm, head, shared, daemon):
+    if daemon.device != "cpu":
+        pytest.skip("a GPU ends the sweep before the second node comes")
+
     def sweep(runner):
         fields = {"matrix": runner.upload(npz(poisson(150, 150))), "preconditioner": "none"}
         return runner.submit(**fields, sweep={"rhs": list(range(1, 201))})["id"]

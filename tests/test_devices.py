@@ -27,7 +27,7 @@ def system(side):
 
 
 def endless(k):
-    return ENDLESS | {"matrix": {"generate": "poisson", "shape": [1_000_000 + k]}}
+    return ENDLESS | {"matrix": {"generate": "poisson", "shape": [3_000_000 + k]}}
 
 
 def devices(daemon):

@@ -29,7 +29,7 @@ struct cli {
 
     CURL *curl;
     char *base; /* the URL, with a scheme and no slash at its end */
-    bool avoids_proxy, has_answered;
+    bool avoids_proxy, was_reached;
     bool work_has_failed, has_named_main;
     json_t *kinds; /* once they have been asked for */
     struct error err;

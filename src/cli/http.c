@@ -12,7 +12,7 @@
 #include "src/base/clock.h"
 
 #define DEFAULT_URL "http://127.0.0.1:8470"
-/* A daemon that has never answered is more likely absent than restarting. */
+/* A daemon that has never been reached is more likely absent than restarting. */
 #define FIRST_RETRY_SECONDS 10.0
 #define RETRY_SECONDS 300.0
 #define PAUSE_SECONDS_MIN 0.05
@@ -184,7 +184,7 @@ static enum status failure_explain(const struct transfer *transfer, CURLcode cod
         code == CURLE_COULDNT_CONNECT || code == CURLE_OPERATION_TIMEDOUT || code == CURLE_GOT_NOTHING ||
         code == CURLE_SEND_ERROR || code == CURLE_RECV_ERROR || code == CURLE_PARTIAL_FILE ||
         code == CURLE_HTTP2_STREAM ||
-        (cli->has_answered && (code == CURLE_COULDNT_RESOLVE_HOST || code == CURLE_SSL_CONNECT_ERROR));
+        (cli->was_reached && (code == CURLE_COULDNT_RESOLVE_HOST || code == CURLE_SSL_CONNECT_ERROR));
     return fail(&cli->err, may_pass ? ERR_BUSY : ERR_UNAVAILABLE, "cannot reach %s: %s%s", cli->base,
                 *cause ? cause : curl_easy_strerror(code),
                 code == CURLE_PEER_FAILED_VERIFICATION ? "; GPUSOLVE_CA_FILE names a certificate to trust"
@@ -217,7 +217,9 @@ static enum status call_try(struct cli *cli, struct call *call) {
     fclose(transfer.text);
     call_release(call);
     call->reply = json_loadb(text, size, 0, NULL);
-    cli->has_answered |= http_status(cli) > 0;
+    long sent = 0;
+    curl_easy_getinfo(cli->curl, CURLINFO_REQUEST_SIZE, &sent);
+    cli->was_reached |= sent > 0;
     /* An early refusal closes the connection under an upload. */
     return code == CURLE_OK || json_member_text(call->reply, "detail")
                ? reply_judge(cli, call)
@@ -230,9 +232,9 @@ enum status http_call(struct cli *cli, struct call *call) {
         enum status status = call_try(cli, call);
         if (status != ERR_BUSY) return status;
         bool has_advanced = call->download && call->download->bytes > saved;
-        double patience = cli->retry_s >= 0   ? cli->retry_s
-                          : cli->has_answered ? RETRY_SECONDS
-                                              : FIRST_RETRY_SECONDS;
+        double patience = cli->retry_s >= 0  ? cli->retry_s
+                          : cli->was_reached ? RETRY_SECONDS
+                                             : FIRST_RETRY_SECONDS;
         bool is_news = isnan(since);
         if (is_news || has_advanced) since = clock_now();
         if (has_advanced) saved = call->download->bytes;

@@ -117,11 +117,11 @@ def solve(options):
             client = gpusolve.Client()
             client.run("linear", matrix={"generate": "poisson", "shape": [100] * 3})  # a warm process
             first, x = timed(lambda: client.solve(a, b))
-            assert np.linalg.norm(a @ x - b) <= 1.01e-8 * np.linalg.norm(b)
             timing = next(client.jobs()).timing
             later = [timed(lambda: client.solve(a, side))[0] for side in (b, other)]
             handle = client.upload(a)
             later.append(timed(lambda: handle.solve(b))[0])
+        assert np.linalg.norm(a @ x - b) <= 1.01e-8 * np.linalg.norm(b)
         stages = (timing[f"{stage}_s"] for stage in ("load", "setup", "solve", "store"))
         size = sum(array.nbytes for array in (a.data, a.indices, a.indptr, b))
         row(name, size / 1e6, *(1e3 * seconds for seconds in (*theirs, first, *later, *stages)))

@@ -7,6 +7,7 @@ import copy
 import math
 import os
 import ssl
+import sys
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -21,8 +22,9 @@ Json = dict[str, Any]
 T = TypeVar("T")
 
 DEFAULT_URL = "http://127.0.0.1:8470"
-FIRST_RETRY_S = 10.0  # a daemon that has never answered is more likely absent than restarting
+FIRST_RETRY_S = 10.0  # a daemon that was never reached is more likely absent than restarting
 RETRY_S = 300.0
+FIRST_PAUSE_S = 0.05
 TIMEOUT_S = 600  # of silence
 REFUSAL_S = 1
 BUSY = (429, 502, 503, 504)
@@ -77,7 +79,7 @@ class Transport:
         if retry_s is None and os.environ.get("GPUSOLVE_RETRY_S"):
             retry_s = float(os.environ["GPUSOLVE_RETRY_S"])
         self._retry_s = retry_s
-        self._has_answered = False
+        self._was_reached = False
         self._session_of: tuple[int, requests.Session] | None = None
 
     def _session(self) -> requests.Session:
@@ -105,7 +107,7 @@ class Transport:
     def _ask(self, method: str, path: str, **options: Any) -> requests.Response:
         options.setdefault("timeout", TIMEOUT_S)
         reply = self._session().request(method, self.url + path, allow_redirects=False, **options)
-        self._has_answered = True
+        self._was_reached = True
         if reply.status_code // 100 == 2:
             return reply
         error: Error = Unreachable(f"{self.url} answered {reply.status_code}, and not as gpusolved does")
@@ -125,15 +127,16 @@ class Transport:
         error = Unreachable(f"cannot reach {self.url}: {cause}")
         if any(isinstance(each, ssl.SSLCertVerificationError) for each in _causes(failure)):
             raise Unreachable(f"{error}; GPUSOLVE_CA_FILE names a certificate to trust") from None
-        if isinstance(failure, requests.exceptions.SSLError) and not self._has_answered:
+        if isinstance(failure, requests.exceptions.SSLError) and not self._was_reached:
             raise error from None
+        self._was_reached |= isinstance(cause, ConnectionResetError | BrokenPipeError)
         return error
 
     def _persist(
         self, attempt: Callable[[], T], advance: Callable[[], int] = int, patience: float = math.inf
     ) -> T:
         """Patience starts anew whenever `advance` has grown."""
-        since, reached, pause = 0.0, -1, 0.05
+        since, reached, pause = 0.0, -1, FIRST_PAUSE_S
         while True:
             try:
                 return attempt()
@@ -146,9 +149,11 @@ class Transport:
                 error = self._judge(failure)
             if advance() > reached:
                 since, reached = time.monotonic(), advance()
-            usual = RETRY_S if self._has_answered else FIRST_RETRY_S
+            usual = RETRY_S if self._was_reached else FIRST_RETRY_S
             if time.monotonic() - since >= min(patience, usual if self._retry_s is None else self._retry_s):
                 raise error
+            if self.shows_bars and pause == FIRST_PAUSE_S:
+                print(f"{error}; trying again", file=sys.stderr)
             time.sleep(pause)
             pause = min(2 * pause, 1)
 

@@ -15,7 +15,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 import test_spectra
 from harness import ROOT
 from systems import mtx, npy, npz, poisson
-from test_manual import requests_in_the_manual
+from test_manual import REQUESTS
 
 
 def meshes():
@@ -43,7 +43,7 @@ def seeds():
     a, dense = poisson(2, 2), np.arange(6.0).reshape(2, 3)
     spectra = [text for text, _ in test_spectra.LAYOUTS.values() if len(text) < 8000]
     body = b'{"offset": 1, "bytes": 2}'
-    requests = [case.values[0] for case in requests_in_the_manual()]
+    requests = [case.values[0] for case in REQUESTS]
     return {
         "mtx": [
             mtx(a),

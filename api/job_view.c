@@ -56,10 +56,11 @@ json_t *job_view(const json_t *row, const void *running) {
     for (size_t k = 0; k < json_array_size(stored); k++)
         json_object_set_new(outputs, json_member_text(json_array_get(stored, k), "name"),
                             output_view(id, json_array_get(stored, k)));
-    return json_pack("{ss sO ss sO? sO sO* sO* so so sO? so so sO? so so so}", "id", id, "kind",
+    return json_pack("{ss sO ss sO? sO sO* sO* sO* so so sO? so so sO? so so so}", "id", id, "kind",
                      json_object_get(row, "kind"), "status", attempt ? "running" : status, "device",
                      json_object_get(run, "device"), "owner", json_object_get(row, "owner"), "batch",
-                     json_object_get(row, "batch"), "swept", json_object_get(row, "swept"), "request",
+                     json_object_get(row, "batch"), "position", json_object_get(row, "position"), "swept",
+                     json_object_get(row, "swept"), "request",
                      request_view(json_object_get(row, "request"), json_object_get(row, "defaults")),
                      "progress", progress ? json_incref(progress) : json_pack("{sf}", "fraction", 0.0),
                      "result", json_object_get(row, "result"), "outputs", outputs, "timing",

@@ -52,16 +52,18 @@ static enum status source_link(struct sql *sql, const char *owner, int64_t seq, 
                    "i", seq);
 }
 
-static enum status job_store(struct sql *sql, const struct storing *storing, const struct new_job *job) {
+static enum status job_store(struct sql *sql, const struct storing *storing, int64_t position) {
     const struct submission *submission = storing->submission;
+    const struct new_job *job = &submission->jobs[position];
     TRY(sql_run(sql,
-                "INSERT INTO jobs (id, owner, kind, priority, keep_us, batch, swept, idempotency_key, "
-                "fingerprint, created_at, defaults, request)"
-                " VALUES (?, ?, ?, ?, nullif(?, -1), ?, ?, ?, nullif(?, ''), ?, ?, ?)",
-                "tttiitjttijj", job->id.text, submission->owner, job->kind, job->priority,
+                "INSERT INTO jobs (id, owner, kind, priority, keep_us, batch, position, swept,"
+                " idempotency_key, fingerprint, created_at, defaults, request)"
+                " VALUES (?, ?, ?, ?, nullif(?, -1), ?, nullif(?, -1), ?, ?, nullif(?, ''), ?, ?, ?)",
+                "tttiitijttijj", job->id.text, submission->owner, job->kind, job->priority,
                 job->keep_s < 0 ? -1 : (int64_t)(job->keep_s * 1e6),
-                submission->is_batch ? submission->id.text : NULL, job->swept, submission->idempotency_key,
-                submission->fingerprint, clock_wall_us(), job->defaults, job->request));
+                submission->is_batch ? submission->id.text : NULL, submission->is_batch ? position : -1,
+                job->swept, submission->idempotency_key, submission->fingerprint, clock_wall_us(),
+                job->defaults, job->request));
     int64_t seq = sql_last_id(sql);
     json_auto_t *doom = NULL;
     const char *field;
@@ -94,7 +96,7 @@ static enum status replay_find(struct sql *sql, struct submission *submission) {
 static enum status jobs_store(struct sql *sql, const struct storing *storing) {
     const struct submission *s = storing->submission;
     TRY(quotas_check(sql, s->quotas, s->owner, s->job_count, s->request_bytes));
-    for (int64_t k = 0; k < s->job_count; k++) TRY(job_store(sql, storing, &s->jobs[k]));
+    for (int64_t k = 0; k < s->job_count; k++) TRY(job_store(sql, storing, k));
     return quotas_check(sql, s->quotas, s->owner, 0, 0);
 }
 

@@ -162,7 +162,13 @@ def test_a_sweep_ends_in_a_table(relay):
     assert [row.split()[0] for row in rows if "succeeded" in row] == list("0123")
     assert_is([np.load(f"x-{k}.npy")[0] for k in range(4)], [2, 4, 1, 2])
     assert [row["rhs"] for row in csv.DictReader(Path("table.csv").read_text().splitlines())] == list("4848")
-    cli("rm", title.split()[1])
+    batch = title.split()[1]
+    cli("rm", *(row.split()[-1] for row in rows[::2]))
+    assert [row.split()[0] for row in cli("watch", batch, "-o", "left.npy").splitlines()[2:]] == ["1", "3"]
+    assert {path.name: np.load(path)[0] for path in Path().glob("left*")} == pytest.approx(
+        {"left-1.npy": 4, "left-3.npy": 2}
+    )
+    cli("rm", batch)
     many = cli("run", "linear", "matrix=[[2]]", f"sweep.rhs={list(range(1500))}")
     assert many.count(" succeeded") == 1 + 1500
     mixed = ["matrix=[[1,1],[1,1]]", "sweep.rhs=[[1,2],[2,2]]", "-o", "y.npy"]
@@ -209,6 +215,17 @@ def test_a_lost_reply_makes_no_second_job_and_a_download_resumes(relay, daemon):
     relay.cuts = [relay.received + 100_000]
     cli("get", job["id"], "x.csv")
     assert Path("x.csv").read_bytes() == daemon.output(job, "x.csv")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_stopped_download_leaves_no_file(relay, daemon, number):
+    job = daemon.run(kind="reduce", array=daemon.upload(npy(np.ones((2, 50_000)))), axis=0, ops=["sum"])
+    relay.cuts = [100_000] * 1000
+    client = launch("get", job["id"], "sum.npy")
+    eventually(lambda: any(path.stat().st_size for path in Path().glob("sum*")))
+    client.send_signal(number)
+    client.communicate(timeout=10)
+    assert (client.returncode, list(Path().glob("sum*"))) == (-number, [])
 
 
 def test_a_restart_is_ridden_out(start, relay_to):

@@ -194,6 +194,8 @@ def test_a_backup_taken_under_load_restores(start, tmp_path, device):
 def test_a_directory_of_format_1_opens_whole(start):
     daemon = start("--slots", "1")
     done, dataset = daemon.run(**LARGE), daemon.upload(npy(np.eye(2)))
+    swept = daemon.run(**SMALL, sweep={"rhs": [1, 2, 3]})["jobs"]
+    daemon.call("DELETE", f"/v1/jobs/{swept.pop(1)['id']}")
     blocker, queued = daemon.submit(**ENDLESS), daemon.submit(matrix=dataset)
     daemon.kill()
     daemon.start()
@@ -205,11 +207,13 @@ def test_a_directory_of_format_1_opens_whole(start):
             "".join(triggers)
             + "DROP TABLE owners; DROP INDEX jobs_by_kind; DROP INDEX jobs_by_end; DROP INDEX queue;"
             "DROP INDEX batches_by_end; ALTER TABLE jobs DROP COLUMN ran_us;"
+            "ALTER TABLE jobs DROP COLUMN position;"
             "CREATE INDEX queue ON jobs (priority DESC, seq) WHERE status = 'queued' AND blockers = 0;"
             "PRAGMA user_version = 1"
         )
     daemon.start()
     assert (daemon.json("GET", "/v1/usage"), daemon.job(done)) == (usage, done)
+    assert [daemon.job(job) for job in swept] == swept
     daemon.cancel(blocker)
     assert daemon.job(queued, wait=60)["outputs"]["x"]["values"] == [1, 1]
 

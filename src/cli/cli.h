@@ -47,6 +47,8 @@ void usage_print(FILE *to);
 /* How often Ctrl-C has been pressed, since interrupts_catch. */
 extern volatile sig_atomic_t interrupts;
 void interrupts_catch(void);
+/* Unless it is ignored, as by nohup, or by a shell on behalf of a background command. */
+void signal_catch(int number, void (*handle)(int), unsigned flags);
 
 /* ---- http.c */
 

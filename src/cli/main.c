@@ -85,11 +85,14 @@ static void on_interrupt(int number) {
     interrupts++;
 }
 
-void interrupts_catch(void) {
+void signal_catch(int number, void (*handle)(int), unsigned flags) {
     struct sigaction action;
-    /* A shell ignores it on behalf of a background command. */
-    if (sigaction(SIGINT, NULL, &action) == 0 && action.sa_handler != SIG_IGN)
-        sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = SA_RESTART}, NULL);
+    if (sigaction(number, NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+        sigaction(number, &(struct sigaction){.sa_handler = handle, .sa_flags = (int)flags}, NULL);
+}
+
+void interrupts_catch(void) {
+    signal_catch(SIGINT, on_interrupt, SA_RESTART);
 }
 
 static const char *environment(const char *name) {

@@ -93,10 +93,10 @@ static bool column_varies(const json_t *rows, const char *column) {
 static void batch_print(FILE *to, const json_t *batch) {
     json_auto_t *table = batch_table(batch);
     json_auto_t *columns = json_pack("{sb}", "#", false);
-    const json_t *rows = json_object_get(table, "rows"),
-                 *timing = json_object_get(json_array_get(json_object_get(batch, "jobs"), 0), "timing");
+    const json_t *rows = json_object_get(table, "rows"), *jobs = json_object_get(batch, "jobs"),
+                 *timing = json_object_get(json_array_get(jobs, 0), "timing");
     for (size_t k = 0; k < json_array_size(rows); k++)
-        json_object_set_new(json_array_get(rows, k), "#", json_integer((json_int_t)k));
+        json_object_set(json_array_get(rows, k), "#", json_object_get(json_array_get(jobs, k), "position"));
     const char *column;
     json_t *unused;
     json_object_foreach (json_object_get(table, "swept"), column, unused)

@@ -69,6 +69,20 @@ enum status targets_check(struct cli *cli) {
     return OK;
 }
 
+static const char *volatile unfinished_path;
+
+static void on_termination(int number) {
+    if (unfinished_path) unlink(unfinished_path);
+    raise(number);
+}
+
+/* Such as `timeout` sends, or a terminal that is closed. */
+static void termination_removes(const char *path) {
+    static const int signals[] = {SIGTERM, SIGHUP};
+    unfinished_path = path;
+    for (int k = 0; k < COUNT_OF(signals); k++) signal_catch(signals[k], on_termination, SA_RESETHAND);
+}
+
 /* A file appears whole or not at all. Whatever else has the name, such as a pipe or a link, is written
  * through. */
 static enum status file_fetch(struct cli *cli, const char *route, const json_t *query, const char *path) {
@@ -83,11 +97,13 @@ static enum status file_fetch(struct cli *cli, const char *route, const json_t *
                                 exists ? facts.st_mode & 0777 : 0666);
     if (file < 0) return fail_errno(&cli->err, "cannot write %s", path);
     SCOPED(call_release) struct call call = {"GET", route, query, .download = &(struct download){file, path}};
+    termination_removes(temporary);
     enum status status = http_call(cli, &call);
     bar_clear();
     if (status == OK && !is_direct && rename(temporary, path) != 0)
         status = fail_errno(&cli->err, "cannot write %s", path);
     if (status != OK && !is_direct) unlink(temporary);
+    unfinished_path = NULL;
     return status;
 }
 
@@ -174,6 +190,10 @@ static enum status job_save(struct cli *cli, const json_t *job, const struct tar
     return OK;
 }
 
+static long long position_of(const json_t *job) {
+    return json_member_integer(job, "position");
+}
+
 static enum status batch_save(struct cli *cli, const json_t *batch, const struct target *target) {
     const json_t *jobs = json_object_get(batch, "jobs");
     TEXT(stem, "%.*s", (int)(target->extension - target->name), target->name);
@@ -182,16 +202,17 @@ static enum status batch_save(struct cli *cli, const json_t *batch, const struct
     for (size_t k = 0; k < json_array_size(jobs); k++) is_table &= !is_output(json_array_get(jobs, k), stem);
     SCOPED(memory_free) char *route = work_path(batch, ".csv");
     if (is_table) return file_fetch(cli, route, NULL, target->path);
-    int digits = snprintf(NULL, 0, "%zu", json_array_size(jobs) - 1);
+    int digits = snprintf(NULL, 0, "%lld", position_of(json_array_get(jobs, json_array_size(jobs) - 1)));
     for (size_t k = 0; k < json_array_size(jobs); k++) {
         const json_t *job = json_array_get(jobs, k);
-        TEXT(suffix, "-%0*zu", digits, k);
+        TEXT(suffix, "-%0*lld", digits, position_of(job));
         if (work_status_is(job, "succeeded") ||
             (json_object_get(cli->query, "partial") && json_object_size(json_object_get(job, "outputs"))))
             TRY(job_save(cli, job, target, suffix));
         else
             cli->work_has_failed = true,
-            note_print("job %zu of the batch has not succeeded; any file with its number is from before", k);
+            note_print("job %lld of the batch has not succeeded; any file with its number is from before",
+                       position_of(job));
     }
     return OK;
 }

@@ -243,11 +243,11 @@ class Batch(Work):
         return done / sum(counts.values()), counts
 
     def _check(self) -> None:
-        for number, job in enumerate(self):
+        for job in self:
             try:
                 job._check()
             except JobFailed as failure:
-                failure.args = (f"{failure} (in job {number} of the sweep, counting from 0)",)
+                failure.args = (f"{failure} (in job {job.json['position']} of the sweep, counting from 0)",)
                 failure.batch = self
                 raise
 

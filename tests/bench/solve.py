@@ -82,13 +82,10 @@ def systems_table(daemon, options, names):
         a, b = load(name, options.inputs)
         fields = upload(daemon, name, options.inputs)
         first, later, job = ours(daemon, fields, a, b)
-        peer = (
-            ""
-            if on_gpu and name in TARGETS
-            else cusparse_ms(daemon, fields, a, b)
-            if on_gpu
-            else pyamg_ms(a, b)
-        )
+        if on_gpu:
+            peer = "" if name in TARGETS else cusparse_ms(daemon, fields, a, b)
+        else:  # PyAMG's defaults break down on some of the others
+            peer = pyamg_ms(a, b) if name in TARGETS else ""
         result, targets = job["result"], TARGETS.get(name, ("", "")) if on_gpu else ("", "")
         row(
             name,

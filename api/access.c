@@ -11,10 +11,12 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "src/base/clock.h"
 #include "src/base/file.h"
 
 /* Not the user's name, so that a data directory stays whole when another account takes it over. */
 #define LOCAL_OWNER "local"
+#define TOKEN_TRUSTED_SECONDS 0.5
 
 union address {
     struct sockaddr any;
@@ -107,12 +109,13 @@ static bool origin_is(const char *origin, const char *host) {
     return host && name && strcasecmp(name + strlen("://"), host) == 0;
 }
 
-static enum status token_check(struct exchange *x, const char *authorization) {
+static enum status token_check(struct exchange *x, const char *authorization, struct identity *identity) {
     if (strncasecmp(authorization, "Bearer ", strlen("Bearer ")) != 0)
         return turn_away(x, "the Authorization header holds no bearer token");
     const char *token = authorization + strlen("Bearer ");
-    TRY(tokens_identify(x->server->tokens, token + strspn(token, " "), &x->identity, &x->err));
-    return x->identity.user[0] ? OK : turn_away(x, "the token is unknown, or has been revoked");
+    TRY(tokens_identify(x->server->tokens, token + strspn(token, " "), identity, &x->err));
+    x->token_checked_at = clock_now();
+    return identity->user[0] ? OK : turn_away(x, "the token is unknown, or has been revoked");
 }
 
 static enum status own_user_check(struct exchange *x, const char *host) {
@@ -135,10 +138,15 @@ enum status access_check(struct exchange *x) {
     if (origin && !origin_is(origin, host) &&
         !(x->server->settings->behind_proxy && origin_is(origin, exchange_header(x, "X-Forwarded-Host"))))
         return fail(&x->err, ERR_FORBIDDEN, "requests from pages of another origin are refused");
-    TRY(authorization ? token_check(x, authorization) : own_user_check(x, host));
+    TRY(authorization ? token_check(x, authorization, &x->identity) : own_user_check(x, host));
     x->owner = x->identity.user;
     x->scope = x->identity.is_admin ? x->query.owner : x->owner;
     if (x->query.owner && strcmp(x->query.owner, x->scope) != 0)
         return fail(&x->err, ERR_FORBIDDEN, "only an admin token sees what other users have");
     return client_serve(&x->server->connections, x->client, x->owner, &x->err);
+}
+
+enum status access_renew(struct exchange *x) {
+    if (x->token_checked_at == 0 || clock_now() - x->token_checked_at < TOKEN_TRUSTED_SECONDS) return OK;
+    return token_check(x, exchange_header(x, MHD_HTTP_HEADER_AUTHORIZATION), &(struct identity){0});
 }

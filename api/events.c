@@ -15,8 +15,8 @@
 enum { BLOCK_BYTES = 4096 };
 
 struct event_stream {
-    struct server *server;
-    char owner[CAPTURE_TEXT_MAX], id[CAPTURE_TEXT_MAX]; /* an admin has an empty owner */
+    struct exchange *x; /* which lasts while the stream is read, but not until it is freed */
+    char id[CAPTURE_TEXT_MAX];
     struct watch watch;
     json_t *told;    /* the job as the client last saw it */
     json_t *pending; /* text, of which `sent` bytes are out */
@@ -45,9 +45,11 @@ static bool differ(const json_t *a, const json_t *b, const char *key) {
     return !json_equal(json_object_get(a, key), json_object_get(b, key));
 }
 
-static enum status news_tell(struct event_stream *stream, struct error *err) {
+static enum status news_tell(struct event_stream *stream) {
+    struct exchange *x = stream->x;
     json_t *job = NULL;
-    TRY(job_view_read(stream->server, stream->owner[0] ? stream->owner : NULL, stream->id, &job, err));
+    TRY(access_renew(x));
+    TRY(job_view_read(x->server, x->scope, stream->id, &job, &x->err));
     if (differ(job, stream->told, "status"))
         say(stream, "status", job);
     else if (differ(job, stream->told, "progress"))
@@ -63,10 +65,9 @@ static ssize_t stream_read(void *context, uint64_t position, char *text, size_t 
     (void)position;
     struct event_stream *stream = context;
     while (stream->sent == json_string_length(stream->pending)) {
-        struct error unreported;
         if (json_member_text(stream->told, "finished_at") ||
             watch_await(&stream->watch, stream->spoke_at + HEARTBEAT_SECONDS) == WATCH_STOPPING ||
-            news_tell(stream, &unreported) != OK)
+            news_tell(stream) != OK)
             return MHD_CONTENT_READER_END_OF_STREAM;
     }
     size_t size = MIN(room, json_string_length(stream->pending) - stream->sent);
@@ -78,12 +79,10 @@ static ssize_t stream_read(void *context, uint64_t position, char *text, size_t 
 enum status handle_events(struct exchange *x) {
     struct event_stream *stream = calloc(1, sizeof *stream);
     if (!stream) return fail_memory(&x->err);
-    *stream =
-        (struct event_stream){.server = x->server, .watch = {.topic = stream->id, .follows_progress = true}};
-    snprintf(stream->owner, sizeof stream->owner, "%s", x->scope ? x->scope : "");
+    *stream = (struct event_stream){.x = x, .watch = {.topic = stream->id, .follows_progress = true}};
     snprintf(stream->id, sizeof stream->id, "%s", x->captures[0]);
     watch_begin(x->server->scheduler, &stream->watch);
-    enum status status = news_tell(stream, &x->err);
+    enum status status = news_tell(stream);
     struct MHD_Response *response = status
                                         ? NULL
                                         : MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, BLOCK_BYTES,

@@ -25,6 +25,7 @@ struct exchange {
     const struct route *route;
     struct client *client;
     struct identity identity;
+    double token_checked_at;                       /* 0 without a token */
     const char *owner;                             /* of what it makes */
     const char *scope;                             /* whose things it sees; NULL for everybody's */
     char captures[CAPTURES_MAX][CAPTURE_TEXT_MAX]; /* what stood for the route's {names} */
@@ -62,6 +63,8 @@ MUST_USE enum status route_find(struct exchange *x, const char *method, const ch
 
 /* Sets the owner and the scope, or refuses the request. */
 MUST_USE enum status access_check(struct exchange *x);
+/* Refuses a request that has outlasted its token. */
+MUST_USE enum status access_renew(struct exchange *x);
 bool address_is_loopback(const struct sockaddr *address);
 
 const char *exchange_header(const struct exchange *x, const char *name);

@@ -40,6 +40,7 @@ enum status selection_await(struct exchange *x, const struct selection *selectio
         TRY(view_if_finished(x, selection, news == WATCH_NEWS, view));
         if (*view) return OK;
         news = watch_await(&watch, MIN(deadline, clock_now() + HANG_UP_CHECK_SECONDS));
+        TRY(access_renew(x));
         if (news == WATCH_QUIET && exchange_client_has_left(x)) break;
     }
     return selection_view(x, selection, view);

@@ -65,7 +65,8 @@ static enum status body_take(struct exchange *x, const char *bytes, size_t size)
 }
 
 static enum MHD_Result exchange_finish(struct exchange *x) {
-    enum status status = x->refusal ? x->refusal : x->route->handle(x);
+    enum status status = x->refusal ? x->refusal : access_renew(x);
+    if (status == OK) status = x->route->handle(x);
     exchange_drop_body(x);
     if (status != OK) reply_problem(x, status);
     x->server->replies[x->http_status]++;

@@ -6,7 +6,9 @@ import signal
 import ssl
 import subprocess
 import tempfile
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +50,29 @@ def test_tokens_come_and_go_while_the_daemon_runs(start):
     assert daemon.user("alice").job(job) == job
     kept = b"".join(path.read_bytes() for path in daemon.data.glob("*.db*")) + daemon.log.encode()
     assert not any(token_of(user)[-32:].encode() in kept for user in (first, second))
+
+
+def test_open_requests_end_with_their_token(start):
+    def slow_body():
+        yield b"1 2"
+        is_revoked.wait(30)
+        yield b" 3"
+
+    daemon, is_revoked = start(), threading.Event()
+    alice = daemon.user("alice")
+    path = f"/v1/jobs/{alice.submit(**ENDLESS)['id']}"
+    with ThreadPoolExecutor() as pool:
+        wait = pool.submit(alice.call, "GET", path + "?wait=60")
+        upload = pool.submit(alice.call, "POST", "/v1/datasets", data=slow_body())
+        events = alice.call("GET", path + "/events", stream=True)
+        time.sleep(1)
+        daemon.admin("token", "revoke", "alice")
+        is_revoked.set()
+        assert (wait.result(20).status_code, upload.result(20).status_code) == (401, 401)
+        assert pool.submit(lambda: events.text).result(20).startswith("event: status")
+    renewed = daemon.user("alice")
+    assert renewed.json("GET", path)["status"] == "running"
+    assert renewed.json("GET", "/v1/datasets")["datasets"] == []
 
 
 @pytest.mark.parametrize("value", ["Bearer", "Bearer ", "Bearer x", "Basic YTpi", "Bearer ' OR 1=1 --"])

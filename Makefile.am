@@ -70,15 +70,15 @@ libcompute_a_SOURCES = \
   src/kinds/reduce/lines.h src/kinds/reduce/run.c src/kinds/vegetation/run.c kernels/aggregate.h \
   kernels/algebra.h kernels/assemble.h kernels/average.h kernels/backend.c kernels/backend.h \
   kernels/bicgstab.h kernels/body.h kernels/cg.h kernels/convolution.h kernels/cpu.c kernels/cpu.h \
-  kernels/cpu_crews.c kernels/cpu_loop.c kernels/cpu_product.c kernels/cpu_summary.c kernels/crew.h \
-  kernels/eliashberg.h kernels/fourier.h kernels/generate.h kernels/gmres.h kernels/interactions.h \
-  kernels/level.h kernels/margins.h kernels/matrix.h kernels/method.h kernels/minres.h kernels/overlap.h \
-  kernels/pack.h kernels/precondition.h kernels/prolongator.h kernels/residual.h kernels/summary.h \
-  kernels/survey.h kernels/kiss.cc kernels/grid/cpu_grid.c kernels/grid/grid.c kernels/grid/grid.h \
-  kernels/grid/interpret.c kernels/grid/interpret.h kernels/grid/interpret_typed.h kernels/grid/source.c \
-  kernels/grid/source.h kernels/grid/stage.h kernels/grid/tiling.c kernels/grid/generated_blocked.cuh \
-  kernels/grid/generated_common.cuh kernels/grid/generated_march.cuh kernels/grid/generated_stage.cuh \
-  kernels/grid/generated_tile.cuh
+  kernels/cpu_crews.c kernels/cpu_loop.c kernels/cpu_product.c kernels/cpu_sort.c kernels/cpu_summary.c \
+  kernels/crew.h kernels/eliashberg.h kernels/fourier.h kernels/generate.h kernels/gmres.h \
+  kernels/interactions.h kernels/level.h kernels/margins.h kernels/matrix.h kernels/method.h \
+  kernels/minres.h kernels/overlap.h kernels/pack.h kernels/precondition.h kernels/prolongator.h \
+  kernels/residual.h kernels/summary.h kernels/survey.h kernels/kiss.cc kernels/grid/cpu_grid.c \
+  kernels/grid/grid.c kernels/grid/grid.h kernels/grid/interpret.c kernels/grid/interpret.h \
+  kernels/grid/interpret_typed.h kernels/grid/source.c kernels/grid/source.h kernels/grid/stage.h \
+  kernels/grid/tiling.c kernels/grid/generated_blocked.cuh kernels/grid/generated_common.cuh \
+  kernels/grid/generated_march.cuh kernels/grid/generated_stage.cuh kernels/grid/generated_tile.cuh
 if HAVE_CUDA
 libcompute_a_SOURCES += \
   kernels/cuda_crews.cu kernels/cuda_device.cu kernels/cuda_fourier.cu kernels/cuda_kernels.cu \

@@ -128,29 +128,6 @@ static enum status cpu_scan(struct stream *stream, struct arena *scratch, int64_
     return OK;
 }
 
-/* Least-significant-digit radix sort. After an even number of passes the pairs are back where they began. */
-static enum status cpu_sort(struct stream *stream, struct arena *scratch, uint32_t *keys, int32_t *values,
-                            int64_t count, int bits) {
-    enum { DIGIT_BITS_MAX = 11 };
-    int passes = 2 * howmany(bits, 2 * DIGIT_BITS_MAX), digit_bits = howmany(bits, MAX(passes, 1));
-    uint32_t digits = 1U << digit_bits;
-    uint32_t *key[2] = {keys};
-    int32_t *value[2] = {values};
-    TRY(ALLOC(scratch, key[1], count));
-    TRY(ALLOC(scratch, value[1], count));
-    for (int shift = 0, from = 0; passes > 0; passes--, shift += digit_bits, from = !from) {
-        int64_t next[(1 << DIGIT_BITS_MAX) + 1] = {0};
-        for (int64_t i = 0; i < count; i++) next[key[from][i] >> shift & (digits - 1)]++;
-        TRY(cpu_scan(stream, scratch, next, digits));
-        for (int64_t i = 0; i < count; i++) {
-            int64_t to = next[key[from][i] >> shift & (digits - 1)]++;
-            key[!from][to] = key[from][i];
-            value[!from][to] = value[from][i];
-        }
-    }
-    return OK;
-}
-
 /* Returns the piece if there is no memory for its table. */
 static int64_t product_piece(void *context, int64_t begin, int64_t end) {
     const struct product_args args = *(const struct product_args *)context;

@@ -25,3 +25,5 @@ extern const struct crew_kernels cpu_crews;
 enum status cpu_fourier_open(struct stream *stream, struct arena *device, struct fourier *fourier);
 void cpu_fourier_apply(struct stream *stream, const struct fourier *fourier, double *from, double *to);
 void cpu_fourier_close(struct stream *stream, struct fourier *fourier);
+enum status cpu_sort(struct stream *stream, struct arena *scratch, uint32_t *keys, int32_t *values,
+                     int64_t count, int bits);

@@ -30,7 +30,8 @@ def cli(*words, status=0, **options):
 
 def launch(*words, **options):
     def heed_interrupts():
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        for number in signal.SIGINT, signal.SIGHUP:  # ignored if the tests run in the background
+            signal.signal(number, signal.SIG_DFL)
 
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
     return subprocess.Popen([PROGRAM, *words], text=True, preexec_fn=heed_interrupts, **options)

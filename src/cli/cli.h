@@ -46,9 +46,9 @@ void usage_print(FILE *to);
 
 /* How often Ctrl-C has been pressed, since interrupts_catch. */
 extern volatile sig_atomic_t interrupts;
+/* What SIGTERM or SIGHUP removes before it ends the program, likewise. */
+extern const char *volatile unfinished_path;
 void interrupts_catch(void);
-/* Unless it is ignored, as by nohup, or by a shell on behalf of a background command. */
-void signal_catch(int number, void (*handle)(int), unsigned flags);
 
 /* ---- http.c */
 

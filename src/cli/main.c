@@ -79,13 +79,20 @@ void usage_print(FILE *to) {
 }
 
 volatile sig_atomic_t interrupts;
+const char *volatile unfinished_path;
 
 static void on_interrupt(int number) {
     (void)number;
     interrupts++;
 }
 
-void signal_catch(int number, void (*handle)(int), unsigned flags) {
+static void on_termination(int number) {
+    if (unfinished_path) unlink(unfinished_path);
+    raise(number);
+}
+
+/* Unless it is ignored, as by nohup, or by a shell on behalf of a background command. */
+static void signal_catch(int number, void (*handle)(int), unsigned flags) {
     struct sigaction action;
     if (sigaction(number, NULL, &action) == 0 && action.sa_handler != SIG_IGN)
         sigaction(number, &(struct sigaction){.sa_handler = handle, .sa_flags = (int)flags}, NULL);
@@ -93,6 +100,8 @@ void signal_catch(int number, void (*handle)(int), unsigned flags) {
 
 void interrupts_catch(void) {
     signal_catch(SIGINT, on_interrupt, SA_RESTART);
+    signal_catch(SIGTERM, on_termination, SA_RESETHAND);
+    signal_catch(SIGHUP, on_termination, SA_RESETHAND);
 }
 
 static const char *environment(const char *name) {

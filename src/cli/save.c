@@ -69,20 +69,6 @@ enum status targets_check(struct cli *cli) {
     return OK;
 }
 
-static const char *volatile unfinished_path;
-
-static void on_termination(int number) {
-    if (unfinished_path) unlink(unfinished_path);
-    raise(number);
-}
-
-/* Such as `timeout` sends, or a terminal that is closed. */
-static void termination_removes(const char *path) {
-    static const int signals[] = {SIGTERM, SIGHUP};
-    unfinished_path = path;
-    for (int k = 0; k < COUNT_OF(signals); k++) signal_catch(signals[k], on_termination, SA_RESETHAND);
-}
-
 /* A file appears whole or not at all. Whatever else has the name, such as a pipe or a link, is written
  * through. */
 static enum status file_fetch(struct cli *cli, const char *route, const json_t *query, const char *path) {
@@ -97,7 +83,7 @@ static enum status file_fetch(struct cli *cli, const char *route, const json_t *
                                 exists ? facts.st_mode & 0777 : 0666);
     if (file < 0) return fail_errno(&cli->err, "cannot write %s", path);
     SCOPED(call_release) struct call call = {"GET", route, query, .download = &(struct download){file, path}};
-    termination_removes(temporary);
+    unfinished_path = temporary;
     enum status status = http_call(cli, &call);
     bar_clear();
     if (status == OK && !is_direct && rename(temporary, path) != 0)

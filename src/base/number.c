@@ -10,26 +10,32 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/param.h>
 
 _Static_assert(LDBL_MANT_DIG >= 64, "long double must be wider than double");
 
-enum { POWER_MAX = 350, DIGITS_MAX = 19, TOKEN_MAX = 800 };
+enum { POWER_MAX = 350, DIGITS_MAX = 19, PRINTED_DIGITS = 17, TOKEN_MAX = 800 };
+#define EACH_BYTE UINT64_C(0x0101010101010101)
 
-static long double powers[2 * POWER_MAX + 1];
-static struct {
-    uint64_t mantissa; /* with its top bit set */
+/* mantissa × 2^(exponent - 64), with the mantissa's top bit set. */
+struct binary {
+    uint64_t mantissa;
     int exponent;
-} binary_powers[2 * POWER_MAX + 1];
+};
+
+static struct binary powers[2 * POWER_MAX + 1];
 
 __attribute__((constructor)) static void powers_fill(void) {
     for (int exponent = -POWER_MAX; exponent <= POWER_MAX; exponent++) {
         char text[16];
         snprintf(text, sizeof text, "1e%d", exponent);
-        int k = exponent + POWER_MAX;
-        powers[k] = strtold(text, NULL);
-        binary_powers[k].mantissa =
-            (uint64_t)roundl(ldexpl(frexpl(powers[k], &binary_powers[k].exponent), 64));
+        struct binary *power = &powers[exponent + POWER_MAX];
+        power->mantissa = (uint64_t)roundl(ldexpl(frexpl(strtold(text, NULL), &power->exponent), 64));
     }
+}
+
+static inline uint64_t product_high(uint64_t a, uint64_t b) {
+    return (uint64_t)((unsigned __int128)a * b >> 64);
 }
 
 static inline bool is_digit(const char *at, const char *end) {
@@ -50,11 +56,10 @@ static inline const char *digits_append(const char *at, const char *end, uint64_
 
 /* The same, eight at a time while they last: a fraction usually has sixteen. */
 static inline const char *digits_append_long(const char *at, const char *end, uint64_t *digits) {
-    const uint64_t each_byte = 0x0101010101010101;
     for (uint64_t word; end - at >= 8; at += 8) {
         memcpy(&word, at, sizeof word);
-        word = le64toh(word) ^ '0' * each_byte;
-        if ((word | (word + 6 * each_byte)) & 0xf0 * each_byte) break;
+        word = le64toh(word) ^ '0' * EACH_BYTE;
+        if ((word | (word + 6 * EACH_BYTE)) & 0xf0 * EACH_BYTE) break;
         word = (word * 10 + (word >> 8)) & 0x00ff00ff00ff00ff;
         word = (word * 100 + (word >> 16)) & 0x0000ffff0000ffff;
         *digits = *digits * 100000000 + (uint32_t)(word * 10000 + (word >> 32));
@@ -75,12 +80,11 @@ static inline bool scale_exactly(uint64_t digits, int64_t exponent, double *valu
     *value = 0;
     if (digits == 0) return true;
     int zeros = __builtin_clzll(digits);
-    uint64_t product =
-        (uint64_t)((unsigned __int128)(digits << zeros) * binary_powers[exponent + POWER_MAX].mantissa >> 64);
+    uint64_t product = product_high(digits << zeros, powers[exponent + POWER_MAX].mantissa);
     int extra = 10 + (int)(product >> 63); /* bits beyond the 53 */
     int64_t past_half = (int64_t)(product & ((1U << extra) - 1)) - (1 << (extra - 1));
     int64_t biased =
-        binary_powers[exponent + POWER_MAX].exponent + extra - zeros + (DBL_MANT_DIG - 1) + (DBL_MAX_EXP - 1);
+        powers[exponent + POWER_MAX].exponent + extra - zeros + (DBL_MANT_DIG - 1) + (DBL_MAX_EXP - 1);
     if (llabs(past_half) <= 2 || biased < 1 || biased >= 2 * DBL_MAX_EXP - 2) return false;
     uint64_t bits = ((uint64_t)(biased - 1) << (DBL_MANT_DIG - 1)) + (product >> extra) + (past_half > 0);
     memcpy(value, &bits, sizeof bits);
@@ -152,49 +156,75 @@ const char *number_special_name(double value) {
     return value > 0 ? "Infinity" : "-Infinity";
 }
 
-/* The digits of a positive value, such that it is digits × 10^exponent: 15 if they read back, else 17 or 18.
- */
-static uint64_t digits_of(double value, int *exponent) {
-    int leading = (int)floor(ilogb(value) * 0.30102999566398120); /* the decimal exponent, or one less */
-    leading += (long double)value >= powers[leading + 1 + POWER_MAX];
-    *exponent = leading - 16;
-    uint64_t digits = (uint64_t)llrintl((long double)value * powers[POWER_MAX - *exponent]);
-    uint64_t fewer = (digits + 50) / 100;
-    double read_back;
-    if (!scale_exactly(fewer, *exponent + 2, &read_back) || read_back != value) return digits;
-    *exponent += 2;
-    return fewer;
+/* Of a finite value that is not zero. */
+static struct binary binary_of(double value) {
+    enum { FRACTION_BITS = DBL_MANT_DIG - 1 };
+    uint64_t bits;
+    memcpy(&bits, &(double){fabs(value)}, sizeof bits);
+    int biased = MAX(1, (int)(bits >> FRACTION_BITS));
+    uint64_t whole = bits - ((uint64_t)(biased - 1) << FRACTION_BITS);
+    int zeros = __builtin_clzll(whole);
+    return (struct binary){whole << zeros, biased - (DBL_MAX_EXP - 1) - FRACTION_BITS + 64 - zeros};
 }
 
-/* Writes backwards, ending before `end`. Returns the first digit. */
-static char *digits_write(uint64_t digits, char *end) {
-    do {
-        *--end = (char)('0' + digits % 10);
-        digits /= 10;
-    } while (digits);
-    return end;
+/* PRINTED_DIGITS digits, of which the last two are zero if the rest read back. `leading` is the first one's
+ * power of ten. */
+static uint64_t digits_of(double value, int *leading) {
+    struct binary binary = binary_of(value);
+    *leading = (binary.exponent - 1) * 78913 >> 18; /* times log10(2): the answer, or one less */
+    struct binary next = powers[*leading + 1 + POWER_MAX];
+    *leading += (binary.exponent == next.exponent) & (binary.mantissa >= next.mantissa);
+    *leading += binary.exponent > next.exponent;
+    int last = *leading - (PRINTED_DIGITS - 1);
+    struct binary scale = powers[POWER_MAX - last];
+    uint64_t doubled =
+        product_high(binary.mantissa, scale.mantissa) >> (63 - binary.exponent - scale.exponent);
+    uint64_t digits = (doubled + 1) / 2, fewer = (digits + 50) / 100;
+    double read_back;
+    if (scale_exactly(fewer, last + 2, &read_back) && read_back == fabs(value)) digits = 100 * fewer;
+    bool has_carried = digits == UINT64_C(100000000000000000);
+    *leading += has_carried;
+    return has_carried ? digits / 10 : digits;
+}
+
+/* The halves, quarters and eighths are split side by side, in one word. */
+static void eight_digits_write(uint64_t digits, char *text) {
+    uint64_t word = digits / 10000 | digits % 10000 << 32;
+    uint64_t high = word * 10486 >> 20 & 0x0000007f0000007f;
+    word = high | (word - 100 * high) << 16;
+    high = word * 103 >> 10 & 0x000f000f000f000f;
+    word = htole64((high | (word - 10 * high) << 8) + '0' * EACH_BYTE);
+    memcpy(text, &word, sizeof word);
+}
+
+static char *exponent_write(int exponent, char *text) {
+    char digits[8];
+    int length = 1 + (abs(exponent) >= 10) + (abs(exponent) >= 100);
+    eight_digits_write((uint64_t)abs(exponent), digits);
+    *text++ = 'e';
+    if (exponent < 0) *text++ = '-';
+    for (int k = length; k > 0; k--) *text++ = digits[sizeof digits - (size_t)k];
+    return text;
 }
 
 char *number_format(double value, char *text) {
     if (!isfinite(value)) return stpcpy(text, number_special_name(value));
-    if (signbit(value)) *text++ = '-';
+    *text = '-';
+    text += signbit(value) != 0;
     if (value == 0) return stpcpy(text, "0.0");
-    int exponent;
-    uint64_t digits = digits_of(fabs(value), &exponent);
-    for (; digits % 10 == 0; digits /= 10) exponent++;
-    char buffer[NUMBER_TEXT_MAX], *end = buffer + sizeof buffer;
-    const char *first = digits_write(digits, end);
-    int count = (int)(end - first), leading = exponent + count - 1;
+    int leading;
+    uint64_t digits = digits_of(value, &leading);
+    bool is_plain = leading >= -4 && leading < PRINTED_DIGITS - 1;
+    int whole = is_plain ? leading + 1 : 1; /* digits before the point */
 
-    bool plain = leading >= -4 && leading < 16;
-    int whole = plain ? leading + 1 : 1; /* digits before the point */
-    if (whole <= 0) *text++ = '0';
-    for (int k = 0; k < whole; k++) *text++ = (char)(k < count ? first[k] : '0');
-    *text++ = '.';
-    for (int k = whole; k < count || k == whole; k++) *text++ = (char)(k >= 0 && k < count ? first[k] : '0');
-    if (plain) return text;
-    *text++ = 'e';
-    if (leading < 0) *text++ = '-';
-    first = digits_write((uint64_t)abs(leading), end);
-    return mempcpy(text, first, (size_t)(end - first));
+    /* The digits go where the fraction belongs, and those before the point then move up. */
+    memcpy(text, "0.000", strlen("0.000"));
+    char *first = text + (whole > 0 ? 1 : 2 - whole), *end = first + PRINTED_DIGITS;
+    *first = (char)('0' + digits / 100000000 / 100000000);
+    eight_digits_write(digits / 100000000 % 100000000, first + 1);
+    eight_digits_write(digits % 100000000, first + 9);
+    memmove(text, first, (size_t)MAX(0, whole));
+    text[MAX(1, whole)] = '.';
+    while (end[-1] == '0' && end[-2] != '.') end--;
+    return is_plain ? end : exponent_write(leading, end);
 }

@@ -14,7 +14,8 @@ const char *number_parse(const char *text, const char *end, char point, double *
 /* Reads up to 18 digits, with no sign. Returns the position after them, or NULL. */
 const char *number_parse_digits(const char *text, const char *end, int64_t *value);
 
-/* Writes text that reads back as the same value, without a terminator. Returns the position after it. */
+/* Writes text that reads back as the same value, without a terminator, in room for NUMBER_TEXT_MAX bytes.
+ * Returns the position after it. */
 char *number_format(double value, char *text);
 
 /* "NaN", "Infinity" or "-Infinity". */

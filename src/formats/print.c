@@ -22,7 +22,7 @@ static char *repeat(char *text, char c, int count) {
 static char *json_element(const struct array *array, int64_t position, char *text) {
     int axes = axes_starting(array, position);
     if (position > 0) text = repeat(repeat(text, ']', axes), ',', 1);
-    double value = array_get(array, position);
+    double value = array_get_inline(array, position);
     int quotes = !isfinite(value);
     return repeat(number_format(value, repeat(repeat(text, '[', axes), '"', quotes)), '"', quotes);
 }
@@ -33,11 +33,11 @@ static char *element_print(const struct printer *printer, char *text) {
             columns = array->rank > 1 ? array->shape[1] : 1;
     if (printer->format == PRINT_JSON) return json_element(array, k, text);
     if (printer->format == PRINT_CSV)
-        return repeat(number_format(array_get(array, k), text), (k + 1) % columns ? ',' : '\n', 1);
+        return repeat(number_format(array_get_inline(array, k), text), (k + 1) % columns ? ',' : '\n', 1);
     if (k == 0)
         text += snprintf(text, PRINT_ROOM_MIN, "%%%%MatrixMarket matrix array real general\n%lld %lld\n",
                          (long long)rows, (long long)columns);
-    return repeat(number_format(array_get(array, k % rows * columns + k / rows), text), '\n', 1);
+    return repeat(number_format(array_get_inline(array, k % rows * columns + k / rows), text), '\n', 1);
 }
 
 size_t printer_fill(struct printer *printer, char *text, size_t room) {

@@ -1,6 +1,10 @@
 #include "src/formats/field_view.h"
 
 #include <math.h>
+#include <sys/param.h>
+
+/* Nodes may be in any order, so memory is asked for them early. */
+enum { CELLS_AHEAD = 16 };
 
 /* In pixels, whose centres are at whole numbers. */
 struct vertex {
@@ -9,8 +13,8 @@ struct vertex {
 
 /* A row at a time, so that a long sliver costs only its length. */
 static void triangle_draw(const struct vertex v[3], double *pixels, int64_t width, int64_t height) {
-    double top = fmax(0, ceil(fmin(v[0].y, fmin(v[1].y, v[2].y)))),
-           bottom = fmin((double)height - 1, fmax(v[0].y, fmax(v[1].y, v[2].y)));
+    double highest = MIN(v[0].y, MIN(v[1].y, v[2].y)), lowest = MAX(v[0].y, MAX(v[1].y, v[2].y));
+    double top = highest > 0 ? ceil(highest) : 0, bottom = MIN((double)height - 1, lowest);
     for (int64_t y = (int64_t)top; (double)y <= bottom; y++) {
         struct vertex left = {INFINITY}, right = {-INFINITY};
         for (int k = 0; k < 3; k++) {
@@ -50,13 +54,17 @@ enum status raster_make(struct arena *arena, const struct mesh_field *field, int
     double *pixels;
     TRY(ALLOC(arena, pixels, width * height));
     for (int64_t k = 0; k < width * height; k++) pixels[k] = (double)NAN;
-    for (int64_t cell = 0; cell < field->cells.shape[0]; cell++) {
+    const loose_int32 *corners = field->cells.data;
+    int64_t value_bytes = dtype_bytes(field->values.dtype);
+    for (int64_t cell = 0, count = field->cells.shape[0]; cell < count; cell++) {
         struct vertex v[3];
         for (int k = 0; k < 3; k++) {
-            int64_t node = ((const loose_int32 *)field->cells.data)[3 * cell + k];
+            int64_t node = corners[3 * cell + k], later = corners[3 * MIN(cell + CELLS_AHEAD, count - 1) + k];
+            __builtin_prefetch(points + later * axes);
+            __builtin_prefetch((const char *)field->values.data + later * value_bytes);
             v[k] = (struct vertex){(points[node * axes] - low[0]) * scale - 0.5,
                                    (high[1] - points[node * axes + 1]) * scale - 0.5,
-                                   array_get(&field->values, node)};
+                                   array_get_inline(&field->values, node)};
         }
         triangle_draw(v, pixels, width, height);
     }

@@ -78,7 +78,8 @@ libcompute_a_SOURCES = \
   kernels/grid/grid.c kernels/grid/grid.h kernels/grid/interpret.c kernels/grid/interpret.h \
   kernels/grid/interpret_typed.h kernels/grid/source.c kernels/grid/source.h kernels/grid/stage.h \
   kernels/grid/tiling.c kernels/grid/generated_blocked.cuh kernels/grid/generated_common.cuh \
-  kernels/grid/generated_march.cuh kernels/grid/generated_stage.cuh kernels/grid/generated_tile.cuh
+  kernels/grid/generated_march.cuh kernels/grid/generated_patch.cuh kernels/grid/generated_prism.cuh \
+  kernels/grid/generated_stage.cuh kernels/grid/generated_tile.cuh
 if HAVE_CUDA
 libcompute_a_SOURCES += \
   kernels/cuda_crews.cu kernels/cuda_device.cu kernels/cuda_fourier.cu kernels/cuda_kernels.cu \
@@ -159,7 +160,7 @@ api/openapi.$(OBJEXT): api/schemas.json
 src/kinds/vegetation/fields.$(OBJEXT): src/kinds/vegetation/models.json
 kernels/grid/source.$(OBJEXT): src/base/mix.h kernels/overlap.h kernels/grid/stage.h kernels/grid/generated_common.cuh \
   kernels/grid/generated_stage.cuh kernels/grid/generated_blocked.cuh kernels/grid/generated_tile.cuh \
-  kernels/grid/generated_march.cuh
+  kernels/grid/generated_march.cuh kernels/grid/generated_patch.cuh kernels/grid/generated_prism.cuh
 
 SUFFIXES = .cu
 .cu.o:

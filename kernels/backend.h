@@ -108,6 +108,9 @@ struct backend {
     /* Failures go to `err` from now on. ERR_DEVICE from any call means that the process must be replaced. */
     void (*stream_begin)(struct stream *stream, struct error *err);
     MUST_USE enum status (*wait)(struct stream *stream);
+    /* The device's own time for the work between the two, which can thus queue behind an upload. */
+    void (*lap_start)(struct stream *stream);
+    MUST_USE enum status (*lap_end)(struct stream *stream, double *seconds);
 
     /* For a struct pool whose source is the stream. */
     void *(*take)(void *stream, size_t bytes);
@@ -127,7 +130,7 @@ struct backend {
     MUST_USE enum status (*product)(struct stream *stream, struct arena *scratch,
                                     const struct product_args *args);
 
-    /* A summary for each line, in the order of `outer` and then `inner`. */
+    /* A summary for each line, in the order of `outer` and then `inner`. It does not wait. */
     MUST_USE enum status (*summarise)(struct stream *stream, struct arena *scratch,
                                       const struct summary_args *args, struct summary *lines);
     /* The box's one summary. It does not wait, and the parts are in `scratch`. */

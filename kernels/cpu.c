@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "src/base/clock.h"
 #include "src/base/parallel.h"
 
 enum { GRAIN = 8192, FOLD_PIECES_MAX = 256 };
@@ -106,6 +107,15 @@ static enum status cpu_wait(struct stream *stream) {
     return OK;
 }
 
+static void cpu_lap_start(struct stream *stream) {
+    stream->lap_started = clock_now();
+}
+
+static enum status cpu_lap_end(struct stream *stream, double *seconds) {
+    *seconds = clock_now() - stream->lap_started;
+    return OK;
+}
+
 static void cpu_upload(struct stream *stream, void *device, const void *host, int64_t bytes) {
     (void)stream;
     parallel_copy(device, host, bytes);
@@ -177,6 +187,8 @@ const struct backend cpu_backend = {.open = cpu_open,
                                     .stream_close = cpu_stream_close,
                                     .stream_begin = cpu_stream_begin,
                                     .wait = cpu_wait,
+                                    .lap_start = cpu_lap_start,
+                                    .lap_end = cpu_lap_end,
                                     .take = host_take,
                                     .give = host_give,
                                     .upload = cpu_upload,

@@ -5,6 +5,7 @@
 
 struct stream {
     struct error *err;
+    double lap_started;
 };
 
 enum {

@@ -51,6 +51,7 @@ struct stream {
     struct meeting *meeting;
     struct staging staging[2];
     int next_staging;
+    cudaEvent_t lap_start, lap_end;
     struct cusparseContext *cusparse; /* made on first use */
     struct error *err;
     enum status failure; /* the first since stream_begin */

@@ -13,6 +13,8 @@ namespace {
 /* Pageable copies run at a sixth of the speed of pinned ones, so large ones are staged: while the link
  * moves one buffer, the host's cores fill the other. */
 constexpr int64_t STAGING_BYTES = 8 << 20, STAGED_UPLOAD_MIN = 64 << 10;
+/* Filling an empty pool takes longer than a small job does. */
+constexpr size_t POOL_BYTES_MIN = 32 << 20;
 
 /* A worker process serves one device. */
 int device_index;
@@ -45,6 +47,10 @@ enum status open_device(int index, struct device_facts *facts, struct error *err
     uint64_t keep_everything = UINT64_MAX;
     TRY(describe(cudaDeviceGetDefaultMemPool(&pool, index), err));
     TRY(describe(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep_everything), err));
+    void *first;
+    TRY(describe(cudaMallocAsync(&first, POOL_BYTES_MIN, nullptr), err));
+    TRY(describe(cudaFreeAsync(first, nullptr), err));
+    TRY(describe(cudaDeviceSynchronize(), err));
     size_t free_bytes, total_bytes;
     TRY(describe(cudaMemGetInfo(&free_bytes, &total_bytes), err));
     facts->memory_bytes =
@@ -56,7 +62,7 @@ void trim() {
     cudaMemPool_t pool;
     if (cudaSetDevice(device_index) == cudaSuccess &&
         cudaDeviceGetDefaultMemPool(&pool, device_index) == cudaSuccess)
-        cudaMemPoolTrimTo(pool, 0);
+        cudaMemPoolTrimTo(pool, POOL_BYTES_MIN);
 }
 
 void stream_begin(struct stream *stream, struct error *err) {
@@ -82,6 +88,8 @@ enum status stream_open(struct stream **opened, struct error *err) {
         CUDA_TRY(stream, cudaMallocHost(&staging.bytes, STAGING_BYTES));
         CUDA_TRY(stream, cudaEventCreateWithFlags(&staging.idle, cudaEventDisableTiming));
     }
+    for (cudaEvent_t *event : {&stream->lap_start, &stream->lap_end})
+        CUDA_TRY(stream, cudaEventCreate(event));
     return cuda_wait(stream);
 }
 
@@ -92,10 +100,25 @@ void stream_close(struct stream *stream) {
         if (staging.idle) cudaEventDestroy(staging.idle);
         cudaFreeHost(staging.bytes);
     }
+    for (cudaEvent_t event : {stream->lap_start, stream->lap_end})
+        if (event) cudaEventDestroy(event);
     cudaFree(stream->meeting);
     cudaFreeHost(stream->mailbox);
     if (stream->cuda) cudaStreamDestroy(stream->cuda);
     free(stream);
+}
+
+void lap_start(struct stream *stream) {
+    cuda_check(stream, cudaEventRecord(stream->lap_start, stream->cuda));
+}
+
+enum status lap_end(struct stream *stream, double *seconds) {
+    CUDA_TRY(stream, cudaEventRecord(stream->lap_end, stream->cuda));
+    TRY(cuda_wait(stream));
+    float milliseconds;
+    CUDA_TRY(stream, cudaEventElapsedTime(&milliseconds, stream->lap_start, stream->lap_end));
+    *seconds = milliseconds / 1e3;
+    return OK;
 }
 
 void *take(void *source, size_t bytes) {
@@ -190,6 +213,8 @@ const struct backend cuda_backend = {.open = open_device,
                                      .stream_close = stream_close,
                                      .stream_begin = stream_begin,
                                      .wait = cuda_wait,
+                                     .lap_start = lap_start,
+                                     .lap_end = lap_end,
                                      .take = take,
                                      .give = give,
                                      .upload = upload,

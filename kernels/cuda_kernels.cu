@@ -109,11 +109,31 @@ template <class Number> __device__ __forceinline__ Number lanes_sum(Number sum, 
     return sum;
 }
 
-/* A matrix stays CSR when some of its rows are long. The whole warp does each of those. */
+/* Sets `product` in each thread that `is_hub`. The whole block does that thread's row. */
+__device__ __forceinline__ void hubs_multiply(const csr &a, const real *x, int64_t i, bool is_hub,
+                                              real &product) {
+    __shared__ bool hubs[THREADS];
+    __shared__ real sums[THREADS / WARP];
+    hubs[threadIdx.x] = is_hub;
+    __syncthreads();
+    for (unsigned owner = 0; owner < THREADS; owner++) {
+        if (!hubs[owner]) continue;
+        real sum = lanes_sum(csr_part(&a, x, i - threadIdx.x + owner, threadIdx.x, THREADS), WARP);
+        if (threadIdx.x % WARP == 0) sums[threadIdx.x / WARP] = sum;
+        __syncthreads();
+        if (threadIdx.x == owner)
+            for (real part : sums) product += part;
+        __syncthreads();
+    }
+}
+
+/* A matrix stays CSR when some of its rows are long. The whole warp does each of those, short of a hub. */
 __device__ __forceinline__ real uneven_row_product(const csr &a, const real *x, int64_t i) {
-    constexpr int LONG_ROW = 64;
-    bool is_long = i < a.rows && a.row_start[i + 1] - a.row_start[i] > LONG_ROW;
-    real product = i < a.rows && !is_long ? csr_row_product(&a, x, i) : 0;
+    constexpr int LONG_ROW = 64, HUB_ROW = 1024;
+    int64_t length = i < a.rows ? a.row_start[i + 1] - a.row_start[i] : 0;
+    bool is_hub = length > HUB_ROW, is_long = length > LONG_ROW && !is_hub;
+    real product = length > 0 && length <= LONG_ROW ? csr_row_product(&a, x, i) : 0;
+    if (__syncthreads_or(is_hub)) hubs_multiply(a, x, i, is_hub, product);
     int lane = threadIdx.x % WARP;
     for (unsigned waiting = __ballot_sync(ALL_LANES, is_long); waiting; waiting &= waiting - 1) {
         int owner = __ffs(waiting) - 1;
@@ -182,16 +202,20 @@ __global__ __launch_bounds__(AVERAGE_THREADS,
                              4) void average_kernel(const __grid_constant__ average_args args,
                                                     int64_t count) {
     int64_t i =
-        (args.backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x) * int64_t{AVERAGE_THREADS} + threadIdx.x;
+        (args.backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x) * int64_t{blockDim.x} + threadIdx.x;
     if (i < count) body(&args, i);
 }
 
 } // namespace
 
 void cuda_average(struct stream *stream, const average_args *args, int64_t count) {
+    /* Smaller blocks spread a mesh that does not fill the device more evenly. */
+    bool fills =
+        count >= int64_t{stream->device.maxThreadsPerMultiProcessor} * stream->device.multiProcessorCount;
+    int threads = fills ? AVERAGE_THREADS : AVERAGE_THREADS / 2;
     cuda_launch_early(stream,
                       args->is_narrow ? average_kernel<average_narrow_at> : average_kernel<average_wide_at>,
-                      pieces_of(count, AVERAGE_THREADS), AVERAGE_THREADS, *args, count);
+                      pieces_of(count, threads), threads, *args, count);
 }
 
 /* Tables are in shared memory while a warp's fit there. */

@@ -124,7 +124,7 @@ enum status cuda_summarise(struct stream *stream, struct arena *scratch, const s
     strands_kernel<<<dim3(blocks, by.parts), THREADS, 0, stream->cuda>>>(*args, by, parts);
     CUDA_TRY(stream, cudaGetLastError());
     if (by.parts > 1) parts_merge(stream, parts, by.lines, by.parts, args->wants_squares, lines);
-    return cuda_wait(stream);
+    return stream->failure;
 }
 
 enum status cuda_margins(struct stream *stream, struct arena *scratch, margins_args *args, summary *whole) {

@@ -150,6 +150,24 @@ BODY bool row_walk_next(const struct matrix *a, struct row_walk *walk) {
     return true;
 }
 
+/* The row that holds entry e. Most matrices have rows of similar length, so the search starts from a guess.
+ */
+BODY int64_t csr_row_of(const struct csr *a, int64_t e) {
+    int64_t guess = (int64_t)((double)e / (double)a->entries * (double)a->rows), low = guess,
+            high = guess + 1;
+    for (int64_t step = 8; a->row_start[low] > e; step *= 8) high = low, low = low > step ? low - step : 0;
+    for (int64_t step = 8; a->row_start[high] <= e; step *= 8)
+        low = high, high = high + step < a->rows ? high + step : a->rows;
+    while (high - low > 1) {
+        int64_t middle = (low + high) / 2;
+        if (a->row_start[middle] <= e)
+            low = middle;
+        else
+            high = middle;
+    }
+    return low;
+}
+
 BODY real csr_entry(const struct csr *a, int64_t i, int64_t j) {
     int64_t low = a->row_start[i], high = a->row_start[i + 1];
     while (low < high) {

@@ -43,8 +43,13 @@ BODY void survey_pattern_at(const struct survey_pattern_args *k, int64_t i, stru
 
 /* ---- Each row's scale and diagonal. A pinned row has nothing but its diagonal, as Dirichlet rows do. */
 
+struct row_summary {
+    real diagonal, largest_other, sum, absolute;
+};
+
 struct survey_rows_args {
     struct matrix a;
+    struct row_summary *stretches; /* NULL unless some row of CSR is long */
     real *row_max, *diagonal;
     uint8_t *pinned;
 };
@@ -55,36 +60,60 @@ struct survey_rows_args {
 enum { SURVEY_PINNED, SURVEY_EXCESS, SURVEY_ANCHORED };
 enum { SURVEY_LARGEST, SURVEY_EMPTY, SURVEY_POSITIVE, SURVEY_NEGATIVE, SURVEY_ZERO };
 
-struct row_summary {
-    real diagonal, largest_other, sum, absolute;
-};
-
-BODY void row_summary_add(struct row_summary *row, bool is_diagonal, real value) {
-    row->diagonal += is_diagonal ? value : 0;
-    row->largest_other = larger(row->largest_other, is_diagonal ? 0 : fabs(value));
-    row->sum += value;
-    row->absolute += fabs(value);
+BODY void row_summary_merge(struct row_summary *row, struct row_summary part) {
+    row->diagonal += part.diagonal, row->sum += part.sum, row->absolute += part.absolute;
+    row->largest_other = larger(row->largest_other, part.largest_other);
 }
 
-/* Of CSR or diagonals. A row of CSR may be very long, so its loop is one that can have many loads in flight.
- */
-BODY struct row_summary row_summary_of(const struct matrix *a, int64_t i) {
+BODY void row_summary_add(struct row_summary *row, bool is_diagonal, real value) {
+    struct row_summary entry = {is_diagonal ? value : 0, is_diagonal ? 0 : fabs(value), value, fabs(value)};
+    row_summary_merge(row, entry);
+}
+
+/* Entries [e, end) of row i, in a loop that can have many loads in flight. */
+BODY void row_summary_add_entries(struct row_summary *row, const struct csr *a, int64_t i, int64_t e,
+                                  int64_t end) {
+    enum { BATCH = 8 };
+    for (; e + BATCH <= end; e += BATCH) {
+        UNROLL
+        for (int k = 0; k < BATCH; k++) row_summary_add(row, a->column[e + k] == i, a->value[e + k]);
+    }
+    for (; e < end; e++) row_summary_add(row, a->column[e] == i, a->value[e]);
+}
+
+/* The entries are cut into stretches, and those that lie within one row are summarised side by side, so that
+ * no index has to walk all of a long row. */
+enum { SURVEY_STRETCH = 128 };
+
+#define survey_stretch_args survey_rows_args
+BODY void survey_stretch_at(const struct survey_rows_args *k, int64_t stretch) {
+    int64_t first = stretch * SURVEY_STRETCH, end = first + SURVEY_STRETCH, i = csr_row_of(&k->a.csr, first);
+    struct row_summary part = {0, 0, 0, 0};
+    if (end <= k->a.csr.row_start[i + 1]) row_summary_add_entries(&part, &k->a.csr, i, first, end);
+    k->stretches[stretch] = part;
+}
+
+/* Of CSR or diagonals. */
+BODY struct row_summary row_summary_of(const struct survey_rows_args *k, int64_t i) {
+    const struct matrix *a = &k->a;
     struct row_summary row = {0, 0, 0, 0};
     for (int d = 0; d < a->diagonals.count; d++)
         row_summary_add(&row, a->diagonals.diagonal[d].offset == 0, diagonals_entry(a, d, i));
     if (a->layout != LAYOUT_CSR) return row;
-    enum { BATCH = 8 };
     int64_t e = a->csr.row_start[i], end = a->csr.row_start[i + 1];
-    for (; e + BATCH <= end; e += BATCH) {
-        UNROLL
-        for (int k = 0; k < BATCH; k++) row_summary_add(&row, a->csr.column[e + k] == i, a->csr.value[e + k]);
+    int64_t stretch = (e + SURVEY_STRETCH - 1) / SURVEY_STRETCH, after = end / SURVEY_STRETCH;
+    if (k->stretches && stretch < after) {
+        row_summary_add_entries(&row, &a->csr, i, e, stretch * SURVEY_STRETCH);
+        UNROLL_SOME
+        for (; stretch < after; stretch++) row_summary_merge(&row, k->stretches[stretch]);
+        e = after * SURVEY_STRETCH;
     }
-    for (; e < end; e++) row_summary_add(&row, a->csr.column[e] == i, a->csr.value[e]);
+    row_summary_add_entries(&row, &a->csr, i, e, end);
     return row;
 }
 
 BODY void survey_rows_at(const struct survey_rows_args *k, int64_t i, struct tally *t) {
-    struct row_summary row = row_summary_of(&k->a, i);
+    struct row_summary row = row_summary_of(k, i);
     real diagonal = row.diagonal, largest_other = row.largest_other, sum = row.sum, absolute = row.absolute;
     real largest = larger(largest_other, fabs(diagonal));
     bool pinned = largest_other == 0;
@@ -128,24 +157,6 @@ BODY void asymmetry_note(const struct survey_symmetry_args *k, int64_t i, int64_
     if (fabs(difference) <= k->tolerance * k->row_max[i] && fabs(difference) <= k->tolerance * k->row_max[j])
         return;
     if (k->only_row < 0 || k->only_row == i) tally_first(t, 0, k->only_row < 0 ? i : j);
-}
-
-/* The row that holds entry e. Most matrices have rows of similar length, so the search starts from a guess.
- */
-BODY int64_t csr_row_of(const struct csr *a, int64_t e) {
-    int64_t guess = (int64_t)((double)e / (double)a->entries * (double)a->rows), low = guess,
-            high = guess + 1;
-    for (int64_t step = 8; a->row_start[low] > e; step *= 8) high = low, low = low > step ? low - step : 0;
-    for (int64_t step = 8; a->row_start[high] <= e; step *= 8)
-        low = high, high = high + step < a->rows ? high + step : a->rows;
-    while (high - low > 1) {
-        int64_t middle = (low + high) / 2;
-        if (a->row_start[middle] <= e)
-            low = middle;
-        else
-            high = middle;
-    }
-    return low;
 }
 
 BODY void survey_symmetry_at(const struct survey_symmetry_args *k, int64_t index, struct tally *t) {
@@ -192,6 +203,7 @@ BODY void survey_invert_at(const struct survey_invert_args *k, int64_t i, struct
 
 #define SURVEY_KERNELS(MAP, FOLD)                                                                            \
     FOLD(survey_pattern)                                                                                     \
+    MAP(survey_stretch)                                                                                      \
     FOLD(survey_rows)                                                                                        \
     FOLD(survey_symmetry)                                                                                    \
     FOLD(survey_invert)

@@ -157,6 +157,21 @@ def test_iterations_hardly_grow_with_size(daemon, shapes):
     assert many < 1.5 * few < 40
 
 
+@pytest.mark.parametrize("method", ["cg", "gmres"])
+def test_rows_of_any_length_are_surveyed_and_multiplied(daemon, method):
+    rng, n = np.random.default_rng(11), 6000
+    degrees = {0: 5000, 1: 1025, 31: 2000, 255: 1023, 256: 1500, 3000: 513, 3001: 129, n - 1: 3000}
+    hubs = np.repeat(list(degrees), list(degrees.values()))
+    others = np.concatenate([rng.choice(n, degree, replace=False) for degree in degrees.values()])
+    a = sp.csr_matrix(laplacian(hubs, others, 1 + rng.random(len(hubs)), n) + sp.eye(n))
+    b = rng.standard_normal((n, 2))
+    x = answer(daemon, send(daemon, a, b, method=method, preconditioner="jacobi"))
+    assert np.linalg.norm(a @ x - b) <= 1e-8 * np.linalg.norm(b)
+    a[3000, 3000] = 0
+    error = send(daemon, a, b, method="cg", preconditioner="jacobi")["error"]
+    assert "row 3000" in error["detail"]
+
+
 def test_multigrid_on_a_graph_with_hubs(daemon):
     rng, n = np.random.default_rng(12), 30_000
     a = laplacian(np.repeat(np.arange(n), 2), (n * rng.random(2 * n) ** 5).astype(int), np.ones(2 * n), n)

@@ -73,6 +73,40 @@ def test_blocking_changes_no_bit(daemon, stepper, precision):
     assert np.array_equal(blocked["u"], plain["u"])
 
 
+@pytest.mark.parametrize(
+    ("shape", "stepper", "precision"),
+    [
+        ([50, 61, 70], "euler", "float32"),
+        ([2, 300, 401], "euler", "float64"),
+        ([90, 100, 110], "heun", "float32"),
+        ([120, 110, 100], "rk4", "float64"),
+    ],
+)
+def test_blocking_changes_no_bit_in_3d(daemon, shape, stepper, precision):
+    fields = {
+        "shape": shape, "dt": 0.1, "t_end": 30.15, "stepper": stepper, "precision": precision,
+        "equations": {"u": "laplace(u) - u*v + 0.1*sin(t)", "v": "0.5*laplace(v) + 0.1*(1 - v)"},
+        "initial": {"u": "random()", "v": "random()"},
+        "boundary": {"u": {"z": "no_flux"}},
+    }  # fmt: skip
+    if daemon.device == "cpu":
+        pytest.skip("only a GPU blocks")
+    blocked, plain = Run(daemon, **fields), Run(daemon, **fields, blocking=False)
+    assert np.array_equal(blocked["u"], plain["u"])
+    assert np.array_equal(blocked["v"], plain["v"])
+
+
+@pytest.mark.parametrize(
+    ("equations", "arrays"),
+    [({"u[i]": "diffuse(D, u[i])"}, 6), ({"u[i]": "(1 + i)*D*u[i]"}, 1)],
+    ids=["one for each face", "not one for each species"],
+)
+def test_a_map_takes_few_arrays(daemon, equations, arrays):
+    fields = {"shape": [40, 50, 60], "dt": 0.01, "t_end": 0.01, "indices": {"i": 8}}
+    run = Run(daemon, **fields, parameters={"D": "1 + random()"}, equations=equations)
+    assert round(run.result["peak_device_bytes"] / (8 * 40 * 50 * 60)) == 2 * 8 + arrays
+
+
 def test_a_long_run_on_a_large_grid_agrees_with_plain_steps(daemon):
     """It is planned as a long one, and ends early as steady."""
     fields = {

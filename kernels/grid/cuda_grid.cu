@@ -103,7 +103,7 @@ void grid_close(struct stream *, struct grid *grid) {
 }
 
 enum status kernel_launch(struct stream *stream, const struct grid *grid, const grid_launch *launch,
-                          int64_t blocks, dim3 threads, int64_t shared_bytes) {
+                          dim3 blocks, dim3 threads, int64_t shared_bytes) {
     grid_plan *plan = plan_of(grid);
     bool by_value = !plan->constants.empty() && !plan->constants_on_device;
     void *arguments[] = {const_cast<grid_launch *>(launch),
@@ -112,7 +112,7 @@ enum status kernel_launch(struct stream *stream, const struct grid *grid, const 
     cudaLaunchAttribute early = {cudaLaunchAttributeProgrammaticStreamSerialization};
     early.val.programmaticStreamSerializationAllowed = 1;
     cudaLaunchConfig_t config = {
-        dim3(blocks), threads, static_cast<size_t>(shared_bytes),
+        blocks,       threads, static_cast<size_t>(shared_bytes),
         stream->cuda, &early,  plan->tiling.steps && plan->gpu.architecture >= 90 && !plan->is_crowded};
     CUDA_TRY(stream, cudaLaunchKernelExC(&config, plan->kernel->kernel, arguments));
     return OK;
@@ -128,7 +128,7 @@ enum status grid_stage(struct stream *stream, const struct grid *grid, const gri
     return kernel_launch(stream, grid, launch, pieces_of(extent[0], width) * down, dim3(width, height), 0);
 }
 
-/* A pass is a launch of the tile or marching kernel, or one step of the stage kernel. */
+/* A pass is a launch of a kernel that takes whole steps, or one step of the stage kernel. */
 int64_t pass_steps(const struct grid *grid) {
     return std::max(1, plan_of(grid)->tiling.steps);
 }
@@ -144,9 +144,9 @@ enum status passes_launch(struct stream *stream, const struct grid *grid, grid_s
             tile_layout layout = tile_layout_of(grid, plan->reach, &plan->tiling, launch.steps = steps);
             std::copy_n(layout.halo, 2, launch.halo);
             launch.tiles_across = layout.tiles_across;
-            launch.band_rows = layout.band_rows;
-            TRY(kernel_launch(stream, grid, &launch, layout.tiles, dim3(WARP, plan->tiling.warps),
-                              layout.shared_bytes));
+            launch.band_length = layout.band_length;
+            TRY(kernel_launch(stream, grid, &launch, dim3(layout.tiles, layout.launched_bands),
+                              dim3(WARP, plan->tiling.warps), layout.shared_bytes));
         } else {
             TRY(grid_step_take(&cuda_grid, stream, grid, &step, buffers));
         }

@@ -32,7 +32,7 @@ template <bool IS_WHOLE>
 __device__ __forceinline__ void strip_march(const struct grid_launch &launch,
                                             const struct constants &constants) {
     int warp = blockIdx.x * WARPS + threadIdx.y, band = warp / launch.tiles_across, height = launch.extent[1];
-    int top = band * launch.band_rows, bottom = min(height, top + launch.band_rows),
+    int top = band * launch.band_length, bottom = min(height, top + launch.band_length),
         inside = threadIdx.x * COLUMNS;
     int stored_x =
         (warp - band * launch.tiles_across) * (WIDTH - 2 * launch.halo[0]) - launch.halo[0] + inside;

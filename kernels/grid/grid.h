@@ -9,13 +9,14 @@
 
 struct stream;
 
-/* How a kernel that takes several steps divides a grid. In the tile kernel a thread holds `rows` × `columns`
+/* How a kernel that takes several steps divides a grid. In a tile, a thread holds `rows` × `columns`
  * cells of every field in registers, a warp lies along x, and a block's warps are stacked along y. */
 struct tiling {
     int columns, rows, warps;
     int blocks; /* that share a multiprocessor */
     int steps;  /* in a launch; 0 for the stage kernel */
-    int bands;  /* of rows, for the marching kernel, which has no use for `rows`; 0 for the tile kernel */
+    int bands;  /* of the slowest axis, if the kernel moves along it: the prism kernel in 3D, and in 2D the
+                   marching kernel, which has no use for `rows` */
 };
 
 /* The kernel for some source, from the worker's cache or newly compiled. It is good until the job ends. */

@@ -13,6 +13,8 @@ EMBED(common_text, "kernels/grid/generated_common.cuh");
 EMBED(stage_text, "kernels/grid/generated_stage.cuh");
 EMBED(blocked_text, "kernels/grid/generated_blocked.cuh");
 EMBED(march_text, "kernels/grid/generated_march.cuh");
+EMBED(patch_text, "kernels/grid/generated_patch.cuh");
+EMBED(prism_text, "kernels/grid/generated_prism.cuh");
 EMBED(tile_text, "kernels/grid/generated_tile.cuh");
 
 #define OPERATION_TEXT(name, operands, value) [OP_##name] = {#name, #value},
@@ -136,7 +138,9 @@ char *grid_source(const struct grid *grid, const struct tiling *tiling, int arch
     fputs(common_text, out);
     slopes_print(out, grid);
     if (tiling->steps) fputs(blocked_text, out);
-    fputs(!tiling->steps ? stage_text : tiling->bands ? march_text : tile_text, out);
+    bool has_z = grid->extent[2] > 1, marches = tiling->bands && !has_z;
+    if (tiling->steps && !marches) fputs(patch_text, out);
+    fputs(!tiling->steps ? stage_text : marches ? march_text : has_z ? prism_text : tile_text, out);
     if (fclose(out) == 0) return text;
     free(text);
     return NULL;

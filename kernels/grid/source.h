@@ -31,7 +31,8 @@ struct tiling tiling_choose(const struct grid *grid, const struct gpu_traits *gp
 
 /* What a launch of `steps` steps looks like. */
 struct tile_layout {
-    int halo[2], band_rows;
+    int halo[2], band_length;
+    int launched_bands;                        /* each has all the tiles; 1 but for a 3D grid */
     int64_t tiles_across, tiles, shared_bytes; /* no tiles if the halo leaves no room */
 };
 struct tile_layout tile_layout_of(const struct grid *grid, struct reach reach, const struct tiling *tiling,

@@ -49,7 +49,7 @@ struct grid_launch {
     const struct grid_clock
         *replay_clock; /* if set, it is added, so that a recorded launch can be replayed */
     int steps, halo[2], tiles_across,
-        band_rows; /* for kernels that take whole steps, with all their stages */
+        band_length; /* for kernels that take whole steps, with all their stages */
     struct stage stages[TILE_STAGES_MAX];
 };
 

@@ -52,7 +52,7 @@ struct hoisted {
     int32_t count;
 };
 
-/* The program whose outputs are `roots`. With `hoisted`, all that is costly and varies only from place to
- * place becomes an OP_MAP at no offset, and is listed there. */
+/* The program whose outputs are `roots`. With `hoisted`, what is costly and varies only from place to
+ * place is read from arrays: each is an OP_MAP at no offset, and is listed there. */
 MUST_USE enum status graph_schedule(struct graph *graph, const term *roots, int32_t count,
                                     struct hoisted *hoisted, struct program *program);

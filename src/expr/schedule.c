@@ -12,26 +12,60 @@ struct scheduling {
         int32_t place; /* in the program */
         int8_t fused;  /* 1 + which operand is a product that it takes in */
         bool is_absorbed;
+        bool needs_array; /* it depends on place alone, and is or uses something costly */
     } * uses;
+    bool hoists_all;      /* that needs an array, and not only what is costly itself */
     int32_t *next_output; /* of the same term, or -1 */
 };
 
-static bool is_hoisted(const struct scheduling *s, const struct instruction *a) {
-    return s->hoisted && (a->depends & ~ON_PARAMETER) == ON_PLACE &&
-           (a->op == OP_MAP || a->op == OP_RANDOM || operation_is_costly(a->op));
+static bool is_costly(const struct instruction *a) {
+    return a->op == OP_MAP || a->op == OP_RANDOM || operation_is_costly(a->op);
+}
+
+static bool is_hoisted(const struct scheduling *s, term k) {
+    return s->uses[k].needs_array && (s->hoists_all || is_costly(&s->graph->terms[k]));
 }
 
 /* Whether the program computes it from its operands. */
-static bool is_computed(const struct scheduling *s, const struct instruction *a) {
-    return a->op > OP_OUTPUT && a->depends > ON_PARAMETER && !is_hoisted(s, a);
+static bool is_computed(const struct scheduling *s, term k) {
+    return s->graph->terms[k].op > OP_OUTPUT && s->graph->terms[k].depends > ON_PARAMETER &&
+           !is_hoisted(s, k);
 }
 
-static void uses_count(struct scheduling *s) {
+static void array_needs_find(struct scheduling *s) {
+    for (term k = 0; k < s->graph->count; k++) {
+        const struct instruction *a = &s->graph->terms[k];
+        if ((a->depends & ~ON_PARAMETER) != ON_PLACE) continue;
+        s->uses[k].needs_array = is_costly(a);
+        for (int j = 0; j < operation_operands(a->op); j++)
+            s->uses[k].needs_array |= s->uses[a->in[j]].needs_array;
+    }
+}
+
+/* Gives the number of arrays that the program would read. */
+static int32_t uses_count(struct scheduling *s) {
     const struct instruction *terms = s->graph->terms;
-    for (term k = s->graph->count - 1; k >= 0; k--)
-        for (int j = 0; s->uses[k].users && is_computed(s, &terms[k]) && j < operation_operands(terms[k].op);
-             j++)
+    int32_t arrays = 0;
+    for (term k = 0; k < s->graph->count; k++) s->uses[k].users = s->uses[k].first_output >= 0;
+    for (term k = s->graph->count - 1; k >= 0; k--) {
+        arrays += s->uses[k].users && is_hoisted(s, k);
+        for (int j = 0; s->uses[k].users && is_computed(s, k) && j < operation_operands(terms[k].op); j++)
             s->uses[terms[k].in[j]].users++;
+    }
+    return arrays;
+}
+
+/* Hoisting all leaves one array for a face's coefficient, but would make one for each species' multiple of a
+ * map. */
+static void hoisting_choose(struct scheduling *s) {
+    array_needs_find(s);
+    int32_t of_costly = uses_count(s);
+    s->hoists_all = true;
+    s->hoists_all = uses_count(s) <= of_costly;
+}
+
+static void products_fuse(struct scheduling *s) {
+    const struct instruction *terms = s->graph->terms;
     for (term k = 0; k < s->graph->count; k++) {
         if (!s->uses[k].users || (terms[k].op != OP_ADD && terms[k].op != OP_SUBTRACT)) continue;
         for (int j = 1; j >= 0 && !s->uses[k].fused; j--) {
@@ -50,7 +84,7 @@ static struct instruction instruction_for(struct scheduling *s, term k) {
     if (made.depends == ON_PARAMETER)
         return (struct instruction){OP_CONSTANT, .which = s->program->constants++, .depends = ON_PARAMETER,
                                     .value = made.value};
-    if (is_hoisted(s, &made)) {
+    if (is_hoisted(s, k)) {
         s->hoisted->terms[s->hoisted->count] = k;
         return (struct instruction){OP_MAP, .which = s->hoisted->count++, .depends = ON_PLACE};
     }
@@ -113,11 +147,12 @@ enum status graph_schedule(struct graph *graph, const term *roots, int32_t count
     for (term k = 0; k < graph->count; k++) s.uses[k] = (struct term_use){.first_output = -1};
     for (int32_t output = count - 1; output >= 0; output--) {
         struct term_use *use = &s.uses[roots[output]];
-        use->users++;
         s.next_output[output] = use->first_output;
         use->first_output = output;
     }
+    if (hoisted) hoisting_choose(&s);
     uses_count(&s);
+    products_fuse(&s);
     for (term k = 0; k < graph->count; k++) {
         if (!s.uses[k].users || s.uses[k].is_absorbed) continue;
         int32_t place = s.uses[k].place = program->length++;

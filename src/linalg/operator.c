@@ -9,6 +9,7 @@
 #define SYMMETRY_TOLERANCE 2e-5
 /* Below this many entries, repacking takes longer than it saves. */
 enum { PACKED_ENTRIES_MIN = 2048 };
+enum { LONG_ROW = 4 * SURVEY_STRETCH };
 
 double operator_bytes(double rows, double entries) {
     /* Repacking holds at most two copies of the entries; the rest is vectors, orderings and work space. */
@@ -44,6 +45,13 @@ static enum status symmetry_survey(struct run *run, const struct survey_rows_arg
     return OK;
 }
 
+static enum status stretches_survey(struct run *run, struct arena *scratch, struct survey_rows_args *rows) {
+    int64_t count = rows->a.entries / SURVEY_STRETCH;
+    TRY(ALLOC(scratch, rows->stretches, count));
+    run->backend->kernels->survey_stretch(run->stream, rows, count);
+    return OK;
+}
+
 static enum status rows_survey(struct run *run, struct arena *scratch, struct survey_rows_args *rows,
                                struct traits *traits, struct tally *found) {
     int64_t count = rows->a.rows;
@@ -74,6 +82,7 @@ enum status operator_build(struct run *run, struct arena *arena, struct csr a, s
 
     SCRATCH(scratch, arena);
     struct survey_rows_args rows = {.a = op->a};
+    if (op->longest_row > LONG_ROW) TRY(stretches_survey(run, &scratch, &rows));
     struct tally found;
     uint64_t flaws;
     TRY(rows_survey(run, &scratch, &rows, &op->traits, &found));

@@ -127,6 +127,27 @@ def others(daemon):
         common.row(name, *cells)
 
 
+def materials(daemon):
+    """JAX is given the coefficients of the faces."""
+    from python_peers import jnp
+
+    def step(state):
+        u, *faces = state
+        fluxes = [face * (jnp.roll(u, -1, axis) - u) for axis, face in enumerate(faces)]
+        return u + 0.1 * sum(flux - jnp.roll(flux, 1, axis) for axis, flux in enumerate(fluxes)), *faces
+
+    common.header("diffuse(D, u)", *["JAX", "gpusolve"] * 2)
+    for name, shape in [("2048²", (2048,) * 2), ("200³", (200,) * 3)]:
+        cells = []
+        for precision in PRECISIONS:
+            request = grid_models.request(
+                {"u": "diffuse(D, u)"}, shape, precision, 0.1, parameters={"D": "0.2 + 0.3*random()"}
+            )
+            peer = jax_step_us(step, [shape] * (1 + len(shape)), precision)
+            cells += [peer, step_us(daemon, request, peer)]
+        common.row(name, *cells)
+
+
 def long_runs(daemon):
     """Long enough to repay the marching kernel's compiling, beside the slope of short runs."""
     common.header("float64", "Short runs, µs a step", "A long run", "Its set-up, ms")
@@ -226,7 +247,9 @@ if __name__ == "__main__":
     tables = {
         f.__name__: f
         for f in (
-            [py_pde, vegetation] if on_cpu else [starts, euler, species, others, long_runs, sweep, vegetation]
+            [py_pde, vegetation]
+            if on_cpu
+            else [starts, euler, species, others, materials, long_runs, sweep, vegetation]
         )
     }
     with common.running(options.device) as running:

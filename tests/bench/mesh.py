@@ -106,16 +106,19 @@ def meshes(daemon):
 
 
 def cub_us(a):
-    """CuPy's max is CUB's reduction. Like ours, it is timed from the launch to the end of the wait."""
+    """CuPy's max is CUB's reduction. Calls queue behind each other, so the slope is the device's own time."""
     import cupy
 
-    a, times = cupy.asarray(a), []
-    for _ in range(20):
+    a = cupy.asarray(a)
+
+    def seconds_for(count):
         began = time.perf_counter()
-        a.max()
+        for _ in range(count):
+            a.max()
         cupy.cuda.Device().synchronize()
-        times.append(time.perf_counter() - began)
-    return 1e6 * min(times)
+        return time.perf_counter() - began
+
+    return slope(seconds_for, 5, 45)
 
 
 def reductions(daemon):

@@ -36,6 +36,15 @@ static const struct model_case {
      "'no_flux'},"
      " 'equations': {'u': 'laplace(u) - u*w + t', 'w': '0.5*laplace(w) + u'}}",
      {{2, 0, 4, 2, 5, 5}}},
+    {"{'shape': [13, 21, 66], 'dt': 0.1, 'parameters': {'k': 'random()'}, 'initial': {'u': 'random()'}, "
+     "'noise': {'w': 0.1},"
+     " 'equations': {'u': 'laplace(u) - k*u*w + t', 'w': '0.5*laplace(w) + u*z/Lz'}, 'boundary': {'z': "
+     "'no_flux'}}",
+     {{2, 2, 8, 1, 3, 2}, {1, 1, 8, 2, 2, 6}}},
+    {"{'shape': [3, 19, 37], 'dt': 0.1, 'stepper': 'rk4', 'precision': 'float32', 'initial': {'u': "
+     "'random()'},"
+     " 'equations': {'u': 'laplace(u) - u^2 + cos(t)'}, 'boundary': {'x': {'value': 'z'}, 'y': 'no_flux'}}",
+     {{2, 2, 8, 1, 1, 1}, {1, 3, 8, 1, 2, 2}}},
     {"{'shape': [5, 6, 7], 'dt': 0.005, 'initial': {'u': 'random()'}, 'boundary': {'z': 'no_flux'},"
      " 'equations': {'u': 'laplace(u^3 - u - laplace(u))'}}"},
     {"{'shape': [9, 40], 'tolerance': 1e-9, 'indices': {'i': 21, 'j': 21}, 'parameters': {'k': 0.5}, "

@@ -73,7 +73,17 @@ static enum status chunk_load(struct reducer *r, const struct array *array, stru
                          &(struct staging){array, first + row * gap, r->staged});
         run->backend->upload(run->stream, (char *)r->chunk + row * count * bytes, from, count * bytes);
     }
-    return run->backend->wait(run->stream);
+    return OK;
+}
+
+/* The work on a chunk queues behind its upload, so only the device can tell their times apart. */
+static enum status chunk_await(struct run *run) {
+    double seconds;
+    TRY(run->backend->lap_end(run->stream, &seconds));
+    run_enter(run, STAGE_STORE);
+    run->stage_seconds[STAGE_LOAD] -= seconds;
+    run->stage_seconds[STAGE_SOLVE] += seconds;
+    return OK;
 }
 
 struct summaries {
@@ -92,9 +102,9 @@ static enum status box_summarise(struct reducer *r, const struct array *array, s
         TRY(run_poll(run));
         TRY(chunk_load(r, array, &box, first + box.first_position * whole.inner, box.outer * box.length,
                        box.inner, whole.inner));
-        run_enter(run, STAGE_SOLVE);
+        run->backend->lap_start(run->stream);
         TRY(run->backend->summarise(run->stream, &scratch, &box, s->device));
-        run_enter(run, STAGE_STORE);
+        TRY(chunk_await(run));
         TRY(DOWNLOAD(run, box.first_position ? s->part : s->lines, s->device, count));
         for (int64_t line = 0; box.first_position && line < count; line++)
             summary_merge(&s->lines[line], s->part[line], r->wants_squares);
@@ -154,10 +164,10 @@ static enum status strip_summarise(struct reducer *r, int64_t first, double *row
         run_enter(run, STAGE_LOAD);
         TRY(run_poll(run));
         TRY(chunk_load(r, &r->array, box, box->first_position, box->outer, box->length, columns));
-        run_enter(run, STAGE_SOLVE);
+        run->backend->lap_start(run->stream);
         TRY(run->backend->margins(run->stream, &scratch, &sums.of, device));
         TRY(run->backend->kernels->margins_largest(run->stream, &sums, box->outer + box->length, &largest));
-        run_enter(run, STAGE_STORE);
+        TRY(chunk_await(run));
         TRY(DOWNLOAD(run, &part, device, 1));
         summary_merge(&summary->whole, part, r->wants_squares);
         summary->column_sum = larger(summary->column_sum, largest.max[0]);

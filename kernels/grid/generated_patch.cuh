@@ -6,7 +6,7 @@
 
 enum { HEIGHT = WARPS * ROWS };
 
-template <int ARRAYS> using patch = segment[ROWS][ARRAYS];
+using patch = segment[ROWS][FIELDS + MAPS];
 
 struct corner {
     int left, top;
@@ -35,10 +35,11 @@ __device__ __forceinline__ struct spots spots_of(const struct grid_launch &launc
     return at;
 }
 
-template <int ARRAYS>
+/* Arrays [first, end) of layer z. */
 __device__ __forceinline__ void patch_load(const struct grid_launch &launch, const struct spots &at, int z,
-                                           patch<ARRAYS> &value) {
-    EACH(row, ROWS) EACH(array, ARRAYS) {
+                                           int first, int end, patch &value) {
+    EACH(row, ROWS) EACH(array, FIELDS + MAPS) {
+        if (array < first || array >= end) continue;
         if (IS_ALIGNED)
             value[row][array] = *(const segment *)values_at(launch, array, at.x[0], at.y[row], z);
         else
@@ -47,9 +48,8 @@ __device__ __forceinline__ void patch_load(const struct grid_launch &launch, con
     }
 }
 
-template <int ARRAYS>
 __device__ __forceinline__ void patch_store(const struct grid_launch &launch, struct corner corner, int z,
-                                            const patch<ARRAYS> &value) {
+                                            const patch &value) {
     auto [left, top] = corner;
     int x = threadIdx.x * COLUMNS, y = threadIdx.y * ROWS;
     long long cells = cells_of(launch);
@@ -80,7 +80,7 @@ __device__ __forceinline__ segment &edge_at(int set, int warp, int side, int fie
     return shared[(((set * WARPS + warp) * EDGES + side % EDGES) * FIELDS + field) * 32 + threadIdx.x];
 }
 
-template <int ARRAYS> __device__ __forceinline__ void edges_leave(const patch<ARRAYS> &value, int set) {
+__device__ __forceinline__ void edges_leave(const patch &value, int set) {
     EACH(field, FIELDS)
     EACH(side, EDGES)
     if (REACHES(field, 1)) edge_at(set, threadIdx.y, side, field) = value[side ? ROWS - 1 : 0][field];
@@ -98,14 +98,13 @@ struct rim {
             below[field] = edge_at(set, min(warp + 1, WARPS - 1), 0, field);
         }
     }
-    template <int ARRAYS> __device__ __forceinline__ void sides_take(const patch<ARRAYS> &value, int row) {
+    __device__ __forceinline__ void sides_take(const patch &value, int row) {
         EACH(field, FIELDS) if (REACHES(field, 0)) {
             left[field] = __shfl_up_sync(0xffffffff, value[row][field].at[COLUMNS - 1], 1);
             right[field] = __shfl_down_sync(0xffffffff, value[row][field].at[0], 1);
         }
     }
-    template <int ARRAYS>
-    __device__ __forceinline__ number read(const patch<ARRAYS> &value, int field, int row, int column) const {
+    __device__ __forceinline__ number read(const patch &value, int field, int row, int column) const {
         if (row < 0) return above[field].at[column];
         if (row == ROWS) return below[field].at[column];
         if (column < 0) return left[field];

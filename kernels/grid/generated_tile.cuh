@@ -2,9 +2,9 @@
  * the nearest neighbours along an axis. A block keeps one tile for all of them. */
 
 struct share {
-    patch<FIELDS + MAPS> value;
-    patch<FIELDS> base, extra; /* for methods of several stages */
-    segment slope[2][FIELDS];  /* a row changes only once the next has used it */
+    patch value;
+    patch base, extra;        /* for methods of several stages */
+    segment slope[2][FIELDS]; /* a row changes only once the next has used it */
     struct rim rim;
 };
 
@@ -66,7 +66,7 @@ extern "C" __global__ __launch_bounds__(32 * WARPS,
     last_launch_await();
     struct share own = {};
     struct spots at = spots_of(launch, corner_of(launch, blockIdx.x));
-    patch_load(launch, at, 0, own.value);
+    patch_load(launch, at, 0, 0, FIELDS + MAPS, own.value);
     tile_advance(launch, constants, at, own);
     patch_store(launch, corner_of(launch, blockIdx.x), 0, own.value);
 }

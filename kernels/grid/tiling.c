@@ -67,7 +67,7 @@ struct costs {
     int sharers, words; /* a number's, of 32 bits */
     double work;        /* instructions for a cell's slopes */
     double cell;        /* issue slots for a cell's stage */
-    double memory;      /* cycles to read and write the state */
+    double memory;      /* cycles to read the maps, and to read and write the state */
 };
 
 static double work_of(const struct program *program) {
@@ -108,7 +108,8 @@ static bool prism_fits(const struct costs *c, const struct tiling *t) {
     enum { ROWS_MAX = 4 }; /* more are no quicker */
     int levels = t->steps * c->grid->stage_count,
         layers = 2 * levels + 2 + (levels - t->steps) * (1 + c->grid->extras);
-    int held = c->grid->slopes->outputs * t->columns * (t->rows * layers + 2);
+    int held = c->grid->slopes->outputs * t->columns * (t->rows * layers + 2) +
+               c->grid->map_count * t->columns * t->rows * (levels + 1);
     return t->rows <= ROWS_MAX && registers_suffice(t, c->words * (held + c->work / 4) + t->rows) &&
            levels * t->rows * t->columns * c->work <= UNROLLED_WORK_MAX;
 }
@@ -146,15 +147,15 @@ static double tile_cycles(const struct costs *c, const struct tiling *t) {
     return (LAUNCH_CYCLES + overlapped(tile.queued * block, c->memory, 3 * t->blocks)) / t->steps;
 }
 
-/* The same for the prism kernel, which reads a layer ahead, but reads the maps anew at every level. */
+/* The same for the prism kernel, which reads a layer ahead. */
 static double prism_cycles(const struct costs *c, const struct tiling *t) {
     struct tile_costs tile;
     if (!tile_costs_find(c, t, &tile)) return INFINITY;
     double levels = t->steps * c->grid->stage_count, depth = tile.layout.band_length;
     double issue = 1.25 * levels * (depth + levels - 1) * tile.turn *
                    fmax(LONE_ISSUE_CYCLES / fmin(t->blocks, tile.queued), (double)t->warps / SCHEDULERS);
-    double moving = 0.8 * (depth + 2 * levels) * tile.moving *
-                    (1 + levels * c->grid->map_count / c->grid->slopes->outputs);
+    double moving =
+        0.8 * (depth + 2 * levels) * tile.moving * (1 + 0.5 * c->grid->map_count / c->grid->slopes->outputs);
     return (LAUNCH_CYCLES + overlapped(tile.queued * (issue + moving), c->memory, 3)) / t->steps;
 }
 
@@ -217,7 +218,7 @@ struct tiling tiling_choose(const struct grid *grid, const struct gpu_traits *gp
     if (!grid->may_block || !c.reach.suits_tiles) return best.tiling;
     c.cell = (c.work + grid->slopes->outputs * (grid->stage_count > 1 ? 8 : 1)) *
              (grid->is_narrow ? 1 : 0.82 * gpu->wide_slowdown);
-    double bytes = 2.0 * (double)grid_state_bytes(grid) * sharers;
+    double bytes = 4.0 * c.words * grid->cells * (2 * grid->slopes->outputs + grid->map_count) * sharers;
     c.memory =
         bytes > 0.8 * (double)gpu->cache_bytes ? bytes / MEMORY_BYTES_PER_CYCLE / gpu->multiprocessors : 0;
     if (march_choose(&c, &best.tiling)) return best.tiling;

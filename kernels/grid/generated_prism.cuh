@@ -11,7 +11,7 @@ struct layer {
 
 /* What a stage sees of its input. */
 struct window {
-    const struct layer &behind, &own, &ahead;
+    struct layer behind, own, ahead;
     struct rim rim;
 };
 

@@ -16,7 +16,7 @@ from harness import BUILD, ROOT
 from systems import mtx, npy, npz, poisson
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# These build, install or need root. scripts/check-long runs their like, apart from apt and systemctl.
+# These build, install or need root. scripts/check-long runs them, as `packages` and `service`.
 INSTALLS = re.compile(r"^(scripts/|sudo |autoreconf|dpkg-buildpackage)", re.M)
 SLOW_ON_A_CPU = ('"species":4}\' | jq -r', "gray-scott.json")
 

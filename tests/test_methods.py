@@ -157,7 +157,7 @@ def test_iterations_hardly_grow_with_size(daemon, shapes):
     assert many < 1.5 * few < 40
 
 
-@pytest.mark.parametrize("method", ["cg", "gmres"])
+@pytest.mark.parametrize("method", [pytest.param("cg", marks=pytest.mark.sanitized), "gmres"])
 def test_rows_of_any_length_are_surveyed_and_multiplied(daemon, method):
     rng, n = np.random.default_rng(11), 6000
     degrees = {0: 5000, 1: 1025, 31: 2000, 255: 1023, 256: 1500, 3000: 513, 3001: 129, n - 1: 3000}

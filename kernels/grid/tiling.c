@@ -29,8 +29,7 @@ static struct tile_layout march_layout_of(const struct grid *grid, struct reach 
 
 struct tile_layout tile_layout_of(const struct grid *grid, struct reach reach, const struct tiling *tiling,
                                   int steps) {
-    bool has_z = grid->extent[2] > 1;
-    if (tiling->bands && !has_z) return march_layout_of(grid, reach, tiling);
+    if (tiling->bands && grid->extent[2] == 1) return march_layout_of(grid, reach, tiling);
     int rings = steps * grid->stage_count, columns = tiling_is_aligned(grid, tiling) ? tiling->columns : 1;
     struct tile_layout layout = {
         .halo = {reach.along[0] ? roundup(rings, columns) : 0, reach.along[1] ? rings : 0},
@@ -43,7 +42,7 @@ struct tile_layout tile_layout_of(const struct grid *grid, struct reach reach, c
     if (reach.along[1])
         layout.shared_bytes = grid_state_bytes(grid) / grid->cells * 2 * MIN(2, tiling->rows) *
                               tiling->warps * 32 * tiling->columns;
-    if (!has_z) return layout;
+    if (!tiling->bands) return layout;
     layout.shared_bytes *= tiling->steps * grid->stage_count;
     layout.band_length = howmany(grid->extent[2], tiling->bands);
     layout.launched_bands = howmany(grid->extent[2], layout.band_length);

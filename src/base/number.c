@@ -218,7 +218,7 @@ char *number_format(double value, char *text) {
     int whole = is_plain ? leading + 1 : 1; /* digits before the point */
 
     /* The digits go where the fraction belongs, and those before the point then move up. */
-    memcpy(text, "0.000", strlen("0.000"));
+    stpcpy(text, "0.000");
     char *first = text + (whole > 0 ? 1 : 2 - whole), *end = first + PRINTED_DIGITS;
     *first = (char)('0' + digits / 100000000 / 100000000);
     eight_digits_write(digits / 100000000 % 100000000, first + 1);

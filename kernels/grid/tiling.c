@@ -43,7 +43,7 @@ struct tile_layout tile_layout_of(const struct grid *grid, struct reach reach, c
         layout.shared_bytes = grid_state_bytes(grid) / grid->cells * 2 * MIN(2, tiling->rows) *
                               tiling->warps * 32 * tiling->columns;
     if (!tiling->bands) return layout;
-    layout.shared_bytes *= tiling->steps * grid->stage_count;
+    layout.shared_bytes *= (int64_t)tiling->steps * grid->stage_count;
     layout.band_length = howmany(grid->extent[2], tiling->bands);
     layout.launched_bands = howmany(grid->extent[2], layout.band_length);
     return layout;

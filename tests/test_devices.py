@@ -17,7 +17,7 @@ def several(start, device):
         listed = (
             "cpu:" + ",".join(map(str, range(count))) if device == "cpu" else "cuda:" + ",".join("0" * count)
         )
-        return start("--device", listed, "--slots", "4", *flags, **options)
+        return start("--device", listed, *flags, **options)
 
     return start_with
 

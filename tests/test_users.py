@@ -289,7 +289,7 @@ def test_requests_count_and_a_retry_does_not(start):
 
 
 def test_a_job_that_waits_for_memory_is_not_passed_for_ever(start):
-    daemon = start("--device-memory-mib", "100")
+    daemon = start("--slots", "16", "--device-memory-mib", "100")
     alice, bob = daemon.user("alice"), daemon.user("bob")
 
     def grid(side, **fields):

@@ -48,7 +48,7 @@ def small(options):
                 timed(lambda: client.solve(a, b))[0],
                 timed(lambda: gpusolve.Client().solve(a, b))[0],
             )
-            for _ in range(200)
+            for _ in range(100)
         ]
     header("Median, ms", "curl", "curl's request", "gpusolve", "Python", "Python, new client")
     row("A 2 × 2 system", *(1e3 * statistics.median(column) for column in zip(*rounds, strict=True)))
@@ -74,7 +74,7 @@ def upload(options):
             shutil.rmtree(daemon.data.parent / "gpusolve", ignore_errors=True)
             return way(), way(), way()
 
-        rounds = np.array([[first_and_again(way) for way in ways.values()] for _ in range(5)])
+        rounds = np.array([[first_and_again(way) for way in ways.values()] for _ in range(3)])
     header("250 MB reduced, median ms", *ways)
     for name, times in zip(("First", "Second", "Third"), np.median(rounds, 0).T, strict=True):
         row(name, *(1e3 * times))

@@ -249,7 +249,7 @@ if __name__ == "__main__":
         for f in (
             [py_pde, vegetation]
             if on_cpu
-            else [starts, euler, species, others, materials, long_runs, sweep, vegetation]
+            else [starts, euler, others, materials, species, long_runs, sweep, vegetation]
         )
     }
     with common.running(options.device) as running:

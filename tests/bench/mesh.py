@@ -43,8 +43,17 @@ def sweep_us(daemon, graph, few, many, **more):
     return slope(seconds_for, few, many), 1e3 * min(timing["setup_s"] for timing in timings)
 
 
-def meshes(daemon):
-    flat = {side: workloads.mesh(side)[:2] for side in (316, 1416)}
+def triangles(side, folder):
+    """Points and cells, kept in the folder since they take long to make."""
+    path = folder / f"mesh-{side}.npz"
+    if not path.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        np.savez(path, *workloads.mesh(side)[:2])
+    return tuple(np.load(path).values())
+
+
+def meshes(daemon, options):
+    flat = {side: triangles(side, options.inputs) for side in (316, 1416)}
     solid = cube(80)
     header("Mesh", "cuSPARSE after RCM, µs", "Target", "float64", "float32", "Set-up, ms")
     for name, (points, cells), target in [
@@ -121,7 +130,7 @@ def cub_us(a):
     return slope(seconds_for, 5, 45)
 
 
-def reductions(daemon):
+def reductions(daemon, options):
     header(
         "Array",
         "CUB max, µs",
@@ -160,4 +169,4 @@ if __name__ == "__main__":
     options = arguments(__doc__, ["meshes", "reductions"])
     with running(options.device) as daemon:
         for table in options.names:
-            {"meshes": meshes, "reductions": reductions}[table](daemon)
+            {"meshes": meshes, "reductions": reductions}[table](daemon, options)

@@ -131,7 +131,7 @@ def gmsh(problem, path, is_binary):
 
 
 def write(kind, size, way, folder):
-    """Gives each form part's file. The same problem always has the same names."""
+    """Gives each form part's file. The same problem always has the same names, and is written once."""
     # The client's run has other numbers, or it would find the matrix of curl's on the device.
     problem = make(kind, size, 2 if way == "CLI" else 1)
     stem = folder / f"{kind}-{size}-{''.join(filter(str.isalpha, way))}"
@@ -139,6 +139,8 @@ def write(kind, size, way, folder):
     paths = {name: stem.with_name(f"{stem.name}-{name}") for name in names}
     if way.startswith(".mtx"):  # by which SciPy knows it
         paths["matrix"] = stem.with_suffix(way)
+    if all(path.exists() for path in paths.values()):
+        return paths
     if way == "JSON":
         arrays = {name: listed(array) for name, array in problem.arrays.items()}
         paths["job"].write_text(json.dumps({"kind": kind} | problem.settings | nested(arrays)))

@@ -14,9 +14,9 @@ from pathlib import Path
 
 import problems
 from common import BUILD, arguments, curl, header, row, running, timed
-from service import small_jobs
 
 import gpusolve
+from service import small_jobs
 
 FORMATS = ("npy", "json", "csv", "png", "vtu")
 
@@ -95,6 +95,7 @@ def ways_of(kind):
 
 
 def files_write(cases, folder):
+    folder.mkdir(parents=True, exist_ok=True)
     with ProcessPoolExecutor() as pool:
         wanted = [
             (*case, way)
@@ -142,52 +143,49 @@ def way_row(daemon, case, way, problem, paths, stored_s, binary_load):
 
 
 def ways(daemon, options, cases):
-    with tempfile.TemporaryDirectory() as folder:
-        files = files_write(cases, Path(folder))
-        os.sync()
-        stored_s, downloads = floors(folder), []
-        header(
-            "Kind",
-            "Size",
-            "Way in",
-            "MB",
-            "Upload, ms",
-            "Floor",
-            "Parse",
-            "Peer",
-            "Queue",
-            "Load",
-            "Set-up",
-            "Solve",
-            "Store",
-            "All, with the download",
-            "Host MB",
-            "Device MB",
+    files = files_write(cases, options.inputs)
+    os.sync()
+    stored_s, downloads = floors(daemon.data), []
+    header(
+        "Kind",
+        "Size",
+        "Way in",
+        "MB",
+        "Upload, ms",
+        "Floor",
+        "Parse",
+        "Peer",
+        "Queue",
+        "Load",
+        "Set-up",
+        "Solve",
+        "Store",
+        "All, with the download",
+        "Host MB",
+        "Device MB",
+    )
+    for kind, size in cases:
+        by_python(
+            daemon, kind, problems.make(kind, "usual" if size == "tenfold" else size, 3), {}
+        )  # a warm process
+        problem = problems.make(kind, size)
+        job = way_row(daemon, (kind, size), "binary", problem, files[kind, size, "binary"], stored_s, 0)
+        for way in [*ways_of(kind)[1:], "Python"]:
+            if paths := files.get((kind, size, "binary" if way == "Python" else way)):
+                way_row(daemon, (kind, size), way, problem, paths, stored_s, 1e3 * job["timing"]["load_s"])
+        href = job["outputs"][problem.output]["href"].removesuffix("npy")
+        downloads.append(
+            [
+                kind,
+                size,
+                *(
+                    1e3 * curl(daemon, href + ending, keep=False)[0] if ending in problem.formats else ""
+                    for ending in FORMATS
+                ),
+            ]
         )
-        for kind, size in cases:
-            by_python(
-                daemon, kind, problems.make(kind, "usual" if size == "tenfold" else size, 3), {}
-            )  # a warm process
-            problem = problems.make(kind, size)
-            job = way_row(daemon, (kind, size), "binary", problem, files[kind, size, "binary"], stored_s, 0)
-            for way in [*ways_of(kind)[1:], "Python"]:
-                if paths := files.get((kind, size, "binary" if way == "Python" else way)):
-                    way_row(
-                        daemon, (kind, size), way, problem, paths, stored_s, 1e3 * job["timing"]["load_s"]
-                    )
-            href = job["outputs"][problem.output]["href"].removesuffix("npy")
-            downloads.append(
-                [
-                    kind,
-                    size,
-                    *(
-                        1e3 * curl(daemon, href + ending, keep=False)[0] if ending in problem.formats else ""
-                        for ending in FORMATS
-                    ),
-                ]
-            )
-            for each in list(gpusolve.Client().jobs()):
-                each.delete()
+        for each in list(gpusolve.Client().jobs()):
+            each.delete()
     header("Download, ms", "Size", *FORMATS)
     for cells in downloads:
         row(*cells)

@@ -1,0 +1,14 @@
+libcommon_a_SOURCES += \
+  src/kinds/reaction_diffusion/boundary.c src/kinds/reaction_diffusion/expand.c \
+  src/kinds/reaction_diffusion/expand.h src/kinds/reaction_diffusion/fields.c \
+  src/kinds/reaction_diffusion/model.c src/kinds/reaction_diffusion/model.h \
+  src/kinds/reaction_diffusion/reaction_diffusion.h src/kinds/reaction_diffusion/stencil.c \
+  src/kinds/reaction_diffusion/timetable.c src/kinds/reaction_diffusion/timetable.h
+
+libcompute_a_SOURCES += \
+  src/kinds/reaction_diffusion/landscape.c src/kinds/reaction_diffusion/landscape.h \
+  src/kinds/reaction_diffusion/record.c src/kinds/reaction_diffusion/run.c \
+  src/kinds/reaction_diffusion/simulation.h
+
+# Files that are embedded as text.
+src/kinds/reaction_diffusion/fields.$(OBJEXT): src/kinds/reaction_diffusion/views.json examples/spiral.json

@@ -30,6 +30,7 @@
     X(ERR_TIMEOUT, "timeout", 500)                                                                           \
     X(ERR_NOT_CONVERGED, "not_converged", 500)                                                               \
     X(ERR_INCONSISTENT, "inconsistent", 500)                                                                 \
+    X(ERR_ILL_CONDITIONED, "ill_conditioned", 500)                                                           \
     X(ERR_DIVERGED, "diverged", 500)                                                                         \
     X(ERR_NOT_SYMMETRIC, "not_symmetric", 500)                                                               \
     X(ERR_NOT_DEFINITE, "not_positive_definite", 500)

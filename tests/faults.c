@@ -4,13 +4,17 @@
  *   bad access     a kernel writes to memory that is not there
  *   full device    the device's memory is all taken, behind the budget's back
  *   hang           it never polls again
+ *   newer GPU      its kernels are generated for an architecture that NVRTC does not know
  *
  * With FAULTY_FIRST_DEVICE_BYTES, the first worker of a list has only that much memory, and with 0 it dies at
- * the start. With FAULTY_FIRST_DEVICE_KILLS, it dies at each job. */
+ * the start. With FAULTY_FIRST_DEVICE_KILLS, it dies at each job. With FAULTY_NO_MEMORY_POOLS, the GPU says
+ * that it has none. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "config.h"
+#include "src/base/file.h"
 #include "src/base/json.h"
 #include "src/kinds/kind.h"
 #include "src/worker/worker.h"
@@ -23,6 +27,18 @@ __typeof__(request_read) __real_request_read, __wrap_request_read;
 __typeof__(arena_alloc) __real_arena_alloc, __wrap_arena_alloc;
 __typeof__(budget_open) __real_budget_open, __wrap_budget_open;
 __typeof__(frame_receive) __real_frame_receive, __wrap_frame_receive;
+
+#ifdef HAVE_CUDA
+int __real_cudaDeviceGetAttribute(int *value, int attribute, int device);
+__typeof__(__real_cudaDeviceGetAttribute) __wrap_cudaDeviceGetAttribute;
+
+int __wrap_cudaDeviceGetAttribute(int *value, int attribute, int device) {
+    enum { MEMORY_POOLS_SUPPORTED = 115 };
+    int result = __real_cudaDeviceGetAttribute(value, attribute, device);
+    if (attribute == MEMORY_POOLS_SUPPORTED && getenv("FAULTY_NO_MEMORY_POOLS")) *value = 0;
+    return result;
+}
+#endif
 
 enum status __wrap_frame_receive(const struct link *link, struct frame *frame, struct error *err) {
     TRY(__real_frame_receive(link, frame, err));
@@ -60,21 +76,30 @@ enum status __wrap_arena_alloc(struct arena *arena, int64_t count, size_t item_b
 
 /* It stays taken until the job ends. */
 static void device_fill(struct run *run) {
-    int64_t limit = run->device->pool->limit;
+    int64_t reserved = run->device->pool->reserved;
     void *unused;
-    run->device->pool->limit = INT64_MAX / 2;
+    run->device->pool->reserved = INT64_MAX / 2;
     for (int64_t bytes = INT64_C(1) << 36; bytes >= 1 << 20; bytes /= 2) {
         do run->backend->stream_begin(run->stream, run->err);
         while (__real_arena_alloc(run->device, bytes, 1, &unused) == OK);
     }
     run->backend->stream_begin(run->stream, run->err);
-    run->device->pool->limit = run->device->pool->used + limit;
+    run->device->pool->reserved = run->device->pool->used + reserved;
+}
+
+/* The last digit becomes a 5, as in sm_95. */
+static enum status newer_kernel_find(struct task *task, const char *source, void **kernel) {
+    SCOPED(memory_free) char *changed = strdup(source);
+    if (!changed) return fail_memory(task->run.err);
+    changed[strcspn(changed, "\n") - 1] = '5';
+    return kernel_find(task, changed, kernel);
 }
 
 enum status __wrap_budget_open(struct pool *pool, double planned) {
     struct run *run = &((struct slot *)pool->owner)->task.run;
     TRY(__real_budget_open(pool, planned));
     while (strcmp(fault, "hang") == 0) pause();
+    if (strcmp(fault, "newer GPU") == 0) ((struct slot *)pool->owner)->task.kernel_find = newer_kernel_find;
     if (strcmp(fault, "full device") == 0) device_fill(run);
     if (strcmp(fault, "bad access") != 0) return OK;
     RUN_MAP(run, vector_fill, 1, (real *)sizeof(real), 1); /* NOLINT(performance-no-int-to-ptr) */

@@ -1,6 +1,7 @@
 #include "src/base/arena.h"
 
 #include <fcntl.h>
+#include <math.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -13,7 +14,7 @@ enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
 
 struct arena_block {
     struct arena_block *next;
-    void *memory;
+    void *memory; /* NULL if it is only counted */
     int64_t bytes;
     bool mapped;
 };
@@ -42,7 +43,7 @@ static void block_give_back(struct pool *pool, const struct arena_block *block) 
         munmap(block->memory, (size_t)block->bytes);
         return;
     }
-    pool->give(pool->source, block->memory);
+    if (block->memory) pool->give(pool->source, block->memory);
     pool->used -= block->bytes;
 }
 
@@ -58,22 +59,36 @@ static enum status arena_keep(struct arena *arena, struct arena_block block) {
     return OK;
 }
 
-enum status arena_alloc(struct arena *arena, int64_t count, size_t item_bytes, void **memory) {
-    struct pool *pool = arena->pool;
-    double wanted = (double)count * (double)item_bytes + (double)pool->used;
-    if (count >= 0 && wanted > (double)pool->limit && pool->grow)
-        TRY(pool->grow(pool, wanted - (double)pool->limit));
-    if (count < 0 || wanted > (double)pool->limit)
+static enum status pool_make_room(struct pool *pool, double wanted) {
+    if (wanted > (double)pool->limit)
         return fail(pool->err, ERR_MEMORY, "the job needs at least %.0f bytes of %s memory, and may use %lld",
                     wanted, pool->name, (long long)pool->limit);
+    return pool->grow && wanted > (double)pool->reserved ? pool->grow(pool, wanted - (double)pool->reserved)
+                                                         : OK;
+}
+
+static enum status arena_count(struct arena *arena, struct arena_block block) {
+    struct pool *pool = arena->pool;
+    pool->used += block.bytes;
+    if (pool->used > pool->peak) pool->peak = pool->used;
+    return arena_keep(arena, block);
+}
+
+enum status arena_alloc(struct arena *arena, int64_t count, size_t item_bytes, void **memory) {
+    struct pool *pool = arena->pool;
+    double wanted = count < 0 ? (double)INFINITY : (double)count * (double)item_bytes + (double)pool->used;
+    TRY(pool_make_room(pool, wanted));
     int64_t bytes = count ? count * (int64_t)item_bytes : 1;
     *memory = pool->take(pool->source, (size_t)bytes);
     if (!*memory)
         return fail(pool->err, ERR_MEMORY,
                     "the job needs at least %.0f bytes of %s memory, and fewer are free", wanted, pool->name);
-    pool->used += bytes;
-    if (pool->used > pool->peak) pool->peak = pool->used;
-    return arena_keep(arena, (struct arena_block){.memory = *memory, .bytes = bytes});
+    return arena_count(arena, (struct arena_block){.memory = *memory, .bytes = bytes});
+}
+
+enum status arena_charge(struct arena *arena, int64_t bytes) {
+    TRY(pool_make_room(arena->pool, (double)arena->pool->used + (double)bytes));
+    return arena_count(arena, (struct arena_block){.bytes = bytes});
 }
 
 enum status arena_map_file(struct arena *arena, const char *path, const char **bytes, int64_t *size) {
@@ -105,7 +120,7 @@ void arena_hand_over(struct arena *arena, struct pool *pool) {
 void arena_free(struct arena *arena, const void *memory) {
     for (struct arena_block **link = &arena->blocks; *link; link = &(*link)->next) {
         struct arena_block *block = *link;
-        if (block->memory != memory) continue;
+        if (!memory || block->memory != memory) continue;
         *link = block->next;
         block_give_back(arena->pool, block);
         free(block);

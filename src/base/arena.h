@@ -14,8 +14,10 @@ struct pool {
     void *source;
     int64_t used, peak, limit;
     struct error *err; /* where a failed allocation is described */
-    /* If set, it is asked to raise the limit by at least `bytes` before an allocation is refused. */
+    /* For a pool that draws on a shared budget. It has `reserved` bytes of that, and `grow` is asked to raise
+     * them by at least `bytes` when they run out. It may refuse. */
     enum status (*grow)(struct pool *pool, double bytes);
+    int64_t reserved;
     void *owner;
 };
 
@@ -40,6 +42,9 @@ int64_t host_memory_bytes(void);
 /* Uninitialised room for `count` items, aligned for any of them. */
 MUST_USE enum status arena_alloc(struct arena *arena, int64_t count, size_t item_bytes, void **memory);
 #define ALLOC(arena, pointer, count) arena_alloc(arena, count, sizeof *(pointer), (void **)&(pointer))
+
+/* Counts memory that is held elsewhere, such as in a child process, until the arena is released. */
+MUST_USE enum status arena_charge(struct arena *arena, int64_t bytes);
 
 /* Maps a file read-only, without counting it against the pool. */
 MUST_USE enum status arena_map_file(struct arena *arena, const char *path, const char **bytes, int64_t *size);

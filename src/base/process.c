@@ -1,8 +1,12 @@
 #include "src/base/process.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -36,4 +40,14 @@ int process_reap(pid_t *pid) {
     }
     *pid = 0;
     return status;
+}
+
+int64_t process_private_bytes(pid_t pid) {
+    char path[48], text[256] = "";
+    snprintf(path, sizeof path, "/proc/%d/statm", (int)pid);
+    SCOPED(file_close) int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0 || read(file, text, sizeof text - 1) < 0) return 0;
+    char *at = text + strcspn(text, " "); /* past the virtual size */
+    int64_t resident = strtoll(at, &at, 10), shared = strtoll(at, &at, 10);
+    return (resident - shared) * sysconf(_SC_PAGESIZE);
 }

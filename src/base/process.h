@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "src/base/error.h"
@@ -11,3 +12,6 @@ MUST_USE enum status process_spawn(const char *program, const char *argument, pi
 /* Waits for a process that has been told to end, and kills it if it lingers. Returns its wait status, and
  * clears *pid. Takes 0. */
 int process_reap(pid_t *pid);
+
+/* The RAM that a process holds apart from mapped files, or 0 if it is gone. */
+int64_t process_private_bytes(pid_t pid);

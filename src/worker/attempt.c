@@ -111,8 +111,14 @@ static void attempt_answer(struct slot *slot, struct arena *host, struct frame *
     struct worker *worker = slot->worker;
     struct run *run = &slot->task.run;
     struct error *err = host->pool->err;
-    struct pool device_pool = {worker->device, worker->backend->take,  worker->backend->give, slot->stream,
-                               .err = err,     .grow = budget_reserve, .owner = slot};
+    struct pool device_pool = {.name = worker->device,
+                               .take = worker->backend->take,
+                               .give = worker->backend->give,
+                               .source = slot->stream,
+                               .limit = INT64_MAX,
+                               .err = err,
+                               .grow = budget_reserve,
+                               .owner = slot};
     struct arena device = {.pool = &device_pool};
     task_begin(slot, err, host, &device);
 

@@ -35,7 +35,7 @@ enum status budget_reserve(struct pool *pool, double bytes) {
     int64_t more = (int64_t)ceil(bytes);
     slot->reserved += more;
     worker->reserved += more;
-    pool->limit += more;
+    pool->reserved += more;
     cache_evict(worker, worker->memory - worker->reserved, 0);
     return OK;
 }

@@ -34,7 +34,6 @@ enum status handle_dataset(struct exchange *x) {
 enum status handle_file(struct exchange *x) {
     json_auto_t *row = NULL;
     TRY(datasets_get_any(x->server->db, x->owner, x->captures[0], &row, &x->err));
-    json_object_set_new(row, "is_dataset", json_boolean(json_member_integer(row, "is_dataset")));
     return reply_json(x, MHD_HTTP_OK, json_incref(row));
 }
 

@@ -1,5 +1,6 @@
 #include "db/datasets.h"
 
+#include "db/room.h"
 #include "src/base/json.h"
 
 #define SELECT_DATASETS(owned)                                                                               \
@@ -49,9 +50,17 @@ enum status datasets_get(struct db *db, const char *owner, const char *id, json_
 enum status datasets_get_any(struct db *db, const char *owner, const char *id, json_t **row,
                              struct error *err) {
     READING(sql, db, err);
-    TRY(sql_row(sql, row, "SELECT sha256 AS id, bytes, is_dataset FROM files WHERE owner = ? AND sha256 = ?",
+    json_auto_t *file = NULL;
+    TRY(sql_row(sql, &file,
+                "SELECT sha256, bytes, is_dataset, " FILE_PATH " FROM files f WHERE owner = ? AND sha256 = ?",
                 "tt", owner, id));
-    return *row ? OK : fail(err, ERR_NOT_FOUND, "you have no file %.80s", id);
+    if (!file) return fail(err, ERR_NOT_FOUND, "you have no file %.80s", id);
+    char damage[DAMAGE_TEXT_MAX];
+    if (file_is_damaged(file, damage))
+        return fail(err, ERR_NOT_FOUND, "the server's copy of %s %s; upload it again", id, damage);
+    *row = json_pack("{ss sO sb}", "id", id, "bytes", json_object_get(file, "bytes"), "is_dataset",
+                     json_member_integer(file, "is_dataset") != 0);
+    return *row ? OK : fail_memory(err);
 }
 
 enum status datasets_list(struct db *db, const char *owner, int64_t before, int64_t limit, json_t **rows,
@@ -77,7 +86,7 @@ static enum status withdraw(struct sql *sql, void *context) {
 }
 
 enum status datasets_delete(struct db *db, const char *owner, const char *id, struct error *err) {
-    TRY(db_write_freeing(db, withdraw, &(struct dataset){.owner = owner, .id = id}, err));
-    files_purge(db);
+    TRY(db_write_drawing(db, DRAW_ALL, withdraw, &(struct dataset){.owner = owner, .id = id}, err));
+    room_reclaim(db);
     return OK;
 }

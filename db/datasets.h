@@ -17,6 +17,7 @@ MUST_USE enum status datasets_list(struct db *db, const char *owner, int64_t bef
 /* ERR_CONFLICT while an unfinished job needs it. */
 MUST_USE enum status datasets_delete(struct db *db, const char *owner, const char *id, struct error *err);
 
-/* "id", "bytes" and "is_dataset" of a file that the owner has, as a dataset or with a job. */
+/* "id", "bytes" and "is_dataset" of a file that the owner has, as a dataset or with a job. One that is
+ * damaged is not found, so that clients upload it again. */
 MUST_USE enum status datasets_get_any(struct db *db, const char *owner, const char *id, json_t **row,
                                       struct error *err);

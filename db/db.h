@@ -5,6 +5,7 @@
 #include "db/sql.h"
 
 #define DATABASE_FILE "gpusolve.db"
+#define LOG_FILE DATABASE_FILE "-wal"
 
 struct db;
 
@@ -13,17 +14,41 @@ struct db;
 MUST_USE enum status db_open(const char *directory, struct db **db, struct error *err);
 void db_close(struct db *db);
 
+/* Ends the changes that go in slices. What they have recorded is finished after the next start. */
+void db_stop(struct db *db);
+
 /* Runs `change` on the one writing connection, and returns once it is on disk. If it fails, nothing of it is
  * kept. Changes that arrive together share a commit, so `change` may run on another caller's thread. */
-MUST_USE enum status db_write(struct db *db, enum status (*change)(struct sql *sql, void *context),
-                              void *context, struct error *err);
+typedef enum status db_change(struct sql *sql, void *context);
+MUST_USE enum status db_write(struct db *db, db_change *change, void *context, struct error *err);
 
-/* The same for a change that frees room, which must work on a full disk too. It then draws on a reserve. */
-MUST_USE enum status db_write_freeing(struct db *db, enum status (*change)(struct sql *sql, void *context),
-                                      void *context, struct error *err);
+/* How much of the reserve a change may use on a full disk. One that draws on it may be run more than once. */
+enum draw {
+    DRAW_NOTHING,
+    DRAW_MOST, /* for one that leads to a deletion, but takes room itself */
+    DRAW_ALL,  /* for a deletion */
+};
+MUST_USE enum status db_write_drawing(struct db *db, enum draw draw, db_change *change, void *context,
+                                      struct error *err);
+
+/* A large change goes in slices, each a transaction of its own, and other changes commit between them. A
+ * slice works while sql_slice_goes_on, and sets *is_done, which starts as false, once nothing is left.
+ * ERR_UNAVAILABLE after db_stop. */
+typedef enum status db_slice(struct sql *sql, void *context, bool *is_done);
+MUST_USE enum status db_write_slice(struct db *db, enum draw draw, db_slice *slice, void *context,
+                                    bool *is_done, struct error *err);
+/* Until it is done. */
+MUST_USE enum status db_write_slices(struct db *db, enum draw draw, db_slice *slice, void *context,
+                                     struct error *err);
+
 /* Before anything new is taken in. ERR_DISK_FULL while the reserve is spent, and cannot be set aside again.
  */
 MUST_USE enum status db_room_check(struct db *db, struct error *err);
+
+/* Notes that slices have ended jobs or let them start, which the scheduler cannot know. Taking the news
+ * clears it. */
+void db_news_post(struct db *db);
+bool db_news_take(struct db *db);
 
 /* A consistent view for reading. Keep it short: the log cannot be trimmed past it. */
 struct snapshot {

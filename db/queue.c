@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "db/batches.h"
+#include "db/schema.h"
 #include "src/base/clock.h"
 #include "src/base/file.h"
 #include "src/base/json.h"
@@ -35,7 +37,9 @@ enum status queue_scan(struct db *db, const struct queue_order *order, row_visit
                        struct error *err) {
     READING(sql, db, err);
     json_auto_t *rows = NULL;
-    TRY(sql_rows(sql, &rows, "SELECT owner FROM owners WHERE unfinished_jobs > 0", ""));
+    TRY(sql_rows(sql, &rows,
+                 "SELECT owner FROM owners WHERE unfinished_jobs > 0 AND NOT " OWNER_IS_HELD("owners.owner"),
+                 ""));
     size_t count = json_array_size(rows);
     SCOPED(memory_free) struct ranked *owners = calloc(count + 1, sizeof *owners);
     if (!owners) return fail_memory(err);
@@ -59,76 +63,6 @@ enum status queue_scan(struct db *db, const struct queue_order *order, row_visit
 enum status queue_request(struct db *db, int64_t seq, json_t **row, struct error *err) {
     READING(sql, db, err);
     return sql_row(sql, row, "SELECT request FROM jobs WHERE seq = ?", "i", seq);
-}
-
-/* Adds rows of "key" and FILE_COLUMNS to the order, under `member`. */
-static enum status files_attach(struct sql *sql, const char *query, int64_t seq, struct frame *order,
-                                const char *member) {
-    json_auto_t *rows = NULL;
-    TRY(sql_rows(sql, &rows, query, "i", seq));
-    json_t *files = json_object();
-    if (json_object_set_new(order->body, member, files)) return fail_memory(sql->err);
-    for (size_t k = 0; k < json_array_size(rows); k++) {
-        const json_t *row = json_array_get(rows, k), *content = json_object_get(row, "content");
-        json_t *file = json_pack("{ss*}", "path", json_member_text(row, "path"));
-        if (json_object_set_new(files, json_member_text(row, "key"), file)) return fail_memory(sql->err);
-        if (!content) continue;
-        char *room = frame_attach(order, file, (int64_t)json_string_length(content));
-        if (!room) return fail_memory(sql->err);
-        memcpy(room, json_string_value(content), json_string_length(content));
-    }
-    return OK;
-}
-
-enum status queue_load(struct db *db, int64_t seq, struct frame *order, struct error *err) {
-    READING(sql, db, err);
-    TRY(sql_row(sql, &order->body,
-                "SELECT owner, needs_bytes, ran_us, request FROM jobs WHERE seq = ? AND status = 'queued'",
-                "i", seq));
-    if (!order->body) return fail(err, ERR_NOT_FOUND, "the job has left the queue");
-    TRY(files_attach(sql,
-                     "SELECT sha256 AS key, " FILE_COLUMNS
-                     " FROM job_inputs JOIN files f ON id = file WHERE job = ?1 UNION ALL SELECT j.id || '/' "
-                     "|| o.name, " FILE_COLUMNS
-                     " FROM job_sources s JOIN jobs j ON j.seq = s.source JOIN job_outputs o ON o.job = "
-                     "s.source AND o.name = s.output JOIN files f ON f.id = o.file WHERE s.job = ?1",
-                     seq, order, "files"));
-    return files_attach(sql,
-                        "SELECT o.name AS key, " FILE_COLUMNS
-                        " FROM job_outputs o JOIN files f ON id = file WHERE job = ?",
-                        seq, order, "checkpoint");
-}
-
-json_t *queue_dependency_error(const char *source, const char *status) {
-    return json_pack("{ss so}", "code", status_code(ERR_DEPENDENCY), "detail",
-                     json_sprintf("the job needs an output of job %s, whose status is %s", source, status));
-}
-
-/* Fails all that waits for this job, directly or through others, naming this one as the cause. */
-static enum status dependents_fail(struct sql *sql, int64_t seq, const char *status) {
-    json_auto_t *cause = NULL;
-    TRY(sql_row(sql, &cause,
-                "SELECT id FROM jobs WHERE seq = ?1 AND EXISTS (SELECT 1 FROM job_sources WHERE source = ?1)",
-                "i", seq));
-    if (!cause) return OK;
-    json_auto_t *error = queue_dependency_error(json_member_text(cause, "id"), status);
-    return sql_run(sql,
-                   "WITH RECURSIVE waiting (job) AS (SELECT job FROM job_sources WHERE source = ? UNION "
-                   "SELECT s.job FROM job_sources s JOIN waiting ON s.source = waiting.job) UPDATE jobs SET "
-                   "status = 'failed', error = ?, finished_at = ? WHERE seq IN waiting",
-                   "iji", seq, error, clock_wall_us());
-}
-
-enum status queue_end_job(struct sql *sql, int64_t seq, const char *status, const json_t *error) {
-    TRY(sql_run(sql,
-                "UPDATE jobs SET status = ?, error = ?, finished_at = ? WHERE seq = ? AND status = 'queued'",
-                "tjii", status, error, clock_wall_us(), seq));
-    if (sql_changes(sql) == 0) return OK;
-    if (error) return dependents_fail(sql, seq, status);
-    return sql_run(
-        sql,
-        "UPDATE jobs SET blockers = blockers - 1 WHERE seq IN (SELECT job FROM job_sources WHERE source = ?)",
-        "i", seq);
 }
 
 struct commit {
@@ -159,7 +93,7 @@ static enum status commit_apply(struct sql *sql, void *context) {
     const struct attempt_record *attempt = commit->attempt;
     json_auto_t *job = NULL;
     TRY(sql_row(sql, &job,
-                "SELECT owner, EXISTS (SELECT 1 FROM job_sources WHERE source = seq) AS is_awaited FROM jobs "
+                "SELECT owner, " IS_AWAITED " AS is_awaited FROM jobs "
                 "WHERE seq = ? AND status IN ('queued', 'cancelled')",
                 "i", attempt->seq));
     if (!job) return OK;
@@ -220,13 +154,8 @@ enum status queue_note_need(struct db *db, int64_t seq, int64_t bytes, struct er
     return db_write(db, need_apply, &(struct note){seq, bytes, NULL}, err);
 }
 
-static enum status run_time_apply(struct sql *sql, void *context) {
-    const struct note *note = context;
-    return sql_run(sql, "UPDATE jobs SET ran_us = ran_us + ? WHERE seq = ?", "ii", note->amount, note->seq);
-}
-
 enum status queue_note_run_time(struct db *db, int64_t seq, double seconds, struct error *err) {
-    return db_write(db, run_time_apply, &(struct note){seq, (int64_t)(1e6 * seconds), NULL}, err);
+    return queue_note_run_times(db, &(struct run_time){seq, clock_wall_us(), seconds}, 1, true, err);
 }
 
 static enum status crash_apply(struct sql *sql, void *context) {
@@ -242,35 +171,4 @@ static enum status crash_apply(struct sql *sql, void *context) {
 enum status queue_note_crash(struct db *db, int64_t seq, int64_t strikes, const json_t *error,
                              bool *has_failed, struct error *err) {
     return db_write(db, crash_apply, &(struct note){seq, strikes, error, has_failed}, err);
-}
-
-/* A batch's time starts when its last job ends. */
-#define EXPIRED                                                                                              \
-    "SELECT seq FROM jobs j WHERE (expires_at <= ?1 OR finished_at <= ?2 AND NOT EXISTS (SELECT 1 FROM "     \
-    "jobs WHERE batch = j.batch AND status = 'queued') AND NOT EXISTS (SELECT 1 FROM jobs WHERE batch = "    \
-    "j.batch AND finished_at > ?2)) AND NOT EXISTS (SELECT 1 FROM job_sources WHERE source = seq) LIMIT "    \
-    "5000"
-
-struct expiry {
-    int64_t now, ended_by;
-};
-
-static enum status expired_find(struct db *db, const struct expiry *expiry, json_t **row, struct error *err) {
-    READING(sql, db, err);
-    return sql_row(sql, row, EXPIRED, "ii", expiry->now, expiry->ended_by);
-}
-
-static enum status expired_delete(struct sql *sql, void *context) {
-    const struct expiry *expiry = context;
-    return sql_run(sql, "DELETE FROM jobs WHERE seq IN (" EXPIRED ")", "ii", expiry->now, expiry->ended_by);
-}
-
-enum status queue_expire(struct db *db, double retention_s, struct error *err) {
-    struct expiry expiry = {clock_wall_us(),
-                            retention_s > 0 ? clock_wall_us() - (int64_t)(1e6 * retention_s) : 0};
-    json_auto_t *row = NULL;
-    TRY(expired_find(db, &expiry, &row, err));
-    if (row) TRY(db_write_freeing(db, expired_delete, &expiry, err));
-    files_purge(db);
-    return OK;
 }

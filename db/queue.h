@@ -2,7 +2,9 @@
  */
 #pragma once
 
+#include "db/ending.h"
 #include "db/files.h"
+#include "db/run_times.h"
 #include "db/usage.h"
 #include "src/base/protocol.h"
 
@@ -19,7 +21,8 @@ MUST_USE enum status queue_scan(struct db *db, const struct queue_order *order, 
 /* A row with the job's "request", or NULL. */
 MUST_USE enum status queue_request(struct db *db, int64_t seq, json_t **row, struct error *err);
 
-/* Fills the body and payload of a FRAME_RUN. ERR_NOT_FOUND if the job has ended or is gone. */
+/* Fills the body and payload of a FRAME_RUN. ERR_NOT_FOUND if the job has ended or is gone. One whose
+ * stored input is damaged fails now, and one whose checkpoint is damaged starts over. */
 MUST_USE enum status queue_load(struct db *db, int64_t seq, struct frame *order, struct error *err);
 
 struct attempt_record {
@@ -43,13 +46,3 @@ MUST_USE enum status queue_note_run_time(struct db *db, int64_t seq, double seco
 enum { STRIKES_MAX = 10 };
 MUST_USE enum status queue_note_crash(struct db *db, int64_t seq, int64_t strikes, const json_t *error,
                                       bool *has_failed, struct error *err);
-
-/* Deletes jobs whose keep_s has run out, or a `retention_s` that is not 0, unless an unfinished job needs
- * their outputs, and files that nothing names. */
-MUST_USE enum status queue_expire(struct db *db, double retention_s, struct error *err);
-
-/* The error of a job whose `source` ended with `status`. */
-json_t *queue_dependency_error(const char *source, const char *status);
-
-/* Within a change: gives an unfinished job its final status, and frees or fails the jobs that wait for it. */
-MUST_USE enum status queue_end_job(struct sql *sql, int64_t seq, const char *status, const json_t *error);

@@ -6,7 +6,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BUSY_MS = 10000 };
+#include "src/base/clock.h"
+#include "src/base/json.h"
+
+enum {
+    BUSY_MS = 10000,
+    GROWTH_BYTES = 64 << 10,
+    UNTIMED_STEPS = 16, /* so that a small change is not split just because the machine is busy */
+};
 
 static enum status sql_check(struct sql *sql, int result) {
     if (result == SQLITE_OK || result == SQLITE_DONE || result == SQLITE_ROW) return OK;
@@ -17,6 +24,9 @@ static enum status sql_check(struct sql *sql, int result) {
     if (result == SQLITE_FULL || cause == ENOSPC || cause == EDQUOT || cause == EFBIG)
         return fail(sql->err, ERR_DISK_FULL,
                     "the server's disk is full; delete jobs or datasets, and try again");
+    if (result == SQLITE_CORRUPT || result == SQLITE_NOTADB)
+        return fail(sql->err, ERR_INTERNAL, "the database is damaged (%s); restore a backup",
+                    sqlite3_errmsg(sql->handle));
     return fail(sql->err, ERR_INTERNAL, "database: %s", sqlite3_errmsg(sql->handle));
 }
 
@@ -163,6 +173,39 @@ enum status sql_copy(struct sql *from, struct sql *to) {
     int result = sqlite3_backup_step(copy, -1);
     sqlite3_backup_finish(copy);
     return sql_check(to, result);
+}
+
+void sql_slice_begin(struct sql *sql, int64_t steps_max, double seconds) {
+    sql->slice.steps = 0;
+    sql->slice.steps_max = steps_max;
+    sql->slice.deadline = clock_now() + seconds;
+}
+
+bool sql_slice_goes_on(struct sql *sql) {
+    int64_t taken = sql->slice.steps++;
+    return taken < sql->slice.steps_max && (taken < UNTIMED_STEPS || clock_now() < sql->slice.deadline);
+}
+
+enum status sql_preallocate(struct sql *sql) {
+    json_auto_t *pages = NULL;
+    TRY(sql_row(sql, &pages, "PRAGMA page_count", ""));
+    sqlite3_int64 bytes = json_member_integer(pages, "page_count") * SQL_PAGE_BYTES;
+    /* SQLite heeds the hint only if it has a chunk size, and does not say why it failed. */
+    sqlite3_file_control(sql->handle, "main", SQLITE_FCNTL_CHUNK_SIZE, &(int){GROWTH_BYTES});
+    int result = sqlite3_file_control(sql->handle, "main", SQLITE_FCNTL_SIZE_HINT, &bytes);
+    return sql_check(sql, result == SQLITE_IOERR_WRITE ? SQLITE_FULL : result);
+}
+
+bool sql_log_empty(struct sql *sql, bool is_cut, int wait_ms) {
+    int mode = is_cut ? SQLITE_CHECKPOINT_TRUNCATE : SQLITE_CHECKPOINT_RESTART;
+    sqlite3_busy_timeout(sql->handle, wait_ms);
+    int result = sqlite3_wal_checkpoint_v2(sql->handle, "main", mode, NULL, NULL);
+    sqlite3_busy_timeout(sql->handle, BUSY_MS);
+    return result == SQLITE_OK;
+}
+
+void sql_log_limit(struct sql *sql, int64_t bytes) {
+    sqlite3_wal_autocheckpoint(sql->handle, (int)(bytes / SQL_PAGE_BYTES));
 }
 
 int64_t sql_changes(const struct sql *sql) {

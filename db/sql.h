@@ -11,15 +11,21 @@
 
 #include "src/base/error.h"
 
+enum { SQL_PAGE_BYTES = 4096 };
+
 struct sql {
     struct sqlite3 *handle;
     struct error *err; /* set by whoever borrows the connection */
     struct sql *next;  /* for the pool */
+    struct {
+        int64_t steps, steps_max;
+        double deadline;
+    } slice;
     int statement_count;
     struct {
         const char *text;
         struct sqlite3_stmt *prepared;
-    } statements[96];
+    } statements[128];
 };
 
 /* For passes(?, NUMBER) in a statement, which skips rows for much less than reading them costs. */
@@ -46,6 +52,20 @@ MUST_USE enum status sql_each(struct sql *sql, row_visitor *visit, void *context
 
 /* Replaces the database of `to` by what `from` sees. */
 MUST_USE enum status sql_copy(struct sql *from, struct sql *to);
+
+/* A change that may be large asks before each step, such as a row, whether the transaction has room for
+ * another. If not, it leaves the rest to a later one. The first step is always allowed. */
+void sql_slice_begin(struct sql *sql, int64_t steps_max, double seconds);
+bool sql_slice_goes_on(struct sql *sql);
+
+/* Before a commit: takes the room on the disk that its pages will need when they move from the log to the
+ * database. Otherwise a full disk could keep the log from ever being emptied. */
+MUST_USE enum status sql_preallocate(struct sql *sql);
+/* Outside a transaction: moves the log into the database, which is then cut to its size. The log's file keeps
+ * its room unless it `is_cut` too. False if readers were in the way for `wait_ms`. */
+bool sql_log_empty(struct sql *sql, bool is_cut, int wait_ms);
+/* Has a commit do so once the log is this long. */
+void sql_log_limit(struct sql *sql, int64_t bytes);
 
 /* Rows that the last statement changed, and the last row id made. */
 int64_t sql_changes(const struct sql *sql);

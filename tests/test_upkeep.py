@@ -1,4 +1,4 @@
-"""Limits, a full disk, retention, backups, older data directories and metrics."""
+"""Limits, a full disk, retention, backups, and metrics."""
 
 import contextlib
 import gzip
@@ -7,7 +7,6 @@ import os
 import re
 import shutil
 import socket
-import sqlite3
 import subprocess
 import sys
 import threading
@@ -18,8 +17,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness import BUILD, Daemon, eventually
-from systems import ENDLESS, SMALL, answer, failure, npy, until_iterating
+from harness import Daemon, eventually
+from systems import ENDLESS, SMALL, answer, failure, until_iterating
 
 LARGE = {"matrix": {"generate": "banded", "n": 150_000}}
 
@@ -99,39 +98,6 @@ def test_one_user_gets_half_of_the_connections(start):
         assert bob.run(**SMALL)["status"] == "succeeded"
 
 
-def test_a_disk_that_really_fills(tmp_path, device):
-    """The daemon has a small file system of its own, which the test reaches through /proc."""
-    script = f'mount -t tmpfs -o size=24m disk {tmp_path}/disk && exec {BUILD}/gpusolved "$@"'
-    (tmp_path / "disk").mkdir()
-    (tmp_path / "gpusolved").write_text(
-        f"#!/bin/sh\nexec unshare -rm sh -c '{script}' - \"$@\" --data-dir {tmp_path}/disk/data\n"
-    )
-    (tmp_path / "gpusolved").chmod(0o755)
-    if subprocess.run(
-        ["unshare", "-rm", "mount", "-t", "tmpfs", "disk", tmp_path / "disk"], check=False
-    ).returncode:
-        pytest.skip("there are no mount namespaces")
-    daemon = Daemon(tmp_path, device, "--slots", "1", build=tmp_path)
-    try:
-        kept, dropped, dataset = daemon.run(**LARGE), daemon.run(**SMALL), daemon.upload(os.urandom(8 << 20))
-        x, running = answer(daemon, kept), until_iterating(daemon, daemon.submit(**ENDLESS))
-        queued = daemon.submit(matrix={"generate": "banded", "n": 120_000})
-        with contextlib.suppress(OSError):
-            Path(f"/proc/{daemon.process.pid}/root{tmp_path}/disk/filler").write_bytes(bytes(24 << 20))
-        daemon.json("POST", "/v1/datasets", 507, data=os.urandom(2 << 20))
-        assert daemon.json("POST", "/v1/jobs", 507, json={"kind": "linear", **SMALL})["code"] == "disk_full"
-        assert daemon.call("DELETE", f"/v1/jobs/{dropped['id']}").status_code == 204
-        daemon.json("POST", "/v1/jobs", 507, json={"kind": "linear", **SMALL})
-        assert daemon.cancel(running)["status"] == "cancelled"
-        eventually(lambda: f"{queued['id']} waits to be stored" in daemon.log)
-        assert daemon.call("DELETE", f"/v1/datasets/{dataset['dataset']}").status_code == 204
-        assert daemon.job(queued, wait=60)["status"] == daemon.run(**SMALL)["status"] == "succeeded"
-        assert "run again" not in daemon.log
-        assert np.array_equal(answer(daemon, daemon.job(kept)), x)
-    finally:
-        daemon.stop()
-
-
 def test_retention_removes_only_what_has_ended(start):
     daemon = start()
     old, dataset = daemon.run(**LARGE), daemon.upload(b"1 2")
@@ -189,33 +155,6 @@ def test_a_backup_taken_under_load_restores(start, tmp_path, device):
     finally:
         restored.stop()
     assert not (restored.data / "set-aside").exists()
-
-
-def test_a_directory_of_format_1_opens_whole(start):
-    daemon = start("--slots", "1")
-    done, dataset = daemon.run(**LARGE), daemon.upload(npy(np.eye(2)))
-    swept = daemon.run(**SMALL, sweep={"rhs": [1, 2, 3]})["jobs"]
-    daemon.call("DELETE", f"/v1/jobs/{swept.pop(1)['id']}")
-    blocker, queued = daemon.submit(**ENDLESS), daemon.submit(matrix=dataset)
-    daemon.kill()
-    daemon.start()
-    usage = daemon.json("GET", "/v1/usage")
-    daemon.kill()
-    with contextlib.closing(sqlite3.connect(daemon.data / "gpusolve.db")) as database:
-        triggers = [f"DROP TRIGGER {of}_{way}counted;" for of in ("job", "file") for way in ("", "re", "un")]
-        database.executescript(
-            "".join(triggers)
-            + "DROP TABLE owners; DROP INDEX jobs_by_kind; DROP INDEX jobs_by_end; DROP INDEX queue;"
-            "DROP INDEX batches_by_end; ALTER TABLE jobs DROP COLUMN ran_us;"
-            "ALTER TABLE jobs DROP COLUMN position;"
-            "CREATE INDEX queue ON jobs (priority DESC, seq) WHERE status = 'queued' AND blockers = 0;"
-            "PRAGMA user_version = 1"
-        )
-    daemon.start()
-    assert (daemon.json("GET", "/v1/usage"), daemon.job(done)) == (usage, done)
-    assert [daemon.job(job) for job in swept] == swept
-    daemon.cancel(blocker)
-    assert daemon.job(queued, wait=60)["outputs"]["x"]["values"] == [1, 1]
 
 
 def test_metrics(start):

@@ -12,6 +12,7 @@
 
 #include "api/server.h"
 #include "api/tls.h"
+#include "db/upkeep.h"
 #include "src/base/log.h"
 #include "src/daemon/commands.h"
 
@@ -55,6 +56,10 @@ static void ending_await(const struct settings *settings, struct scheduler *sche
     }
 }
 
+static void on_queue_change(void *scheduler) {
+    scheduler_review(scheduler);
+}
+
 static enum status serve(const struct settings *settings, struct server *server, struct error *err) {
     sigset_t signals;
     sigemptyset(&signals);
@@ -69,12 +74,19 @@ static enum status serve(const struct settings *settings, struct server *server,
     TRY(tokens_open(&server->tokens, err));
     TRY(server_bind(server, err));
     TRY(scheduler_open(server->db, settings, worker_program, &server->scheduler, err));
+    SCOPED(upkeep_stop) struct upkeep *upkeep = NULL;
+    TRY(upkeep_start(server->db,
+                     (struct upkeep_settings){.retention_s = settings->retention_s,
+                                              .on_queue_change = on_queue_change,
+                                              .context = server->scheduler},
+                     &upkeep, err));
     TRY(server_start(server, err));
     log_news("listening on %s", server->url);
     sd_notifyf(false, "READY=1\nSTATUS=listening on %s", server->url);
     ending_await(settings, server->scheduler, &signals);
     sd_notify(false, "STOPPING=1");
     log_news("stopping; unfinished jobs stay queued");
+    db_stop(server->db);
     scheduler_drain(server->scheduler);
     scheduler_stop(server->scheduler);
     return OK;

@@ -27,8 +27,6 @@ static void *janitor_run(void *argument) {
     struct scheduler *scheduler = argument;
     struct error err;
     while (scheduler_pause(scheduler, JANITOR_SECONDS)) {
-        if (queue_expire(scheduler->db, scheduler->settings->retention_s, &err) != OK)
-            log_problem("%s", err.detail);
         LOCKED(&scheduler->mutex);
         suspects_review(scheduler);
         if (share_enforce(scheduler, &err) != OK) log_problem("%s", err.detail);
@@ -211,4 +209,11 @@ json_t *scheduler_devices(struct scheduler *scheduler) {
 void scheduler_counts(struct scheduler *scheduler, struct run_counts counts[KIND_COUNT]) {
     LOCKED(&scheduler->mutex);
     memcpy(counts, scheduler->counts, sizeof scheduler->counts);
+}
+
+void scheduler_review(struct scheduler *scheduler) {
+    LOCKED(&scheduler->mutex);
+    scheduler->has_backlog = true;
+    placer_wake(scheduler);
+    watches_tell(scheduler, NULL, true);
 }

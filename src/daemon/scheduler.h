@@ -23,6 +23,8 @@ void scheduler_close(struct scheduler *scheduler);
 
 /* After jobs have been added to the queue. */
 void scheduler_wake(struct scheduler *scheduler);
+/* After any jobs may have ended, or become free to start. */
+void scheduler_review(struct scheduler *scheduler);
 
 /* After a job or a batch has been cancelled or deleted: stops its attempts, and waits a moment for their
  * partial outputs.

@@ -5,7 +5,6 @@
 #include <limits.h>
 #include <stdio.h>
 #include <sys/file.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -39,28 +38,25 @@ enum status backup_open(const char *path, uid_t user, gid_t group, struct backup
                : fail_errno(err, "cannot hand over %s", path);
 }
 
-struct copying {
-    int directory;
-    int64_t files;
-    enum status status;
-    struct error *err;
-};
-
-static bool file_copy(void *context, json_t *row) {
-    struct copying *copying = context;
+/* A file that is damaged is reported, and copied as far as it can be. */
+static enum status file_copy(struct sql *sql, const json_t *row, int directory, struct findings *findings) {
     const char *path = json_member_text(row, "path");
+    char damage[DAMAGE_TEXT_MAX] = "";
+    file_is_damaged(row, damage);
     SCOPED(file_close) int from = open(path, O_RDONLY | O_CLOEXEC);
-    SCOPED(file_close)
-    int to = from < 0 ? -1 : openat(copying->directory, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    ssize_t moved = to < 0 ? -1 : 1;
-    while (moved > 0) moved = sendfile(to, from, NULL, INT_MAX);
-    if (moved < 0) copying->status = fail_errno(copying->err, "cannot copy %s", path);
-    copying->files++;
-    return copying->status == OK;
-}
-
-static void connection_close(struct sql **sql) {
-    sql_close(*sql);
+    if (from < 0) {
+        if (!damage[0]) snprintf(damage, sizeof damage, "cannot be read: %m");
+        return damage_report(sql, findings, row, damage);
+    }
+    SCOPED(file_close) int to = openat(directory, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (to < 0) return fail_errno(sql->err, "cannot copy %s", path);
+    char piece[256 << 10];
+    ssize_t size;
+    while ((size = read(from, piece, sizeof piece)) > 0)
+        if (!file_write_all(to, piece, (size_t)size)) return fail_errno(sql->err, "cannot copy %s", path);
+    if (size < 0) snprintf(damage, sizeof damage, "cannot be read: %m");
+    findings->files++;
+    return damage[0] ? damage_report(sql, findings, row, damage) : OK;
 }
 
 static enum status database_copy(const char *name, struct sql *to, struct sql **from, struct error *err) {
@@ -69,19 +65,20 @@ static enum status database_copy(const char *name, struct sql *to, struct sql **
     return sql_copy(*from, to);
 }
 
-enum status backup_take(const struct backup *backup, int64_t *files, struct error *err) {
-    SCOPED(connection_close) struct sql *jobs = NULL;
-    SCOPED(connection_close) struct sql *tokens = NULL;
+enum status backup_take(const struct backup *backup, struct findings *findings, struct error *err) {
+    SCOPED(sql_release) struct sql *jobs = NULL;
+    SCOPED(sql_release) struct sql *tokens = NULL;
     SCOPED(file_close) int hold = files_lock(LOCK_SH);
-    if (hold < 0) return fail_errno(err, "cannot lock the stored files");
+    if (hold < 0 && errno != ENOENT) return fail_errno(err, "cannot lock the stored files");
     TRY(database_copy(DATABASE_FILE, backup->jobs, &jobs, err));
-    struct copying copying = {backup->directory, .err = err};
+    json_auto_t *files = NULL;
+    TRY(sql_rows(jobs, &files,
+                 "SELECT id, owner, sha256, bytes, " FILE_PATH " FROM files f WHERE name IS NOT NULL", ""));
+    TRY(sql_script(jobs, "COMMIT")); /* or the daemon's log would grow for as long as the copying takes */
     if (mkdirat(backup->directory, FILES_DIRECTORY, 0700) != 0)
         return fail_errno(err, "cannot write the copy");
-    TRY(sql_each(jobs, file_copy, &copying,
-                 "SELECT '" FILES_DIRECTORY "/' || name AS path FROM files WHERE name IS NOT NULL", ""));
-    TRY(copying.status);
-    *files = copying.files;
+    for (size_t k = 0; k < json_array_size(files); k++)
+        TRY(file_copy(jobs, json_array_get(files, k), backup->directory, findings));
     if (access(TOKENS_FILE, F_OK) == 0) TRY(database_copy(TOKENS_FILE, backup->tokens, &tokens, err));
     bool is_stored = syncfs(backup->directory) == 0 &&
                      renameat(backup->directory, UNFINISHED_FILE, backup->directory, DATABASE_FILE) == 0 &&

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "db/sql.h"
+#include "db/check.h"
 
 struct backup {
     int directory;
@@ -14,6 +14,6 @@ struct backup {
  * directory must be new or empty. Call backup_close whatever the result. */
 MUST_USE enum status backup_open(const char *path, uid_t user, gid_t group, struct backup *backup,
                                  struct error *err);
-/* Of the working directory. */
-MUST_USE enum status backup_take(const struct backup *backup, int64_t *files, struct error *err);
+/* Of the working directory. A stored file that is damaged is reported, and does not stop it. */
+MUST_USE enum status backup_take(const struct backup *backup, struct findings *findings, struct error *err);
 void backup_close(struct backup *backup);

@@ -25,8 +25,8 @@ static enum status sql_check(struct sql *sql, int result) {
         return fail(sql->err, ERR_DISK_FULL,
                     "the server's disk is full; delete jobs or datasets, and try again");
     if (result == SQLITE_CORRUPT || result == SQLITE_NOTADB)
-        return fail(sql->err, ERR_INTERNAL, "the database is damaged (%s); restore a backup",
-                    sqlite3_errmsg(sql->handle));
+        return fail(sql->err, ERR_INTERNAL, "%s is damaged (%s); restore a backup",
+                    basename(sqlite3_db_filename(sql->handle, "main")), sqlite3_errmsg(sql->handle));
     return fail(sql->err, ERR_INTERNAL, "database: %s", sqlite3_errmsg(sql->handle));
 }
 
@@ -60,6 +60,10 @@ void sql_close(struct sql *sql) {
     for (int k = 0; k < sql->statement_count; k++) sqlite3_finalize(sql->statements[k].prepared);
     sqlite3_close(sql->handle);
     free(sql);
+}
+
+void sql_release(struct sql **sql) {
+    sql_close(*sql);
 }
 
 enum status sql_script(struct sql *sql, const char *text) {

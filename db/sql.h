@@ -36,6 +36,8 @@ struct sql_filter {
 
 MUST_USE enum status sql_open(const char *path, bool writable, struct sql **sql, struct error *err);
 void sql_close(struct sql *sql);
+/* For SCOPED. */
+void sql_release(struct sql **sql);
 
 /* Several statements, uncached and without values. */
 MUST_USE enum status sql_script(struct sql *sql, const char *text);

@@ -124,3 +124,31 @@ def test_every_setting_is_in_the_sample_file_and_the_manual():
     assert set(flags) == set(sample)
     for name, rest in flags.items():
         assert rest.endswith(f"Default: {sample[name]}") or not re.search(r"Default: [\d.:]+$", rest), name
+
+
+# Stands in for a mount: everything under a directory named "nfs" says that it is on NFS.
+NFS_SHIM = """
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+#include <stdlib.h>
+#include <unistd.h>
+int statfs(const char *path, struct statfs *facts) {
+    char whole[4096];
+    int result = syscall(SYS_statfs, path, facts);
+    if (realpath(path, whole) && strstr(whole, "/nfs/")) facts->f_type = 0x6969;
+    return result;
+}
+"""
+
+
+def test_a_data_directory_on_nfs_is_refused_but_a_shared_one_is_not(start, tmp_path, monkeypatch):
+    shim = tmp_path / "shim.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", shim], input=NFS_SHIM, text=True, check=True)
+    monkeypatch.setenv("LD_PRELOAD", str(shim))
+    monkeypatch.setenv("ASAN_OPTIONS", "verify_asan_link_order=0", prepend=":")
+    message = refused(tmp_path / "nfs" / "data")
+    assert all(words in message for words in ("is on NFS", "local disk with --data-dir"))
+    assert not list((tmp_path / "nfs" / "data").iterdir())
+    daemon = start("--slurm-shared-dir", str(tmp_path / "nfs" / "data"), "--slurm-listen", "127.0.0.1:0")
+    daemon.admin("backup", str(tmp_path / "nfs" / "copy"))

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "db/backup.h"
+#include "db/directory.h"
 #include "db/tokens.h"
 #include "src/base/clock.h"
 #include "src/base/file.h"
@@ -82,24 +83,48 @@ static enum status token_command(const struct settings *settings, struct error *
     return fail(err, ERR_INVALID, "usage: gpusolved token add USER [--admin] | list | revoke ID|USER");
 }
 
+static enum status database_find(const struct settings *settings, struct stat *facts, struct error *err) {
+    TRY(directory_find(settings, false, facts, err));
+    char database[PATH_MAX];
+    snprintf(database, sizeof database, "%s/" DATABASE_FILE, settings->data_dir);
+    return access(database, F_OK) == 0 ? OK : fail_errno(err, "cannot read %s", database);
+}
+
 static enum status backup_command(const struct settings *settings, struct error *err) {
     if (settings->word_count != 2) return fail(err, ERR_INVALID, "usage: gpusolved backup NEW_DIRECTORY");
     struct stat facts;
     SCOPED(backup_close) struct backup backup = {-1};
-    int64_t files;
-    TRY(directory_find(settings, false, &facts, err));
-    char database[PATH_MAX];
-    snprintf(database, sizeof database, "%s/" DATABASE_FILE, settings->data_dir);
-    if (access(database, F_OK) != 0) return fail_errno(err, "cannot back up %s", database);
+    struct findings findings = {.report = stderr};
+    TRY(database_find(settings, &facts, err));
     TRY(backup_open(settings->words[1], facts.st_uid, facts.st_gid, &backup, err));
     TRY(directory_enter(settings->data_dir, &facts, err));
-    TRY(backup_take(&backup, &files, err));
-    log_news("copied the database, the tokens and %lld files to %s", (long long)files, settings->words[1]);
+    TRY(directory_check_database(err));
+    TRY(backup_take(&backup, &findings, err));
+    log_news("copied the database, the tokens and %lld files to %s", (long long)findings.files,
+             settings->words[1]);
+    if (findings.damaged) log_problem("the copy has the same damage as the original, which is named above");
+    return OK;
+}
+
+static enum status check_command(const struct settings *settings, struct error *err) {
+    if (settings->word_count != 1) return fail(err, ERR_INVALID, "usage: gpusolved check");
+    struct stat facts;
+    struct findings findings = {.report = stdout};
+    TRY(database_find(settings, &facts, err));
+    TRY(directory_enter(settings->data_dir, &facts, err));
+    TRY(directory_check_database(err));
+    TRY(check_run(&findings, err));
+    fflush(stdout);
+    if (findings.damaged)
+        return fail(err, ERR_INTERNAL, "found %lld fault%s", (long long)findings.damaged,
+                    findings.damaged == 1 ? "" : "s");
+    log_news("the database, the tokens and %lld files are sound", (long long)findings.files);
     return OK;
 }
 
 enum status command_run(const struct settings *settings, struct error *err) {
     if (strcmp(settings->words[0], "token") == 0) return token_command(settings, err);
     if (strcmp(settings->words[0], "backup") == 0) return backup_command(settings, err);
+    if (strcmp(settings->words[0], "check") == 0) return check_command(settings, err);
     return fail(err, ERR_INVALID, "unexpected argument \"%s\"; see --help", settings->words[0]);
 }

@@ -114,8 +114,9 @@ static enum status token_check(struct exchange *x, const char *authorization, st
         return turn_away(x, "the Authorization header holds no bearer token");
     const char *token = authorization + strlen("Bearer ");
     TRY(tokens_identify(x->server->tokens, token + strspn(token, " "), identity, &x->err));
+    if (!identity->user[0]) return turn_away(x, "the token is unknown, or has been revoked");
     x->token_checked_at = clock_now();
-    return identity->user[0] ? OK : turn_away(x, "the token is unknown, or has been revoked");
+    return OK;
 }
 
 static enum status own_user_check(struct exchange *x, const char *host) {

@@ -1,6 +1,6 @@
+/* A batch as a table. A first pass over its jobs finds the columns, and a second sends the rows. */
 #include "api/jobs.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,61 +9,144 @@
 #include "src/base/json.h"
 #include "src/base/number.h"
 
-/* Quoted as RFC 4180 says. Text that a spreadsheet would take for a formula gets an apostrophe first. */
-static void text_write(FILE *csv, const char *text) {
-    bool is_formula = *text && strchr("=+-@\t\r", *text) && strcmp(text, "-Infinity") != 0;
-    bool quoted = text[strcspn(text, ",;\t\"\r\n")];
-    fputs(quoted ? "\"" : "", csv);
-    fputs(is_formula ? "'" : "", csv);
-    for (; *text; text++) {
-        if (*text == '"') fputc('"', csv);
-        fputc(*text, csv);
-    }
-    fputs(quoted ? "\"" : "", csv);
+struct table {
+    struct job_walk walk;
+    json_t *swept, *columns;
+    int64_t jobs_seen;
+    bool has_late_names; /* swept in a later job and not in the first */
+};
+
+static void table_free(void *state) {
+    struct table *table = state;
+    json_decref(table->swept);
+    json_decref(table->columns);
+    free(table);
 }
 
-static void cell_write(FILE *csv, const json_t *value) {
+/* Quoted as RFC 4180 says. Text that a spreadsheet would take for a formula gets an apostrophe first. */
+static void text_write(struct buffer *csv, const char *text) {
+    bool is_formula = *text && strchr("=+-@\t\r", *text) && strcmp(text, "-Infinity") != 0;
+    bool quoted = text[strcspn(text, ",;\t\"\r\n")];
+    buffer_add_text(csv, quoted ? "\"" : "");
+    buffer_add_text(csv, is_formula ? "'" : "");
+    for (const char *quote; (quote = strchr(text, '"')); text = quote + 1) {
+        buffer_add(csv, text, (size_t)(quote - text));
+        buffer_add_text(csv, "\"\"");
+    }
+    buffer_add_text(csv, text);
+    buffer_add_text(csv, quoted ? "\"" : "");
+}
+
+static void cell_write(struct buffer *csv, const json_t *value) {
     char number[NUMBER_TEXT_MAX];
     if (json_is_string(value))
         text_write(csv, json_string_value(value));
     else if (json_is_real(value))
-        fwrite(number, 1, (size_t)(number_format(json_real_value(value), number) - number), csv);
+        buffer_add(csv, number, (size_t)(number_format(json_real_value(value), number) - number));
+    else if (json_is_integer(value))
+        buffer_add_json(csv, value, 0);
     else if (value && !json_is_null(value)) {
         SCOPED(memory_free) char *json = json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT);
-        if (json && json_is_integer(value))
-            fputs(json, csv);
-        else if (json)
-            text_write(csv, json);
+        if (json) text_write(csv, json);
     }
 }
 
-enum status handle_batch_csv(struct exchange *x) {
-    struct selection selection = selection_of(x);
-    json_auto_t *batch = NULL;
-    TRY(selection_await(x, &selection, &batch));
-    json_auto_t *table = batch_table(batch);
-    if (!table) return fail_memory(&x->err);
-    json_t *columns = json_object_get(table, "columns"), *rows = json_object_get(table, "rows");
-
-    char *text = NULL;
-    size_t size = 0;
-    FILE *csv = open_memstream(&text, &size);
-    if (!csv) return fail_memory(&x->err);
-    for (size_t line = 0; line <= json_array_size(rows); line++) {
-        const char *column, *separator = "";
-        json_t *unused;
-        json_object_foreach (columns, column, unused) {
-            fputs(separator, csv);
-            separator = ",";
-            if (line == 0)
-                text_write(csv, column);
-            else
-                cell_write(csv, json_object_get(json_array_get(rows, line - 1), column));
-        }
-        fputc('\n', csv);
+/* Without cells, the header. */
+static void line_write(struct buffer *csv, json_t *columns, const json_t *cells) {
+    const char *column, *separator = "";
+    json_t *unused;
+    json_object_foreach (columns, column, unused) {
+        buffer_add_text(csv, separator);
+        separator = ",";
+        if (cells)
+            cell_write(csv, json_object_get(cells, column));
+        else
+            text_write(csv, column);
     }
-    struct MHD_Response *response =
-        fclose(csv) == 0 ? MHD_create_response_from_buffer(size, text, MHD_RESPMEM_MUST_FREE) : NULL;
-    if (!response) free(text);
-    return reply_with(x, MHD_HTTP_OK, "text/csv; charset=utf-8", response);
+    buffer_add_text(csv, "\n");
+}
+
+/* Returns whether any was new. */
+static bool names_add(json_t *names, json_t *object) {
+    size_t before = json_object_size(names);
+    const char *name;
+    json_t *unused;
+    json_object_foreach (object, name, unused)
+        if (!json_object_get(names, name)) json_object_set_new(names, name, json_null());
+    return json_object_size(names) > before;
+}
+
+static bool columns_add(struct exchange *x, void *context, const json_t *row, const json_t *running) {
+    (void)x;
+    struct table *table = context;
+    json_auto_t *job = job_summary(row, running);
+    if (names_add(table->swept, json_object_get(job, "swept")) && table->jobs_seen > 0)
+        table->has_late_names = true;
+    table->jobs_seen++;
+    json_auto_t *cells = batch_row(job, table->swept);
+    names_add(table->columns, cells);
+    return true;
+}
+
+/* The swept names come first, and results are named apart from them. So a late one means another pass. */
+static enum status columns_find(struct exchange *x, const struct selection *batch, struct table *table) {
+    table->walk.visit = columns_add;
+    do {
+        json_decref(table->columns);
+        table->columns = batch_columns(table->swept);
+        table->has_late_names = false;
+        for (job_walk_over_batch(&table->walk, batch); !table->walk.is_at_end; memory_release(x)) {
+            TRY(exchange_check(x));
+            TRY(job_walk_step(x, &table->walk));
+        }
+    } while (table->has_late_names);
+    return table->columns ? OK : fail_memory(&x->err);
+}
+
+static bool has_columns_for(const struct table *table, json_t *cells) {
+    const char *name;
+    json_t *unused;
+    json_object_foreach (cells, name, unused)
+        if (!json_object_get(table->columns, name)) return false;
+    return true;
+}
+
+static bool row_write(struct exchange *x, void *context, const json_t *row, const json_t *running) {
+    const struct table *table = context;
+    json_auto_t *job = job_summary(row, running);
+    json_auto_t *cells = batch_row(job, table->swept);
+    /* A job that has ended since the first pass shows as it was before, rather than with results missing. */
+    if (!has_columns_for(table, cells)) {
+        json_decref(cells);
+        cells = json_pack("{sO ss}", "id", json_object_get(job, "id"), "status", job_statuses[JOB_RUNNING]);
+        json_object_update(cells, json_object_get(job, "swept"));
+    }
+    line_write(&x->out, table->columns, cells);
+    return x->out.size < STREAM_PIECE_BYTES;
+}
+
+static enum status rows_write(struct exchange *x, void *state, bool *is_done) {
+    struct table *table = state;
+    TRY(job_walk_step(x, &table->walk));
+    *is_done = table->walk.is_at_end;
+    return OK;
+}
+
+enum status handle_batch_csv(struct exchange *x) {
+    struct selection batch = selection_of(x);
+    json_t *unused;
+    TRY(selection_await(x, &batch, &unused));
+    struct table *table = malloc(sizeof *table);
+    if (!table) return fail_memory(&x->err);
+    *table = (struct table){.walk = {.is_brief = true, .context = table}, .swept = json_object()};
+    enum status status = columns_find(x, &batch, table);
+    if (status != OK) {
+        table_free(table);
+        return status;
+    }
+    line_write(&x->out, table->columns, NULL);
+    job_walk_over_batch(&table->walk, &batch);
+    table->walk.visit = row_write;
+    return reply_stream(x, MHD_HTTP_OK, "text/csv; charset=utf-8",
+                        (struct stream){.write = rows_write, .release = table_free, .state = table});
 }

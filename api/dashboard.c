@@ -1,6 +1,6 @@
 /* The dashboard's files. They hold nobody's data, so their routes are open; the page then calls the API as
  * any other client does. */
-#include "api/exchange.h"
+#include "api/pictures.h"
 
 #include <string.h>
 
@@ -67,7 +67,7 @@ enum status handle_dashboard(struct exchange *x) {
 static enum status reply_colour_scale(struct exchange *x) {
     double ramp[UINT8_MAX];
     for (int k = 0; k < COUNT_OF(ramp); k++) ramp[k] = k;
-    return reply_png(x, &(struct array){DTYPE_FLOAT64, 2, {1, COUNT_OF(ramp)}, ramp});
+    return reply_array_picture(x, &(struct array){DTYPE_FLOAT64, 2, {1, COUNT_OF(ramp)}, ramp});
 }
 
 enum status handle_dashboard_file(struct exchange *x) {

@@ -2,94 +2,85 @@
  * and a comment as a heartbeat. The stream ends with the job. */
 #include "api/jobs.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "src/base/clock.h"
-#include "src/base/file.h"
 #include "src/base/json.h"
 
 #define HEARTBEAT_SECONDS 5.0
-enum { BLOCK_BYTES = 4096 };
+#define TOKEN_CHECK_SECONDS 1.0
 
-struct event_stream {
-    struct exchange *x; /* which lasts while the stream is read, but not until it is freed */
-    char id[CAPTURE_TEXT_MAX];
+struct events {
     struct watch watch;
-    json_t *told;    /* the job as the client last saw it */
-    json_t *pending; /* text, of which `sent` bytes are out */
-    size_t sent;
+    json_t *told; /* the "status" and "progress" that the client last saw; NULL at first */
     double spoke_at;
 };
 
-static void stream_free(void *context) {
-    struct event_stream *stream = context;
-    watch_end(&stream->watch);
-    json_decref(stream->told);
-    json_decref(stream->pending);
-    free(stream);
+static void events_free(void *state) {
+    struct events *events = state;
+    watch_end(&events->watch);
+    json_decref(events->told);
+    free(events);
 }
 
-static void say(struct event_stream *stream, const char *event, const json_t *data) {
-    SCOPED(memory_free) char *text = data ? json_dumps(data, 0) : NULL;
-    json_decref(stream->pending);
-    stream->pending =
-        text ? json_sprintf("event: %s\ndata: %s\n\n", event, text) : json_string(": heartbeat\n\n");
-    stream->sent = 0;
-    stream->spoke_at = clock_now();
+static void event_write(struct buffer *out, const char *name, const json_t *data) {
+    buffer_add_text(out, "event: ");
+    buffer_add_text(out, name);
+    buffer_add_text(out, "\ndata: ");
+    buffer_add_json(out, data, 0);
+    buffer_add_text(out, "\n\n");
 }
 
 static bool differ(const json_t *a, const json_t *b, const char *key) {
     return !json_equal(json_object_get(a, key), json_object_get(b, key));
 }
 
-static enum status news_tell(struct event_stream *stream) {
-    struct exchange *x = stream->x;
-    json_t *job = NULL;
-    TRY(access_renew(x));
-    TRY(job_view_read(x->server, x->scope, stream->id, &job, &x->err));
-    if (differ(job, stream->told, "status"))
-        say(stream, "status", job);
-    else if (differ(job, stream->told, "progress"))
-        say(stream, "progress", json_object_get(job, "progress"));
-    else if (clock_now() - stream->spoke_at >= HEARTBEAT_SECONDS)
-        say(stream, "", NULL);
-    json_decref(stream->told);
-    stream->told = job;
+static enum status news_write(struct exchange *x, struct events *events, bool *has_ended) {
+    json_auto_t *job = NULL;
+    TRY(job_view_read(x, x->scope, x->captures[0], &job));
+    if (differ(job, events->told, "status"))
+        event_write(&x->out, "status", job);
+    else if (differ(job, events->told, "progress"))
+        event_write(&x->out, "progress", json_object_get(job, "progress"));
+    else if (clock_now() - events->spoke_at >= HEARTBEAT_SECONDS)
+        buffer_add_text(&x->out, ": heartbeat\n\n");
+    if (x->out.size > 0) events->spoke_at = clock_now();
+    json_decref(events->told);
+    events->told = json_pack("{sO sO}", "status", json_object_get(job, "status"), "progress",
+                             json_object_get(job, "progress"));
+    *has_ended = json_member_text(job, "finished_at");
     return OK;
 }
 
-static ssize_t stream_read(void *context, uint64_t position, char *text, size_t room) {
-    (void)position;
-    struct event_stream *stream = context;
-    while (stream->sent == json_string_length(stream->pending)) {
-        if (json_member_text(stream->told, "finished_at") ||
-            watch_await(&stream->watch, stream->spoke_at + HEARTBEAT_SECONDS) == WATCH_STOPPING ||
-            news_tell(stream) != OK)
-            return MHD_CONTENT_READER_END_OF_STREAM;
+/* False if the stream is to end. */
+static bool news_await(struct exchange *x, struct events *events) {
+    double heartbeat = events->spoke_at + HEARTBEAT_SECONDS;
+    for (;;) {
+        enum watch_result news =
+            watch_await(&events->watch, MIN(heartbeat, clock_now() + TOKEN_CHECK_SECONDS));
+        if (news == WATCH_STOPPING || access_renew(x) != OK) return false;
+        if (news == WATCH_NEWS || clock_now() >= heartbeat) return true;
     }
-    size_t size = MIN(room, json_string_length(stream->pending) - stream->sent);
-    memcpy(text, json_string_value(stream->pending) + stream->sent, size);
-    stream->sent += size;
-    return (ssize_t)size;
+}
+
+static enum status events_write(struct exchange *x, void *state, bool *is_done) {
+    struct events *events = state;
+    if (!events->told) return news_write(x, events, is_done);
+    /* A job that has been deleted ends the stream too. */
+    if (!news_await(x, events) || news_write(x, events, is_done) != OK) *is_done = true;
+    return OK;
 }
 
 enum status handle_events(struct exchange *x) {
-    struct event_stream *stream = calloc(1, sizeof *stream);
-    if (!stream) return fail_memory(&x->err);
-    *stream = (struct event_stream){.x = x, .watch = {.topic = stream->id, .follows_progress = true}};
-    snprintf(stream->id, sizeof stream->id, "%s", x->captures[0]);
-    watch_begin(x->server->scheduler, &stream->watch);
-    enum status status = news_tell(stream);
-    struct MHD_Response *response = status
-                                        ? NULL
-                                        : MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, BLOCK_BYTES,
-                                                                            stream_read, stream, stream_free);
-    if (!response) stream_free(stream);
-    TRY(status);
-    TRY(reply_with(x, MHD_HTTP_OK, "text/event-stream", response));
+    struct events *events = malloc(sizeof *events);
+    if (!events) return fail_memory(&x->err);
+    *events = (struct events){.watch = {.topic = x->captures[0], .follows_progress = true}};
+    watch_begin(x->server->scheduler, &events->watch);
+    TRY(reply_stream(x, MHD_HTTP_OK, "text/event-stream",
+                     (struct stream){.write = events_write, .release = events_free, .state = events}));
     reply_header(x, MHD_HTTP_HEADER_CACHE_CONTROL, "no-cache");
+    /* Otherwise nginx holds events back until its buffer is full. */
+    reply_header(x, "X-Accel-Buffering", "no");
     return OK;
 }

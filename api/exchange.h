@@ -3,11 +3,13 @@
 
 #include <microhttpd.h>
 
+#include "api/buffer.h"
 #include "api/server.h"
 #include "db/spool.h"
 #include "src/base/array.h"
 
 enum { CAPTURES_MAX = 3, CAPTURE_TEXT_MAX = 160 };
+#define EXCHANGE_CHECK_SECONDS 0.25
 
 /* Every route's query parameters; each route's table names those that it takes. */
 struct query {
@@ -18,6 +20,18 @@ struct query {
     bool partial, saved, extremes, dry_run;
     const char *batch, *index, *owner;
 };
+
+/* A reply that is made while it is sent. */
+struct stream {
+    /* Adds the next piece to x->out; one of about STREAM_PIECE_BYTES stays in memory. What it claims of the
+     * shared memory is released after each piece. */
+    enum status (*write)(struct exchange *x, void *state, bool *is_done);
+    void (*release)(void *state);
+    void *state;
+    bool is_done;
+    int64_t sent; /* of x->out */
+};
+enum { STREAM_PIECE_BYTES = BUFFER_MEMORY_BYTES / 2 };
 
 struct exchange {
     struct server *server;
@@ -36,11 +50,18 @@ struct exchange {
     struct form *form;
     int64_t body_bytes;
 
+    struct claim claims[PLACE_SIZES];
+    double checked_at; /* by exchange_check; at first, when the body had come */
+
     struct error err;
     enum status refusal; /* known before the body has ended */
     char allowed[64];    /* methods, for a 405 */
     unsigned http_status;
     struct MHD_Response *response;
+    struct buffer out; /* the reply's body, or a piece of it */
+    struct stream stream;
+    bool is_watched; /* whether the reply is a file, which `revocation` watches while it is sent */
+    LIST_ENTRY(exchange) watched;
 };
 
 typedef enum status handler(struct exchange *x);
@@ -69,6 +90,12 @@ bool address_is_loopback(const struct sockaddr *address);
 
 const char *exchange_header(const struct exchange *x, const char *name);
 bool exchange_client_has_left(const struct exchange *x);
+/* For long work to call often: fails from when the client has left, its token is revoked or the daemon stops.
+ */
+MUST_USE enum status exchange_check(struct exchange *x);
+/* Resets the connection, so that no client or proxy takes a part of the reply for the whole. Returns what a
+ * content reader then should. */
+ssize_t exchange_break(const struct exchange *x);
 void exchange_drop_body(struct exchange *x);
 
 /* Each takes over the response or the reference that it is given; NULL counts as out of memory. */
@@ -76,8 +103,13 @@ MUST_USE enum status reply_with(struct exchange *x, unsigned http_status, const 
                                 struct MHD_Response *response);
 MUST_USE enum status reply_json(struct exchange *x, unsigned http_status, json_t *body);
 MUST_USE enum status reply_no_content(struct exchange *x);
-/* On the scale that the query asks for. */
-MUST_USE enum status reply_png(struct exchange *x, const struct array *array);
+/* With what x->out holds. */
+MUST_USE enum status reply_buffer(struct exchange *x, unsigned http_status, const char *type);
+/* With what x->out holds, and then the stream, whose state it takes over. The first piece is made at once. */
+MUST_USE enum status reply_stream(struct exchange *x, unsigned http_status, const char *type,
+                                  struct stream stream);
+/* Releases the reply, whether or not it has been sent. */
+void reply_discard(struct exchange *x);
 void reply_header(struct exchange *x, const char *name, const char *format, ...) PRINTF_LIKE(3);
 void reply_problem(struct exchange *x, enum status status);
 

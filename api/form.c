@@ -3,83 +3,66 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
+#include "api/multipart.h"
 #include "src/base/json.h"
 #include "src/base/text.h"
 #include "src/kinds/array_spec.h"
 #include "src/kinds/kind.h"
 
-enum { PARSER_BYTES = 256 << 10 };
+/* The most memory that a character of text takes once it is parsed, as in a list of empty objects. */
+enum { JSON_BYTES_PER_CHARACTER = 96 };
 
 struct part {
     char name[PATH_TEXT_MAX];
-    bool is_file, has_bytes;
+    bool is_file;
     struct spool *spool;
     struct new_file content;
 };
 
 struct form {
     struct error *err;
-    struct MHD_PostProcessor *parser;
-    enum status status;
+    struct multipart parser;
     int count;
     struct part parts[PARTS_MAX];
 };
 
 /* ---- Receiving. */
 
-static enum status piece_take(struct form *form, const char *name, bool is_file, const char *bytes,
-                              uint64_t offset, size_t size) {
-    if (!name || !*name || strlen(name) >= PATH_TEXT_MAX)
-        return fail(form->err, ERR_UNREADABLE, "a part of the form has no usable name");
-    struct part *part = form->count ? &form->parts[form->count - 1] : NULL;
-    /* The parser may announce a part with no bytes before it brings the first. */
-    if (!part || (offset == 0 && (part->has_bytes || strcmp(part->name, name) != 0))) {
-        if (part) spool_end(part->spool);
-        if (form->count == PARTS_MAX)
-            return fail(form->err, ERR_TOO_LARGE, "the form has more than %d parts", PARTS_MAX);
-        part = &form->parts[form->count++];
-        snprintf(part->name, sizeof part->name, "%s", name);
-        part->is_file = is_file;
-        TRY(spool_open(&part->spool, form->err));
-    }
-    part->has_bytes |= size > 0;
-    return spool_add(part->spool, bytes, size, form->err);
+static enum status part_begin(void *context, const char *name, bool is_file) {
+    struct form *form = context;
+    if (form->count) spool_end(form->parts[form->count - 1].spool);
+    if (form->count == PARTS_MAX)
+        return fail(form->err, ERR_TOO_LARGE, "the form has more than %d parts", PARTS_MAX);
+    struct part *part = &form->parts[form->count++];
+    snprintf(part->name, sizeof part->name, "%s", name);
+    part->is_file = is_file;
+    return spool_open(&part->spool, form->err);
 }
 
-static enum MHD_Result on_piece(void *context, enum MHD_ValueKind kind, const char *name,
-                                const char *filename, const char *type, const char *encoding,
-                                const char *bytes, uint64_t offset, size_t size) {
-    (void)kind, (void)type, (void)encoding;
+static enum status part_add(void *context, const char *bytes, size_t size) {
     struct form *form = context;
-    form->status = piece_take(form, name, filename != NULL, bytes, offset, size);
-    return form->status == OK ? MHD_YES : MHD_NO;
+    return spool_add(form->parts[form->count - 1].spool, bytes, size, form->err);
 }
 
 enum status form_open(struct exchange *x) {
-    static const char multipart[] = MHD_HTTP_POST_ENCODING_MULTIPART_FORMDATA;
     const char *type = exchange_header(x, MHD_HTTP_HEADER_CONTENT_TYPE);
-    if (!type || strncasecmp(type, multipart, strlen(multipart)) != 0 || !strstr(type, "boundary="))
-        return OK;
-    x->form = calloc(1, sizeof *x->form);
-    if (!x->form) return fail_memory(&x->err);
-    x->form->err = &x->err;
-    x->form->parser = MHD_create_post_processor(x->connection, PARSER_BYTES, on_piece, x->form);
-    return x->form->parser
-               ? OK
-               : fail(&x->err, ERR_UNREADABLE, "the form's Content-Type has a malformed boundary");
+    if (!multipart_is_named(type)) return OK;
+    struct form *form = x->form = calloc(1, sizeof *form);
+    if (!form) return fail_memory(&x->err);
+    form->err = &x->err;
+    form->parser =
+        (struct multipart){.part_begin = part_begin, .part_add = part_add, .context = form, .err = &x->err};
+    return multipart_open(&form->parser, type);
 }
 
 enum status form_add(struct form *form, const char *bytes, size_t size) {
-    if (MHD_post_process(form->parser, bytes, size) == MHD_YES) return OK;
-    return form->status ? form->status : fail(form->err, ERR_UNREADABLE, "the multipart form is malformed");
+    return multipart_add(&form->parser, bytes, size);
 }
 
 void form_close(struct form **closing) {
     struct form *form = *closing;
     if (!form) return;
-    if (form->parser) MHD_destroy_post_processor(form->parser);
     for (int k = 0; k < form->count; k++) spool_close(&form->parts[k].spool);
     free(form);
     *closing = NULL;
@@ -148,6 +131,11 @@ static json_t *text_value(const struct field *field, const char *name, const cha
     return field_from_text(field && !strchr(name, '.') ? field : &(struct field){.type = FIELD_ARRAY}, text);
 }
 
+static enum status part_blame(const struct part *part, struct error *err) {
+    error_set(err, err->status, part->name, "%s", err->detail);
+    return err->status;
+}
+
 static enum status part_value(struct intake *intake, const struct field *field, struct part *part,
                               json_t **value) {
     struct error *err = &intake->x->err;
@@ -158,16 +146,18 @@ static enum status part_value(struct intake *intake, const struct field *field, 
     struct span text;
     if (!takes_files || !part->is_file) {
         TRY(json_body_text(intake, &part->content, &text));
+        struct span whole = text;
         while (text.at < text.end && strchr("\r\n ", *text.at) && (!field || field->type != FIELD_TEXT))
             text.at++;
         while (text.at < text.end && strchr("\r\n", text.end[-1])) text.end--;
         bool is_json =
             (!field || field->type >= FIELD_ARRAY) && (SPAN_STARTS(text, "[") || SPAN_STARTS(text, "{"));
-        if (is_json && json_body_parse(intake, &part->content, value) != OK)
-            return error_set(err, err->status, part->name, "%s", err->detail), err->status;
+        if (is_json && json_body_parse(intake, whole, value) != OK) return part_blame(part, err);
         if (is_json) return OK;
         /* Several lines are a file's content, as curl -F 'matrix=<A.mtx' sends it. */
         if (!takes_files || !memchr(text.at, '\n', (size_t)span_size(text))) {
+            if (intake_reserve(intake, JSON_BYTES_PER_CHARACTER * span_size(text)) != OK)
+                return part_blame(part, err);
             json_auto_t *terminated = json_stringn_nocheck(text.at, (size_t)span_size(text));
             *value = terminated ? text_value(field, part->name, json_string_value(terminated)) : NULL;
             return *value ? OK : fail_memory(err);
@@ -211,7 +201,9 @@ static enum status part_apply(struct intake *intake, struct part *part, json_t *
     struct error *err = &intake->x->err;
     if (strcmp(part->name, "job") == 0) {
         json_auto_t *job = NULL;
-        TRY(json_body_parse(intake, &part->content, &job));
+        struct span text;
+        TRY(json_body_text(intake, &part->content, &text));
+        TRY(json_body_parse(intake, text, &job));
         if (!json_is_object(job))
             return fail_field(err, "job", "must be a JSON object, not %s", json_type_name(job));
         const char *key;
@@ -227,11 +219,7 @@ static enum status part_apply(struct intake *intake, struct part *part, json_t *
 }
 
 enum status form_request(struct form *form, struct intake *intake, json_t **request) {
-    bool is_whole = MHD_destroy_post_processor(form->parser) == MHD_YES;
-    form->parser = NULL;
-    if (!is_whole)
-        return fail(form->err, ERR_UNREADABLE,
-                    "the multipart form is truncated: its closing boundary is missing");
+    TRY(multipart_end(&form->parser));
     if (form->count) spool_end(form->parts[form->count - 1].spool);
     for (struct part *part = form->parts; part < form->parts + form->count; part++)
         TRY(spool_finish(part->spool, true, &part->content, form->err));

@@ -47,10 +47,23 @@ static json_t *timing_view(const json_t *row, const json_t *run) {
     return timing;
 }
 
-json_t *job_view(const json_t *row, const void *running) {
+/* A job that runs is stored as queued. NULL if it does not run. */
+static const json_t *attempt_of(const json_t *row, const json_t *running) {
+    bool is_unfinished = strcmp(json_member_text(row, "status"), "queued") == 0;
+    return is_unfinished ? json_object_get(running, json_member_text(row, "id")) : NULL;
+}
+
+json_t *job_summary(const json_t *row, const json_t *running) {
+    const json_t *attempt = attempt_of(row, running);
+    return json_pack("{sO ss sO* sO* so sO*}", "id", json_object_get(row, "id"), "status",
+                     attempt ? "running" : json_member_text(row, "status"), "swept",
+                     json_object_get(row, "swept"), "result", json_object_get(row, "result"), "timing",
+                     timing_view(row, attempt ? attempt : row), "error", json_object_get(row, "error"));
+}
+
+json_t *job_view(const json_t *row, const json_t *running) {
     const char *id = json_member_text(row, "id"), *status = json_member_text(row, "status");
-    const json_t *attempt = strcmp(status, "queued") == 0 ? json_object_get(running, id) : NULL,
-                 *run = attempt ? attempt : row;
+    const json_t *attempt = attempt_of(row, running), *run = attempt ? attempt : row;
     json_t *progress = json_object_get(run, "progress"), *outputs = json_object();
     const json_t *stored = json_object_get(row, "outputs");
     for (size_t k = 0; k < json_array_size(stored); k++)
@@ -69,13 +82,22 @@ json_t *job_view(const json_t *row, const void *running) {
                      time_view(row, "finished_at"));
 }
 
-enum status job_view_read(struct server *server, const char *owner, const char *id, json_t **view,
-                          struct error *err) {
-    json_auto_t *running = scheduler_running(server->scheduler, id);
+static bool row_keep(void *kept, json_t *row) {
+    *(json_t **)kept = json_incref(row);
+    return true;
+}
+
+enum status job_view_read(struct exchange *x, const char *owner, const char *id, json_t **view) {
     json_auto_t *row = NULL;
-    TRY(jobs_get(server->db, owner, id, &row, err));
-    *view = job_view(row, running);
-    return *view ? OK : fail_memory(err);
+    struct job_reader reader = {.visit = row_keep, .context = (void *)&row};
+    while (!row) {
+        TRY(memory_claim(x, reader.wanted));
+        reader.allowance = memory_allowance(x);
+        json_auto_t *running = scheduler_running(x->server->scheduler, id);
+        TRY(jobs_get(x->server->db, owner, id, &reader, &x->err));
+        if (row) *view = job_view(row, running);
+    }
+    return *view ? OK : fail_memory(&x->err);
 }
 
 /* It has succeeded only if all its jobs have. */
@@ -87,7 +109,7 @@ static int batch_status(const int64_t counts[JOB_STATUS_COUNT]) {
     return counts[JOB_CANCELLED] > 0 ? JOB_CANCELLED : JOB_SUCCEEDED;
 }
 
-static json_t *batch_view(const struct batch_page *page, const json_t *tallies, const json_t *rows) {
+static json_t *batch_summary(const char *id, const json_t *tallies, bool is_paged) {
     int64_t counts[JOB_STATUS_COUNT] = {0}, first = INT64_MAX;
     for (size_t k = 0; k < json_array_size(tallies); k++) {
         const json_t *tally = json_array_get(tallies, k);
@@ -97,23 +119,19 @@ static json_t *batch_view(const struct batch_page *page, const json_t *tallies, 
         counts[JOB_RUNNING] += running;
         first = MIN(first, json_member_integer(tally, "first"));
     }
-    json_t *jobs = json_array(), *named_counts = json_object();
+    json_t *named_counts = json_object();
     for (int status = 0; status < JOB_STATUS_COUNT; status++)
         json_object_set_new(named_counts, job_statuses[status], json_integer(counts[status]));
-    for (size_t k = 0; k < json_array_size(rows); k++)
-        json_array_append_new(jobs, job_view(json_array_get(rows, k), page->running));
     /* A cursor, with which a reader of the list of jobs steps over the batch. */
-    json_t *older = page->limit < 0 ? NULL : json_sprintf("%lld", (long long)first);
-    return json_pack("{ss ss so so so*}", "id", page->id, "status", job_statuses[batch_status(counts)],
-                     "counts", named_counts, "jobs", jobs, "older", older);
+    json_t *older = is_paged ? json_sprintf("%lld", (long long)first) : NULL;
+    return json_pack("{ss ss so so*}", "id", id, "status", job_statuses[batch_status(counts)], "counts",
+                     named_counts, "older", older);
 }
 
-enum status batch_view_read(struct exchange *x, const struct selection *batch, json_t **view) {
+enum status batch_summary_read(struct exchange *x, const struct selection *batch, json_t **summary) {
     json_auto_t *running = scheduler_running(x->server->scheduler, batch->id);
-    struct batch_page page = {batch->owner, batch->id, running, x->query.offset, x->query.limit};
     json_auto_t *tallies = NULL;
-    json_auto_t *rows = NULL;
-    TRY(jobs_get_batch(x->server->db, &page, &tallies, &rows, &x->err));
-    *view = batch_view(&page, tallies, rows);
-    return *view ? OK : fail_memory(&x->err);
+    TRY(jobs_tally(x->server->db, batch, running, &tallies, &x->err));
+    *summary = batch_summary(batch->id, tallies, x->query.limit >= 0);
+    return *summary ? OK : fail_memory(&x->err);
 }

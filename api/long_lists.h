@@ -10,9 +10,23 @@ struct long_list {
     struct array array; /* its shape, with no data */
 };
 
-/* The next that is a member's value, or the whole text, and has more than `longer_than` numbers. Moves `rest`
- * past it. */
-bool long_list_find(struct span *rest, int64_t longer_than, struct long_list *list);
+struct list_search {
+    struct span rest;
+    /* If set, it is told each time that about a megabyte more has been searched. False ends the search. */
+    bool (*goes_on)(void *context, int64_t bytes);
+    void *context;
+
+    const char *told; /* how far that has been told */
+    /* Of the text that began as such a list and was none, the longest, up to where it went wrong. */
+    struct span misfit;
+};
+
+/* The next that is a member's value, or the whole text, and has more than `longer_than` numbers. Moves the
+ * search past it. */
+bool long_list_find(struct list_search *search, int64_t longer_than, struct long_list *list);
+
+/* The next row of such a list of two or more axes, for a search that began after its opening bracket. */
+bool long_list_row(struct list_search *search, struct long_list *row);
 
 /* Reads the next numbers of such a list's text, and returns how many there were. */
 int64_t long_list_read(struct span *rest, double *values, int64_t room);

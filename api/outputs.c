@@ -3,23 +3,19 @@
 #include "api/exchange.h"
 
 #include <fcntl.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 
 #include "api/jobs.h"
-#include "api/slice.h"
+#include "api/pictures.h"
 #include "src/base/file.h"
 #include "src/base/json.h"
 #include "src/base/number.h"
-#include "src/formats/field_view.h"
 #include "src/formats/npy.h"
-#include "src/formats/picture.h"
 #include "src/formats/print.h"
 
-enum { BLOCK_BYTES = 128 << 10, RESIDENT_BYTES_MAX = 4 << 20 };
+enum { BLOCK_BYTES = 128 << 10, COLUMN_BLOCK_ELEMENTS = 128 << 10 };
 enum { FORMAT_NPY = PRINT_MTX + 1, FORMAT_PNG, FORMAT_VTU };
 enum { EXTREMES_TEXT_MAX = 2 * NUMBER_TEXT_MAX + 2 };
 
@@ -30,13 +26,15 @@ static const char *const output_media_types[] = {"application/json", "text/csv",
 
 /* Outlives the handler: the library frees it once the last byte is out. */
 struct download {
-    json_t *rows; /* of the outputs that it has open */
+    struct exchange *x; /* which lasts while the download is read, but not until it is freed */
+    json_t *rows;       /* of the outputs that it has open */
     struct pool pool;
     struct arena arena;
-    struct span files[3]; /* those that are mapped */
-    struct vtu vtu;       /* is sent, if it has bytes */
-    uint64_t dropped_at;
-    struct printer printer; /* its array is the slice to send, in any format */
+    struct mappings mappings;
+    struct slice slice; /* what to send, in any format */
+    struct vtu vtu;
+    struct printer printer;
+    char *column_block; /* for a matrix that is printed by columns */
     char header[NPY_HEADER_MAX];
     int64_t header_bytes, first, end; /* the part of the .npy file to send */
 };
@@ -53,29 +51,43 @@ static void download_close(struct download **download) {
     download_free(*download);
 }
 
-static ssize_t download_read(void *context, uint64_t position, char *bytes, size_t room) {
+static ssize_t vtu_read(void *context, uint64_t position, char *bytes, size_t room) {
     struct download *download = context;
-    /* Pages that were read count as the daemon's memory until it lets go of them. */
-    if (position - download->dropped_at > RESIDENT_BYTES_MAX) {
-        for (const struct span *file = download->files; file < download->files + COUNT_OF(download->files);
-             file++)
-            if (file->at) madvise((void *)file->at, (size_t)span_size(*file), MADV_DONTNEED);
-        download->dropped_at = position;
+    if (access_renew(download->x) != OK) return exchange_break(download->x);
+    size_t size = vtu_fill(&download->vtu, (int64_t)position, bytes, room);
+    mappings_note_read(&download->mappings, (int64_t)size);
+    return (ssize_t)size;
+}
+
+static struct array printed_read(void *context, int64_t first) {
+    struct download *download = context;
+    return download->column_block
+               ? slice_read_columns(&download->slice, first, COLUMN_BLOCK_ELEMENTS, download->column_block)
+               : slice_read(&download->slice, first, WINDOW_ELEMENTS);
+}
+
+static ssize_t text_read(void *context, uint64_t position, char *bytes, size_t room) {
+    (void)position;
+    struct download *download = context;
+    if (download->printer.finished) return MHD_CONTENT_READER_END_OF_STREAM;
+    if (room < PRINT_ROOM_MIN || access_renew(download->x) != OK) return exchange_break(download->x);
+    return (ssize_t)printer_fill(&download->printer, bytes, room);
+}
+
+static ssize_t npy_file_read(void *context, uint64_t position, char *bytes, size_t room) {
+    struct download *download = context;
+    if (access_renew(download->x) != OK) return exchange_break(download->x);
+    int64_t at = download->first + (int64_t)position, size = MIN((int64_t)room, download->end - at);
+    if (at < download->header_bytes) {
+        size = MIN(size, download->header_bytes - at);
+        memcpy(bytes, download->header + at, (size_t)size);
+        return size;
     }
-    if (download->vtu.bytes) return (ssize_t)vtu_fill(&download->vtu, (int64_t)position, bytes, room);
-    if (download->header_bytes == 0) {
-        if (download->printer.finished) return MHD_CONTENT_READER_END_OF_STREAM;
-        return room < PRINT_ROOM_MIN ? MHD_CONTENT_READER_END_WITH_ERROR
-                                     : (ssize_t)printer_fill(&download->printer, bytes, room);
-    }
-    int64_t at = download->first + (int64_t)position;
-    bool in_header = at < download->header_bytes;
-    int64_t size =
-        MIN((int64_t)room, MIN(download->end, in_header ? download->header_bytes : INT64_MAX) - at);
-    memcpy(bytes,
-           in_header ? download->header + at
-                     : (const char *)download->printer.array.data + at - download->header_bytes,
-           (size_t)size);
+    /* A range may start inside an element. */
+    int64_t element_bytes = dtype_bytes(download->slice.array.dtype), offset = at - download->header_bytes;
+    struct array window = slice_read(&download->slice, offset / element_bytes, size / element_bytes + 1);
+    size = MIN(size, array_bytes(&window) - offset % element_bytes);
+    memcpy(bytes, (const char *)window.data + offset % element_bytes, (size_t)size);
     return size;
 }
 
@@ -97,13 +109,14 @@ static enum status array_open(struct exchange *x, struct download *download, con
                               struct array *array) {
     json_auto_t *row = NULL;
     TRY(output_find(x, name, &row));
+    TRY(files_verify(row, &x->err));
     if (json_array_append(download->rows, row)) return fail_memory(&x->err);
     const char *path = json_member_text(row, "path");
-    int64_t bytes = json_member_integer(row, "bytes");
-    struct span file = {json_member_text(row, "content")};
-    if (path) TRY(arena_map_file(&download->arena, path, &file.at, &bytes));
-    file.end = file.at + bytes;
-    if (path) download->files[json_array_size(download->rows) - 1] = file;
+    struct span file = {.at = json_member_text(row, "content")};
+    if (path)
+        TRY(mappings_add(&download->mappings, path, &file));
+    else
+        file.end = file.at + json_member_integer(row, "bytes");
     if (npy_read_growing(file, array, &x->err) == OK) return OK;
     return fail(&x->err, ERR_INTERNAL, "the stored output is damaged: %s", x->err.detail);
 }
@@ -122,29 +135,35 @@ enum status handle_checkpoint(struct exchange *x) {
 }
 
 static enum status download_open(struct exchange *x, struct download *download) {
-    download->pool = pool_of_host(SLICE_BYTES_MAX, &x->err);
+    download->x = x;
+    download->pool = pool_of_host(INT64_MAX, &x->err);
     download->arena.pool = &download->pool;
+    download->mappings.arena = &download->arena;
     download->rows = json_array();
     if (x->query.partial && !x->query.saved) TRY(checkpoint_ask(x));
     x->query.partial |= x->query.saved;
-    return array_open(x, download, x->captures[1], &download->printer.array);
+    struct array array;
+    TRY(array_open(x, download, x->captures[1], &array));
+    TRY(slice_open(&download->slice, &array, &download->mappings));
+    if (x->query.index) TRY(slice_pick(&download->slice, x->query.index, &x->err));
+    if (x->query.thin) slice_thin(&download->slice, x->query.thin);
+    return OK;
 }
 
 /* Whether the output has a value for each node of a mesh that the job also gave out. */
 static bool mesh_open(struct exchange *x, struct download *download, struct mesh_field *field) {
-    field->values = download->printer.array;
+    field->values = download->slice.array;
     return field->values.rank == 1 && !x->query.index && !x->query.thin &&
            array_open(x, download, "cells", &field->cells) == OK && field->cells.dtype == DTYPE_INT32 &&
            array_open(x, download, "points", &field->points) == OK &&
            field->points.shape[0] == field->values.shape[0];
 }
 
-/* Empty if no value is finite. */
-static void extremes_format(const struct array *array, char text[EXTREMES_TEXT_MAX]) {
-    struct extremes found = array_extremes(array);
-    if (found.least <= found.most)
-        text = number_format(found.most, stpcpy(number_format(found.least, text), ", "));
-    *text = 0;
+static void extremes_tell(struct exchange *x, struct extremes found) {
+    char text[EXTREMES_TEXT_MAX];
+    if (found.least > found.most) return; /* no value is finite */
+    *number_format(found.most, stpcpy(number_format(found.least, text), ", ")) = 0;
+    reply_header(x, "Value-Extremes", "%s", text);
 }
 
 /* One range of bytes, as in RFC 9110. Anything else, and an If-Range, which we give no validator for, gets
@@ -166,9 +185,10 @@ static bool range_read(const struct exchange *x, struct download *download) {
 }
 
 /* Takes over the download, if it makes a response from it. */
-static struct MHD_Response *response_streaming(struct download **download, uint64_t size) {
+static struct MHD_Response *response_streaming(struct download **download, MHD_ContentReaderCallback read,
+                                               uint64_t size) {
     struct MHD_Response *response =
-        MHD_create_response_from_callback(size, BLOCK_BYTES, download_read, *download, download_free);
+        MHD_create_response_from_callback(size, BLOCK_BYTES, read, *download, download_free);
     if (response) *download = NULL;
     return response;
 }
@@ -184,8 +204,8 @@ static struct MHD_Response *response_from_file(const char *path, int64_t first, 
 
 static enum status reply_npy(struct exchange *x, struct download **owned) {
     struct download *download = *owned;
-    download->header_bytes = npy_header(&download->printer.array, download->header);
-    int64_t total = download->end = download->header_bytes + array_bytes(&download->printer.array);
+    download->header_bytes = npy_header(&download->slice.array, download->header);
+    int64_t total = download->end = download->header_bytes + array_bytes(&download->slice.array);
     bool is_range = range_read(x, download);
     int64_t first = download->first, end = download->end;
     if (first >= end) {
@@ -198,8 +218,9 @@ static enum status reply_npy(struct exchange *x, struct download **owned) {
                            ? NULL
                            : json_member_text(json_array_get(download->rows, 0), "path");
     struct MHD_Response *response = path ? response_from_file(path, first, end) : NULL;
+    x->is_watched = response && x->token_checked_at > 0;
     TRY(reply_with(x, is_range ? MHD_HTTP_PARTIAL_CONTENT : MHD_HTTP_OK, output_media_types[FORMAT_NPY],
-                   response ? response : response_streaming(owned, (uint64_t)(end - first))));
+                   response ? response : response_streaming(owned, npy_file_read, (uint64_t)(end - first))));
     reply_header(x, MHD_HTTP_HEADER_ACCEPT_RANGES, "bytes");
     if (is_range)
         reply_header(x, MHD_HTTP_HEADER_CONTENT_RANGE, "bytes %lld-%lld/%lld", (long long)first,
@@ -207,39 +228,41 @@ static enum status reply_npy(struct exchange *x, struct download **owned) {
     return OK;
 }
 
-static double query_bound(const struct exchange *x, const char *name, double value) {
-    return json_object_get(x->query_json, name) ? value : (double)NAN;
-}
-
-enum status reply_png(struct exchange *x, const struct array *array) {
-    void *png;
-    size_t size;
-    TRY(picture_write(*array, query_bound(x, "vmin", x->query.vmin), query_bound(x, "vmax", x->query.vmax),
-                      &png, &size, &x->err));
-    struct MHD_Response *response = MHD_create_response_from_buffer(size, png, MHD_RESPMEM_MUST_FREE);
-    if (!response) free(png);
-    return reply_with(x, MHD_HTTP_OK, output_media_types[FORMAT_PNG], response);
-}
-
-/* `field` is NULL unless the values are on a mesh. */
-static enum status reply_in_format(struct exchange *x, int format, struct download **owned,
-                                   const struct mesh_field *field) {
+static enum status reply_vtu(struct exchange *x, struct download **owned, const struct mesh_field *field) {
     struct download *download = *owned;
-    if (format == FORMAT_PNG) return reply_png(x, &download->printer.array);
-    if (format == FORMAT_VTU) {
-        if (!field)
-            return fail(&x->err, ERR_INVALID, ".vtu is for the values of a job that was given a mesh");
-        vtu_open(&download->vtu, *field, x->captures[1]);
-        return reply_with(x, MHD_HTTP_OK, output_media_types[format],
-                          response_streaming(owned, (uint64_t)download->vtu.bytes));
-    }
-    if (format == FORMAT_NPY) return reply_npy(x, owned);
-    if (format != PRINT_JSON && download->printer.array.rank > 2)
+    if (!field) return fail(&x->err, ERR_INVALID, ".vtu is for the values of a job that was given a mesh");
+    vtu_open(&download->vtu, *field, x->captures[1]);
+    return reply_with(x, MHD_HTTP_OK, output_media_types[FORMAT_VTU],
+                      response_streaming(owned, vtu_read, (uint64_t)download->vtu.bytes));
+}
+
+static enum status reply_text(struct exchange *x, struct download **owned, enum print_format format) {
+    struct download *download = *owned;
+    const struct array *array = &download->slice.array;
+    if (format != PRINT_JSON && array->rank > 2)
         return fail_field(&x->err, "index", "is required: .%s holds two axes, and the output has %d",
-                          x->captures[2], download->printer.array.rank);
-    download->printer.format = (enum print_format)format;
+                          x->captures[2], array->rank);
+    if (format == PRINT_MTX && array->rank == 2)
+        TRY(ALLOC(&download->arena, download->column_block,
+                  (int64_t)COLUMN_BLOCK_ELEMENTS * dtype_bytes(array->dtype)));
+    download->printer =
+        (struct printer){.format = format, .array = *array, .read = printed_read, .context = download};
     return reply_with(x, MHD_HTTP_OK, output_media_types[format],
-                      response_streaming(owned, MHD_SIZE_UNKNOWN));
+                      response_streaming(owned, text_read, MHD_SIZE_UNKNOWN));
+}
+
+/* Sets `extremes`, if the query asks for them. */
+static enum status reply_in_format(struct exchange *x, int format, struct download **owned,
+                                   struct extremes *extremes) {
+    struct download *download = *owned;
+    struct mesh_field field;
+    bool is_on_mesh = format >= FORMAT_PNG && mesh_open(x, download, &field);
+    if (format == FORMAT_PNG)
+        return is_on_mesh ? reply_mesh_picture(x, &field, extremes)
+                          : reply_slice_picture(x, &download->slice, extremes);
+    if (x->query.extremes) TRY(slice_extremes(x, &download->slice, extremes));
+    if (format == FORMAT_VTU) return reply_vtu(x, owned, is_on_mesh ? &field : NULL);
+    return format == FORMAT_NPY ? reply_npy(x, owned) : reply_text(x, owned, (enum print_format)format);
 }
 
 enum status handle_output(struct exchange *x) {
@@ -251,15 +274,8 @@ enum status handle_output(struct exchange *x) {
     SCOPED(download_close) struct download *download = calloc(1, sizeof *download);
     if (!download) return fail_memory(&x->err);
     TRY(download_open(x, download));
-    if (x->query.index) TRY(slice_pick(&download->arena, &download->printer.array, x->query.index));
-    if (x->query.thin) TRY(slice_thin(&download->arena, &download->printer.array, x->query.thin));
-    struct mesh_field field;
-    bool is_on_mesh = format >= FORMAT_PNG && mesh_open(x, download, &field);
-    if (format == FORMAT_PNG && is_on_mesh)
-        TRY(raster_make(&download->arena, &field, x->query.size, &download->printer.array));
-    char extremes[EXTREMES_TEXT_MAX] = "";
-    if (x->query.extremes) extremes_format(&download->printer.array, extremes);
-    TRY(reply_in_format(x, format, &download, is_on_mesh ? &field : NULL));
-    if (*extremes) reply_header(x, "Value-Extremes", "%s", extremes);
+    struct extremes extremes = {0};
+    TRY(reply_in_format(x, format, &download, &extremes));
+    if (x->query.extremes) extremes_tell(x, extremes);
     return OK;
 }

@@ -15,9 +15,26 @@ const char *exchange_header(const struct exchange *x, const char *name) {
 }
 
 bool exchange_client_has_left(const struct exchange *x) {
-    struct pollfd socket = {
-        MHD_get_connection_info(x->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd, POLLRDHUP, 0};
-    return poll(&socket, 1, 0) > 0;
+    return poll(&(struct pollfd){.fd = x->client->socket, .events = POLLRDHUP}, 1, 0) > 0;
+}
+
+/* Quick work is not checked, so a client that closes its side once it has sent a job still gets it queued. */
+enum status exchange_check(struct exchange *x) {
+    double now = clock_now();
+    if (now - x->checked_at < EXCHANGE_CHECK_SECONDS) return OK;
+    if (x->server->is_stopping) return fail(&x->err, ERR_UNAVAILABLE, "the daemon is stopping; try again");
+    if (exchange_client_has_left(x))
+        return fail(&x->err, ERR_UNAVAILABLE, "the client closed the connection");
+    TRY(access_renew(x));
+    x->checked_at = now;
+    return OK;
+}
+
+ssize_t exchange_break(const struct exchange *x) {
+    /* This is how Linux resets a connection and keeps its descriptor, which the library closes. */
+    if (connect(x->client->socket, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr)) != 0)
+        shutdown(x->client->socket, SHUT_RDWR);
+    return MHD_CONTENT_READER_END_WITH_ERROR;
 }
 
 enum status reply_with(struct exchange *x, unsigned http_status, const char *type,
@@ -32,14 +49,12 @@ enum status reply_with(struct exchange *x, unsigned http_status, const char *typ
 }
 
 static enum status reply_json_as(struct exchange *x, unsigned http_status, const char *type, json_t *body) {
-    char *text = json_dumps(body, JSON_ENCODE_ANY);
+    reply_discard(x);
+    x->http_status = http_status;
+    buffer_add_json(&x->out, body, 0);
     json_decref(body);
-    if (!text) return reply_with(x, http_status, type, NULL);
-    size_t length = strlen(text);
-    text[length] = '\n'; /* in place of the terminator, so that a shell's prompt starts on its own line */
-    struct MHD_Response *response = MHD_create_response_from_buffer(length + 1, text, MHD_RESPMEM_MUST_FREE);
-    if (!response) free(text);
-    return reply_with(x, http_status, type, response);
+    buffer_add_text(&x->out, "\n"); /* so that a shell's prompt starts on its own line */
+    return reply_buffer(x, http_status, type);
 }
 
 enum status reply_json(struct exchange *x, unsigned http_status, json_t *body) {

@@ -7,6 +7,7 @@
 
 #include "api/form.h"
 #include "api/tls.h"
+#include "src/base/clock.h"
 #include "src/base/file.h"
 
 #define TLS_PRIORITIES "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
@@ -66,9 +67,12 @@ static enum status body_take(struct exchange *x, const char *bytes, size_t size)
 
 static enum MHD_Result exchange_finish(struct exchange *x) {
     enum status status = x->refusal ? x->refusal : access_renew(x);
+    x->checked_at = clock_now();
     if (status == OK) status = x->route->handle(x);
     exchange_drop_body(x);
+    memory_release(x);
     if (status != OK) reply_problem(x, status);
+    if (x->is_watched) revocation_watch(&x->server->revocation, x);
     x->server->replies[x->http_status]++;
     return x->response ? MHD_queue_response(x->connection, x->http_status, x->response) : MHD_NO;
 }
@@ -107,10 +111,11 @@ static void on_completed(void *server, struct MHD_Connection *connection, void *
     (void)server, (void)connection, (void)why;
     struct exchange *x = *state;
     if (!x) return;
+    if (x->is_watched) revocation_forget(&x->server->revocation, x);
     exchange_drop_body(x);
     if (x->client) client_rest(&x->server->connections, x->client);
     json_decref(x->query_json);
-    if (x->response) MHD_destroy_response(x->response);
+    reply_discard(x);
     free(x);
     *state = NULL;
 }
@@ -131,6 +136,8 @@ enum status server_start(struct server *server, struct error *err) {
                                    {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES},
                                    {MHD_OPTION_END}};
     connections_open(&server->connections, settings->connections_max);
+    memory_open(&server->memory);
+    TRY(revocation_start(&server->revocation, err));
     server->http = MHD_start_daemon(
         MHD_USE_THREAD_PER_CONNECTION | MHD_USE_INTERNAL_POLLING_THREAD | MHD_USE_POLL | MHD_USE_ITC |
             (settings->tls_certificate ? MHD_USE_TLS : 0),
@@ -144,9 +151,11 @@ enum status server_start(struct server *server, struct error *err) {
 }
 
 void server_stop(struct server *server) {
+    server->is_stopping = true;
     /* Left with the socket, the library would shut it down, and systemd could not go on listening. */
     if (server->http && MHD_quiesce_daemon(server->http) < 0) server->socket = -1;
     if (server->http) MHD_stop_daemon(server->http);
+    revocation_stop(&server->revocation);
     connections_close(&server->connections);
     file_close(&server->socket);
 }

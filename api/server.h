@@ -4,6 +4,8 @@
 #include <stdatomic.h>
 
 #include "api/connections.h"
+#include "api/memory.h"
+#include "api/revocation.h"
 #include "db/tokens.h"
 #include "src/daemon/scheduler.h"
 
@@ -16,6 +18,9 @@ struct server {
     char url[96];
     struct MHD_Daemon *http;
     struct connections connections;
+    struct memory memory;
+    struct revocation revocation;
+    atomic_bool is_stopping;
     _Atomic int64_t replies[600]; /* by status code */
 };
 

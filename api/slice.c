@@ -1,33 +1,36 @@
 #include "api/slice.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "src/base/number.h"
 
-/* Keeps position `picked` of an axis. Along any but the first, that takes a copy. */
-static enum status axis_pick(struct arena *arena, struct array *array, int axis, int64_t picked) {
-    int64_t length = array->shape[axis], blocks = 1;
-    for (int k = 0; k < axis; k++) blocks *= array->shape[k];
-    memmove(array->shape + axis, array->shape + axis + 1,
-            sizeof *array->shape * (size_t)(--array->rank - axis));
-    int64_t block_bytes = blocks ? array_bytes(array) / blocks : 0;
-    const char *first = (const char *)array->data + picked * block_bytes;
-    array->data = first;
-    if (blocks <= 1) return OK;
-    char *copy;
-    if (ALLOC(arena, copy, blocks * block_bytes) != OK)
-        return fail(arena->pool->err, ERR_TOO_LARGE,
-                    "slices across later axes may take %d bytes; pick along the first axes too",
-                    SLICE_BYTES_MAX);
-    for (int64_t k = 0; k < blocks; k++)
-        memcpy(copy + k * block_bytes, first + k * length * block_bytes, (size_t)block_bytes);
-    array->data = copy;
-    return OK;
+/* The kernel maps this much around a page that is read. */
+enum { FAULT_BYTES = 64 << 10 };
+
+enum status slice_open(struct slice *slice, const struct array *array, struct mappings *mappings) {
+    *slice = (struct slice){.array = *array, .mappings = mappings};
+    int64_t stride = 1;
+    for (int axis = array->rank - 1; axis >= 0; axis--) {
+        slice->axes[axis] = (struct axis){.length = array->shape[axis], .stride = stride};
+        stride *= array->shape[axis];
+    }
+    return ALLOC(mappings->arena, slice->window, (int64_t)WINDOW_ELEMENTS * dtype_bytes(array->dtype));
 }
 
-enum status slice_pick(struct arena *arena, struct array *array, const char *index) {
-    struct error *err = arena->pool->err;
+static void axis_pick(struct slice *slice, int axis, int64_t picked) {
+    struct array *array = &slice->array;
+    array->data = (const char *)array->data + picked * slice->axes[axis].stride * dtype_bytes(array->dtype);
+    array->rank--;
+    for (int k = axis; k < array->rank; k++) {
+        array->shape[k] = array->shape[k + 1];
+        slice->axes[k] = slice->axes[k + 1];
+    }
+}
+
+enum status slice_pick(struct slice *slice, const char *index, struct error *err) {
+    const struct array *array = &slice->array;
     char shape[SHAPE_TEXT_MAX];
     array_shape_text(array, shape);
     int axis = 0;
@@ -44,30 +47,70 @@ enum status slice_pick(struct arena *arena, struct array *array, const char *ind
         if (keeps)
             axis++;
         else
-            TRY(axis_pick(arena, array, axis, picked));
+            axis_pick(slice, axis, picked);
     }
     return OK;
 }
 
-enum status slice_thin(struct arena *arena, struct array *array, int64_t most) {
-    struct array whole = *array;
-    for (int axis = 0; axis < array->rank; axis++) array->shape[axis] = MIN(whole.shape[axis], most);
-    int64_t count = array_count(array), bytes = dtype_bytes(array->dtype);
-    if (count == array_count(&whole)) return OK;
-    char *copy;
-    if (ALLOC(arena, copy, count * bytes) != OK)
-        return fail(arena->pool->err, ERR_TOO_LARGE, "a thinned output may take %d bytes; thin it more",
-                    SLICE_BYTES_MAX);
-    for (int64_t k = 0; k < count; k++) {
-        int64_t position = 0, stride = 1, rest = k;
-        for (int axis = array->rank - 1; axis >= 0; axis--) {
-            int64_t kept = array->shape[axis];
-            position += stride * (rest % kept * (whole.shape[axis] - 1) / MAX(1, kept - 1));
-            stride *= whole.shape[axis];
-            rest /= kept;
-        }
-        array_element(&whole, position, copy + k * bytes);
+void slice_thin(struct slice *slice, int64_t most) {
+    for (int axis = 0; axis < slice->array.rank; axis++)
+        slice->array.shape[axis] = MIN(slice->array.shape[axis], most);
+}
+
+static bool is_contiguous(const struct slice *slice) {
+    int64_t stride = 1;
+    for (int axis = slice->array.rank - 1; axis >= 0; axis--) {
+        const struct axis *stored = &slice->axes[axis];
+        if (stored->stride != stride || stored->length != slice->array.shape[axis]) return false;
+        stride *= stored->length;
     }
-    array->data = copy;
-    return OK;
+    return true;
+}
+
+/* How many elements after the slice's first one the kth position along an axis lies. */
+static int64_t axis_offset(const struct slice *slice, int axis, int64_t k) {
+    const struct axis *stored = &slice->axes[axis];
+    int64_t kept = slice->array.shape[axis];
+    return stored->stride * (kept == stored->length ? k : k * (stored->length - 1) / MAX(1, kept - 1));
+}
+
+/* `previous` is the offset of the element fetched before, from which follows how much more is mapped now. */
+static void element_fetch(const struct slice *slice, int64_t offset, int64_t *previous, char *element) {
+    int64_t bytes = dtype_bytes(slice->array.dtype);
+    memcpy(element, (const char *)slice->array.data + offset * bytes, (size_t)bytes);
+    mappings_note_read(slice->mappings, MIN(llabs(offset - *previous) * bytes, FAULT_BYTES));
+    *previous = offset;
+}
+
+struct array slice_read(struct slice *slice, int64_t first, int64_t most) {
+    const struct array *array = &slice->array;
+    int64_t count = MIN(MIN(most, WINDOW_ELEMENTS), array_count(array) - first),
+            bytes = dtype_bytes(array->dtype);
+    if (is_contiguous(slice)) {
+        mappings_note_read(slice->mappings, count * bytes);
+        return array_vector(array->dtype, (const char *)array->data + first * bytes, count);
+    }
+    for (int64_t k = 0, previous = 0; k < count; k++) {
+        int64_t offset = 0, rest = first + k;
+        for (int axis = array->rank - 1; axis >= 0; axis--) {
+            offset += axis_offset(slice, axis, rest % array->shape[axis]);
+            rest /= array->shape[axis];
+        }
+        element_fetch(slice, offset, &previous, slice->window + k * bytes);
+    }
+    return array_vector(array->dtype, slice->window, count);
+}
+
+/* A row at a time, so that each page is mapped once for all the block's columns. */
+struct array slice_read_columns(struct slice *slice, int64_t first, int64_t most, char *block) {
+    const struct array *array = &slice->array;
+    int64_t top = first % array->shape[0], left = first / array->shape[0];
+    int64_t rows = MIN(most, array->shape[0] - top);
+    int64_t columns = rows < array->shape[0] ? 1 : MIN(most / rows, array->shape[1] - left);
+    int64_t bytes = dtype_bytes(array->dtype), previous = 0;
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t column = 0; column < columns; column++)
+            element_fetch(slice, axis_offset(slice, 0, top + row) + axis_offset(slice, 1, left + column),
+                          &previous, block + (column * rows + row) * bytes);
+    return array_vector(array->dtype, block, rows * columns);
 }

@@ -3,36 +3,69 @@
 
 #include <gnutls/crypto.h>
 #include <string.h>
+#include <sys/param.h>
+#include <time.h>
 
 #include "api/form.h"
+#include "api/staging.h"
 #include "api/sweep.h"
-#include "db/submit.h"
 #include "src/base/json.h"
 #include "src/kinds/kind.h"
 
 enum {
-    SWEPT_LIST_MAX = 16, /* in a sweep, a longer list is stored once and not in every job */
     SWEEP_BYTES_MAX = 256 << 20,
+    /* Of a request as it is stored, with its long lists as files. It is parsed whenever it is shown or run.
+     */
+    REQUEST_BYTES_MAX = 32 << 20,
+    REQUEST_VALUES_MAX = 1100000, /* room for the longest list of snapshot times */
     IDEMPOTENCY_KEY_MAX = 255,
 };
 
-static void submission_release(struct submission *submission) {
-    for (struct new_job *job = submission->jobs; submission->job_count > 0; job++, submission->job_count--) {
-        json_decref(job->request);
-        json_decref(job->defaults);
-        json_decref(job->swept);
-        json_decref(job->inputs);
-    }
+/* Of the processor's time, for the checks of kinds, which for a large model take a good part of a second. */
+#define SWEEP_CHECK_SECONDS 4.0
+#define DRY_RUN_CHECK_SECONDS 60.0
+
+/* Makes one job after another, and keeps only their text. */
+struct making {
+    struct intake *intake;
+    struct submission *submission;
+    struct staging *staging;
+    json_t *base, *sweep;
+    json_t *normalised; /* see request_normalise */
+    int64_t count;
+    double check_seconds;
+    gnutls_hash_hd_t fingerprint; /* only with an idempotency key */
+};
+
+static void making_close(struct making *making) {
+    json_decref(making->base);
+    json_decref(making->sweep);
+    json_decref(making->normalised);
+    if (making->fingerprint) gnutls_hash_deinit(making->fingerprint, NULL);
 }
 
-static enum status request_check(json_t *json, struct new_job *job, struct error *err) {
-    SCOPED(request_release) struct request request;
-    TRY(request_read(json, &request, err));
-    job->kind = request.kind->name;
-    job->priority = request.common.priority;
-    job->keep_s = request.common.keep_s;
-    json_decref(job->defaults);
-    job->defaults = json_incref(request.defaults);
+static double thread_seconds(void) {
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return (double)used.tv_sec + 1e-9 * (double)used.tv_nsec;
+}
+
+/* A costly sweep spends half of its time on its first jobs, and spreads the rest evenly. The other jobs have
+ * only their fields checked here; the worker checks every job in full. A dry run has no worker. */
+static enum status request_check(struct making *making, json_t *json, struct request *request) {
+    struct exchange *x = making->intake->x;
+    request_release(request);
+    if (!making->sweep) return request_read(json, request, &x->err);
+    double share = (double)making->submission->job_count / (double)making->count;
+    if (!x->query.dry_run && making->check_seconds > SWEEP_CHECK_SECONDS * (1 + share) / 2)
+        return request_read_fields(json, request, &x->err);
+    if (making->check_seconds > MAX(SWEEP_CHECK_SECONDS, DRY_RUN_CHECK_SECONDS * share) && x->query.dry_run)
+        return fail(&x->err, ERR_TOO_LARGE,
+                    "a dry run of this sweep would take more than %.0f seconds; try a part of it",
+                    DRY_RUN_CHECK_SECONDS);
+    double began = thread_seconds();
+    TRY(request_read(json, request, &x->err));
+    making->check_seconds += thread_seconds() - began;
     return OK;
 }
 
@@ -59,123 +92,173 @@ static enum status request_normalise(json_t *request, json_t *first, struct erro
     return OK;
 }
 
-/* A list's shape can be checked only before it becomes a file. Later jobs of a sweep leave that to the
- * worker, so that a long shared list is walked once. */
-static enum status job_make(struct intake *intake, json_t *base, json_t *sweep, json_t *first, int64_t index,
-                            struct new_job *job) {
-    struct error *err = &intake->x->err;
-    *job = (struct new_job){
-        .id = id_new(), .inputs = json_object(), .request = sweep ? NULL : json_incref(base)};
-    if (sweep) TRY(sweep_request(base, sweep, index, &job->request, err));
-    TRY(request_normalise(job->request, first, err));
-    if (index == 0) TRY(request_check(job->request, job, err));
-    TRY(intake_arrays(intake, job->request, sweep ? SWEPT_LIST_MAX : SHOWN_VALUES_MAX, job->inputs));
-    if (index > 0) TRY(request_check(job->request, job, err));
-    if (sweep) job->swept = sweep_values(sweep, index, job->request);
-    return OK;
+static int64_t values_count(json_t *json) {
+    int64_t count = 1;
+    const char *key;
+    json_t *member;
+    json_object_foreach (json, key, member) count += values_count(member);
+    for (size_t k = 0; k < json_array_size(json); k++) count += values_count(json_array_get(json, k));
+    return count;
 }
 
-/* Adds the newest job, which stands for `alike` of them. */
-static enum status sweep_size_check(struct submission *submission, int64_t alike, struct error *err) {
-    int64_t bytes =
-        (int64_t)json_dumpb(submission->jobs[submission->job_count - 1].request, NULL, 0, JSON_COMPACT);
-    if ((submission->request_bytes += bytes) + (alike - 1) * bytes <= SWEEP_BYTES_MAX) return OK;
+/* Counts a job's request, whose text has this many bytes. The first of a sweep stands for all. */
+static enum status size_check(const struct making *making, json_t *request, int64_t bytes) {
+    struct submission *submission = making->submission;
+    struct error *err = &making->intake->x->err;
+    if (bytes > REQUEST_BYTES_MAX ||
+        (bytes > REQUEST_VALUES_MAX && values_count(request) > REQUEST_VALUES_MAX))
+        return fail(err, ERR_TOO_LARGE,
+                    "apart from its arrays, the request has more than %d values or %d bytes",
+                    REQUEST_VALUES_MAX, REQUEST_BYTES_MAX);
+    if (!making->sweep) return OK;
+    submission->request_bytes += bytes;
+    if ((submission->job_count == 0 ? bytes * making->count : submission->request_bytes) <= SWEEP_BYTES_MAX)
+        return OK;
     return fail(err, ERR_TOO_LARGE, "the sweep's requests have more than %d bytes of text together; split it",
                 SWEEP_BYTES_MAX);
-}
-
-static enum status jobs_make(struct intake *intake, struct submission *submission) {
-    struct exchange *x = intake->x;
-    json_auto_t *base = NULL;
-    struct new_file body;
-    if (!x->form) TRY(spool_finish(x->body, false, &body, &x->err));
-    TRY(x->form ? form_request(x->form, intake, &base) : json_body_parse(intake, &body, &base));
-    TRY(intake_long_lists(intake, base));
-    json_auto_t *given = json_incref(json_object_get(base, "sweep"));
-    json_t *sweep = json_is_null(given) ? NULL : given;
-    json_object_del(base, "sweep");
-
-    json_auto_t *first = json_object();
-    int64_t count = 1;
-    if (sweep) TRY(sweep_count(sweep, &count, &x->err));
-    TRY(ALLOC(&intake->arena, submission->jobs, count));
-    for (int64_t k = 0; k < count; k++) {
-        enum status status =
-            job_make(intake, base, sweep, first, k, &submission->jobs[submission->job_count++]);
-        if (status != OK && sweep) {
-            size_t used = strlen(x->err.detail);
-            snprintf(x->err.detail + used, sizeof x->err.detail - used,
-                     " (in job %lld of the sweep, counting from 0)", (long long)k);
-        }
-        TRY(status);
-        if (sweep) TRY(sweep_size_check(submission, k == 0 ? count : 1, &x->err));
-    }
-    submission->is_batch = sweep;
-    submission->id = sweep ? id_new() : submission->jobs[0].id;
-    return OK;
 }
 
 static int hash_feed(const char *text, size_t size, void *hash) {
     return gnutls_hash(hash, text, size);
 }
 
+static void dry_run_write(const struct making *making, json_t *json, const struct request *request) {
+    struct buffer *out = &making->intake->x->out;
+    json_auto_t *view = json_pack("{sb ss so sO*}", "dry_run", true, "kind", request->kind->name, "request",
+                                  request_view(json, request->defaults), "runs_as", request->translation);
+    if (making->sweep)
+        buffer_add_text(out, making->submission->job_count ? ", " : "{\"dry_run\": true, \"jobs\": [");
+    buffer_add_json(out, view, 0);
+    if (making->submission->job_count + 1 == making->count)
+        buffer_add_text(out, making->sweep ? "]}\n" : "\n");
+}
+
+/* A list's shape can be checked only before it becomes a file. Later jobs of a sweep leave that to the
+ * worker, so that a long shared list is walked once. */
+static enum status job_make(struct making *making) {
+    struct intake *intake = making->intake;
+    struct exchange *x = intake->x;
+    int64_t index = making->submission->job_count;
+    intake->job_content_bytes = 0;
+    json_auto_t *json = making->sweep ? NULL : json_incref(making->base);
+    if (making->sweep) TRY(sweep_request(making->base, making->sweep, index, &json, &x->err));
+    TRY(intake_long_lists(intake, json));
+    TRY(request_normalise(json, making->normalised, &x->err));
+    TRY(intake_reserve(intake, 0));
+
+    SCOPED(request_release) struct request request = {0};
+    json_auto_t *inputs = json_object();
+    if (index == 0) TRY(request_check(making, json, &request));
+    /* In a sweep, a longer list is stored once and not in every job. */
+    TRY(intake_arrays(intake, json, making->sweep ? SHORT_LIST_MAX : SHOWN_VALUES_MAX, inputs));
+    if (index > 0 || x->query.dry_run) TRY(request_check(making, json, &request));
+
+    json_auto_t *swept = making->sweep ? sweep_values(making->sweep, index, json) : NULL;
+    struct staged_job job = {.id = id_new(),
+                             .request = &request,
+                             .json = json,
+                             .swept = swept,
+                             .inputs = inputs,
+                             .content_bytes = intake->job_content_bytes};
+    if (!making->sweep) making->submission->id = job.id;
+    int64_t bytes;
+    TRY(staging_add(making->staging, &job, &bytes));
+    TRY(size_check(making, json, bytes));
+    if (making->fingerprint &&
+        json_dump_callback(json, hash_feed, making->fingerprint, JSON_COMPACT | JSON_SORT_KEYS))
+        return fail_memory(&x->err);
+    if (x->query.dry_run) dry_run_write(making, json, &request);
+    return OK;
+}
+
+static enum status body_read(struct intake *intake, json_t **json) {
+    struct exchange *x = intake->x;
+    if (x->form) return form_request(x->form, intake, json);
+    struct new_file body;
+    struct span text;
+    TRY(spool_finish(x->body, false, &body, &x->err));
+    TRY(json_body_text(intake, &body, &text));
+    return json_body_parse(intake, text, json);
+}
+
+/* Takes the sweep out of the request, if it has one, and counts its jobs. */
+static enum status sweep_take(struct making *making) {
+    TRY(json_long_list_split(making->intake, making->base, "sweep"));
+    json_t *sweep = json_object_get(making->base, "sweep"), *unused;
+    making->sweep = json_is_null(sweep) ? NULL : json_incref(sweep);
+    json_object_del(making->base, "sweep");
+    if (!making->sweep) return OK;
+    const char *key;
+    json_object_foreach (making->sweep, key, unused)
+        TRY(json_long_list_split(making->intake, making->sweep, key));
+    making->submission->is_batch = true;
+    making->submission->id = id_new();
+    return sweep_count(making->sweep, &making->count, &making->intake->x->err);
+}
+
 /* Of what the request means, since a retried form has another boundary. */
-static enum status fingerprint_take(struct submission *submission, struct error *err) {
+static enum status fingerprint_begin(struct making *making, struct error *err) {
+    const struct submission *submission = making->submission;
     size_t length = strlen(submission->idempotency_key);
     if (length == 0 || length > IDEMPOTENCY_KEY_MAX)
         return fail_field(err, "Idempotency-Key", "must be 1 to %d characters", IDEMPOTENCY_KEY_MAX);
-    gnutls_hash_hd_t hash;
-    if (gnutls_hash_init(&hash, GNUTLS_DIG_SHA256)) return fail_memory(err);
-    int failed = gnutls_hash(hash, &submission->is_batch, sizeof submission->is_batch);
-    for (int64_t k = 0; k < submission->job_count; k++)
-        failed |=
-            json_dump_callback(submission->jobs[k].request, hash_feed, hash, JSON_COMPACT | JSON_SORT_KEYS);
-    unsigned char digest[SHA256_LENGTH / 2];
-    gnutls_hash_deinit(hash, digest);
-    hex_encode(digest, sizeof digest, submission->fingerprint);
-    return failed ? fail_memory(err) : OK;
+    return gnutls_hash_init(&making->fingerprint, GNUTLS_DIG_SHA256) ||
+                   gnutls_hash(making->fingerprint, &submission->is_batch, sizeof submission->is_batch)
+               ? fail_memory(err)
+               : OK;
 }
 
-static enum status reply_dry_run(struct exchange *x, const struct submission *submission) {
-    json_auto_t *jobs = json_array();
-    for (const struct new_job *job = submission->jobs; job < submission->jobs + submission->job_count;
-         job++) {
-        SCOPED(request_release) struct request request;
-        TRY(request_read(job->request, &request, &x->err));
-        json_array_append_new(jobs, json_pack("{sb ss so sO*}", "dry_run", true, "kind", job->kind, "request",
-                                              request_view(job->request, job->defaults), "runs_as",
-                                              request.translation));
+static enum status jobs_make(struct intake *intake, struct staging *staging, struct submission *submission) {
+    struct error *err = &intake->x->err;
+    SCOPED(making_close)
+    struct making making = {.intake = intake,
+                            .submission = submission,
+                            .staging = staging,
+                            .normalised = json_object(),
+                            .count = 1};
+    TRY(body_read(intake, &making.base));
+    TRY(sweep_take(&making));
+    if (submission->idempotency_key) TRY(fingerprint_begin(&making, err));
+    for (; submission->job_count < making.count; submission->job_count++) {
+        enum status status = job_make(&making);
+        if (status == ERR_INVALID && making.sweep) {
+            size_t used = strlen(err->detail);
+            snprintf(err->detail + used, sizeof err->detail - used,
+                     " (in job %lld of the sweep, counting from 0)", (long long)submission->job_count);
+        }
+        TRY(status);
     }
-    return reply_json(x, MHD_HTTP_OK,
-                      submission->is_batch ? json_pack("{sb sO}", "dry_run", true, "jobs", jobs)
-                                           : json_incref(json_array_get(jobs, 0)));
+    if (!making.fingerprint) return OK;
+    unsigned char digest[SHA256_LENGTH / 2];
+    gnutls_hash_output(making.fingerprint, digest);
+    hex_encode(digest, sizeof digest, submission->fingerprint);
+    return OK;
 }
 
 static enum status submit(struct exchange *x, struct submission *submission) {
     SCOPED(intake_close) struct intake intake;
     intake_open(x, &intake);
-    enum status status = jobs_make(&intake, submission);
-    json_object_clear(intake.stored_lists);
-    json_turn_end(&intake);
+    SCOPED(staging_close) struct staging staging = {.mappings = &intake.mappings};
+    TRY(jobs_make(&intake, &staging, submission));
+    TRY(intake_finish(&intake));
+    TRY(staging_finish(&staging, submission));
+    if (intake_bytes(&intake) <= MEMORY_SMALL) memory_release(x);
     submission->files = intake.files;
     submission->file_count = intake.file_count;
-    if (status == OK && submission->idempotency_key) status = fingerprint_take(submission, &x->err);
-    if (status == OK) status = submission_store(x->server->db, submission, &x->err);
-    if (status == OK && !submission->is_dry_run) scheduler_wake(x->server->scheduler);
-    if (status == OK && submission->is_dry_run) status = reply_dry_run(x, submission);
-    submission_release(submission);
-    submission->jobs = NULL;
-    return status;
+    submission->places = intake.places;
+    return x->query.dry_run ? submission_check(x->server->db, submission, &x->err)
+                            : submission_store(x->server->db, submission, &x->err);
 }
 
 enum status handle_submit(struct exchange *x) {
     struct submission submission = {.owner = x->owner,
                                     .quotas = &x->server->settings->quotas,
-                                    .is_dry_run = x->query.dry_run,
                                     .idempotency_key = exchange_header(x, "Idempotency-Key")};
     TRY(submit(x, &submission));
     exchange_drop_body(x);
-    if (submission.is_dry_run) return OK;
+    memory_release(x);
+    if (x->query.dry_run) return reply_buffer(x, MHD_HTTP_OK, "application/json");
+    scheduler_wake(x->server->scheduler);
     TRY(reply_selection(x, MHD_HTTP_CREATED,
                         &(struct selection){x->owner, submission.id.text, submission.is_batch}));
     reply_header(x, MHD_HTTP_HEADER_LOCATION, "/v1/%s/%s", submission.is_batch ? "batches" : "jobs",

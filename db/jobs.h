@@ -10,23 +10,33 @@ struct selection {
     bool is_batch;
 };
 
-/* A row has the columns of the table, and "outputs": rows of "name", "dtype", "shape" and, if the job has
+/* How jobs are read in bounded memory.
+ *
+ * A row has the columns of the table, and "outputs": rows of "name", "dtype", "shape" and, if the job has
  * succeeded and the output is about SHOWN_VALUES_MAX elements or fewer, its .npy file as "content". */
 enum { SHOWN_VALUES_MAX = 1000 };
-MUST_USE enum status jobs_get(struct db *db, const char *owner, const char *id, json_t **row,
-                              struct error *err);
+struct job_reader {
+    row_visitor *visit; /* borrows each row, during a snapshot, until it returns false */
+    void *context;
+    bool is_brief;     /* leaves out "request", "defaults" and "outputs" */
+    int64_t allowance; /* the bytes that one row and its view may take */
 
-struct batch_page {
-    const char *owner, *id;
-    const json_t *running; /* an object whose keys are the jobs that run now */
-    int64_t offset, limit; /* a negative limit is none */
+    int64_t wanted; /* set to what the next job takes if that is more, and else to 0 */
+    bool is_at_end; /* set to whether all the jobs have been visited */
 };
 
-/* `rows` is the page, in the order of submission. `tallies` covers the whole batch at the same moment, with a
- * row for each stored "status": its "jobs", how many of those are "running", and their "first" seq. The
- * caller releases both, even on failure. */
-MUST_USE enum status jobs_get_batch(struct db *db, const struct batch_page *page, json_t **tallies,
-                                    json_t **rows, struct error *err);
+MUST_USE enum status jobs_get(struct db *db, const char *owner, const char *id, struct job_reader *reader,
+                              struct error *err);
+
+/* A row for each stored "status" of a batch: its "jobs", how many of those are "running", and their "first"
+ * seq. `running` is an object whose keys are the jobs that run now. The caller releases `tallies`, even on
+ * failure. */
+MUST_USE enum status jobs_tally(struct db *db, const struct selection *batch, const json_t *running,
+                                json_t **tallies, struct error *err);
+
+/* The "seq" of the last job that skipping `count` jobs of a batch leaves out; INT64_MAX if it has fewer. */
+MUST_USE enum status jobs_skip(struct db *db, const char *batch, int64_t count, int64_t *seq,
+                               struct error *err);
 
 MUST_USE enum status jobs_are_finished(struct db *db, const struct selection *selection, bool *finished,
                                        struct error *err);
@@ -34,11 +44,13 @@ MUST_USE enum status jobs_are_finished(struct db *db, const struct selection *se
 struct job_filter {
     const char *owner, *kind, *status, *batch; /* each may be NULL */
     const json_t *running;                     /* an object whose keys are the jobs that run now */
-    int64_t before, limit;                     /* `before` is a "seq" */
+    bool
+        is_whole_batch; /* in sweep order, and ERR_NOT_FOUND if it is gone; otherwise the newest come first */
+    int64_t cursor;     /* the "seq" after which to go on */
 };
 
-/* Newest first. */
-MUST_USE enum status jobs_list(struct db *db, const struct job_filter *filter, json_t **rows,
+/* Visits the next few hundred jobs at most. */
+MUST_USE enum status jobs_list(struct db *db, const struct job_filter *filter, struct job_reader *reader,
                                struct error *err);
 
 /* The job's "status" and "error", its output "names" and, if it has that output, FILE_COLUMNS. */

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <gnutls/crypto.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,7 +21,11 @@ enum {
     RING_BYTES = 8 << 20,
     PIECE_BYTES = 512 << 10,  /* a multiple of any page size */
     UNHASHED_MAX = 512 << 20, /* so that it is still in the page cache */
+    SHARED_BYTES = 40 << 20,
+    OWN_BYTES = 32 << 10, /* a spool may always have this much, so a small job's request never goes to disk */
 };
+
+static _Atomic int64_t shared_bytes_used;
 
 struct stage {
     struct spool *spool;
@@ -37,6 +42,7 @@ struct spool {
     gnutls_hash_hd_t hash;
     int file;
     char path[FILE_PATH_MAX];
+    bool is_direct; /* it has a file, and neither ring nor threads */
 
     pthread_mutex_t mutex; /* guards what follows */
     pthread_cond_t changed;
@@ -95,12 +101,28 @@ enum status spool_open(struct spool **opened, struct error *err) {
     return gnutls_hash_init(&spool->hash, GNUTLS_DIG_SHA256) ? fail_memory(err) : OK;
 }
 
-static enum status room_grow(struct spool *spool, int64_t room, struct error *err) {
-    char *ring = realloc(spool->ring, (size_t)room);
-    if (!ring) return fail_memory(err);
+static int64_t shared_part(int64_t room) {
+    return MAX(0, room - OWN_BYTES);
+}
+
+static bool room_grow(struct spool *spool, int64_t room) {
+    int64_t more = shared_part(room) - shared_part(spool->room);
+    bool is_allowed = atomic_fetch_add(&shared_bytes_used, more) + more <= SHARED_BYTES || more == 0;
+    char *ring = is_allowed ? realloc(spool->ring, (size_t)room) : NULL;
+    if (!ring) {
+        shared_bytes_used -= more;
+        return false;
+    }
     spool->ring = ring;
     spool->room = room;
-    return OK;
+    return true;
+}
+
+static void room_release(struct spool *spool) {
+    free(spool->ring);
+    shared_bytes_used -= shared_part(spool->room);
+    spool->ring = NULL;
+    spool->room = 0;
 }
 
 static enum status stage_start(struct stage *stage, struct error *err) {
@@ -108,11 +130,33 @@ static enum status stage_start(struct stage *stage, struct error *err) {
     return stage->running ? OK : fail_memory(err);
 }
 
-static enum status file_begin(struct spool *spool, struct error *err) {
-    TRY(room_grow(spool, RING_BYTES, err));
+static enum status file_open(struct spool *spool, struct error *err) {
     snprintf(spool->path, sizeof spool->path, SCRATCH_DIRECTORY "/%s", id_new().text);
     spool->file = open(spool->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (spool->file < 0) return fail_errno(err, "cannot store the upload");
+    return spool->file < 0 ? fail_errno(err, "cannot store the upload") : OK;
+}
+
+static enum status direct_write(struct spool *spool, const char *bytes, size_t size, struct error *err) {
+    if (!file_write_all(spool->file, bytes, size)) return fail_errno(err, "cannot store the upload");
+    return gnutls_hash(spool->hash, bytes, size) ? fail(err, ERR_INTERNAL, "cannot hash the upload") : OK;
+}
+
+enum status spool_keep_on_disk(struct spool *spool, struct error *err) {
+    if (spool->path[0]) return OK;
+    spool->is_direct = true;
+    TRY(file_open(spool, err));
+    if (spool->received > 0) TRY(direct_write(spool, spool->ring, (size_t)spool->received, err));
+    room_release(spool);
+    return OK;
+}
+
+/* For a stream that is still in memory, and is about to have `total` bytes. */
+static enum status room_make(struct spool *spool, int64_t total, struct error *err) {
+    if (total <= spool->room) return OK;
+    if (!room_grow(spool, total > INLINE_FILE_MAX ? RING_BYTES : MIN(2 * total, INLINE_FILE_MAX)))
+        return spool_keep_on_disk(spool, err);
+    if (total <= INLINE_FILE_MAX) return OK;
+    TRY(file_open(spool, err));
     TRY(stage_start(&spool->writing, err));
     return stage_start(&spool->hashing, err);
 }
@@ -132,8 +176,11 @@ static int publish(struct spool *spool, bool ended) {
 
 enum status spool_add(struct spool *spool, const char *bytes, size_t size, struct error *err) {
     int64_t total = spool->received + (int64_t)size;
-    if (total > INLINE_FILE_MAX && !spool->path[0]) TRY(file_begin(spool, err));
-    if (total > spool->room && !spool->path[0]) TRY(room_grow(spool, 2 * total, err));
+    if (!spool->path[0]) TRY(room_make(spool, total, err));
+    if (spool->is_direct) {
+        spool->received = total;
+        return direct_write(spool, bytes, size, err);
+    }
     while (spool->received < total) {
         int64_t piece = MIN(total - spool->received, PIECE_BYTES - spool->received % PIECE_BYTES);
         memcpy(spool->ring + spool->received % RING_BYTES, bytes, (size_t)piece);
@@ -149,8 +196,7 @@ void spool_end(struct spool *spool) {
     if (!spool->path[0]) return;
     publish(spool, true);
     stage_join(&spool->writing);
-    free(spool->ring);
-    spool->ring = NULL;
+    room_release(spool);
 }
 
 enum status spool_finish(struct spool *spool, bool durable, struct new_file *file, struct error *err) {
@@ -187,7 +233,7 @@ void spool_close(struct spool **closing) {
     file_close(&spool->file);
     if (spool->path[0]) unlink(spool->path);
     if (spool->hash) gnutls_hash_deinit(spool->hash, NULL);
-    free(spool->ring);
+    room_release(spool);
     free(spool);
     *closing = NULL;
 }

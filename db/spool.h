@@ -1,5 +1,8 @@
 /* Takes in a stream of any length in bounded memory, and hashes it. Up to INLINE_FILE_MAX stays in memory;
- * beyond that, one thread hashes and another writes a scratch file while the caller receives more. */
+ * beyond that, one thread hashes and another writes a scratch file while the caller receives more.
+ *
+ * All spools share a fixed amount of memory. One that finds none left writes and hashes on the caller's
+ * thread, which is slower but waits for nobody. */
 #pragma once
 
 #include "db/files.h"
@@ -7,6 +10,8 @@
 struct spool;
 
 MUST_USE enum status spool_open(struct spool **spool, struct error *err);
+/* Makes a file of it, however short it is. */
+MUST_USE enum status spool_keep_on_disk(struct spool *spool, struct error *err);
 MUST_USE enum status spool_add(struct spool *spool, const char *bytes, size_t size, struct error *err);
 
 /* No more will be added. Gives back most of the memory, while the hashing goes on. */

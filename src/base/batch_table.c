@@ -15,23 +15,32 @@ static void results_add(json_t *cells, const json_t *swept, const char *prefix, 
     }
 }
 
+json_t *batch_columns(json_t *swept) {
+    json_t *columns = json_pack("{sn sn}", "id", "status");
+    json_object_update(columns, swept);
+    return columns;
+}
+
+json_t *batch_row(const json_t *job, const json_t *swept) {
+    json_t *cells =
+        json_pack("{sO sO}", "id", json_object_get(job, "id"), "status", json_object_get(job, "status"));
+    json_object_update(cells, json_object_get(job, "swept"));
+    results_add(cells, swept, "", json_object_get(job, "result"));
+    results_add(cells, swept, "", json_object_get(job, "timing"));
+    json_t *code = json_object_get(json_object_get(job, "error"), "code");
+    json_object_set(cells, "error", code ? code : json_null());
+    return cells;
+}
+
 json_t *batch_table(const json_t *batch) {
     const json_t *jobs = json_object_get(batch, "jobs");
     json_auto_t *swept = json_object();
     for (size_t k = 0; k < json_array_size(jobs); k++)
         json_object_update(swept, json_object_get(json_array_get(jobs, k), "swept"));
-    json_auto_t *columns = json_pack("{sn sn}", "id", "status");
+    json_auto_t *columns = batch_columns(swept);
     json_auto_t *rows = json_array();
-    json_object_update(columns, swept);
     for (size_t k = 0; k < json_array_size(jobs); k++) {
-        const json_t *job = json_array_get(jobs, k);
-        json_t *cells =
-            json_pack("{sO sO}", "id", json_object_get(job, "id"), "status", json_object_get(job, "status"));
-        json_object_update(cells, json_object_get(job, "swept"));
-        results_add(cells, swept, "", json_object_get(job, "result"));
-        results_add(cells, swept, "", json_object_get(job, "timing"));
-        json_t *code = json_object_get(json_object_get(job, "error"), "code");
-        json_object_set(cells, "error", code ? code : json_null());
+        json_t *cells = batch_row(json_array_get(jobs, k), swept);
         json_object_update(columns, cells);
         if (json_array_append_new(rows, cells)) return NULL;
     }

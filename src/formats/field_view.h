@@ -1,7 +1,6 @@
 /* A value for each node of a mesh, as a VTK file or a picture. */
 #pragma once
 
-#include "src/base/arena.h"
 #include "src/base/array.h"
 
 /* Row-major: float64 points with 2 or 3 coordinates, and int32 cells with 3 or 4 nodes, all in range. */
@@ -21,7 +20,15 @@ void vtu_open(struct vtu *vtu, struct mesh_field field, const char *name);
 /* Writes some of the file from `position` on. Returns how many bytes. */
 size_t vtu_fill(const struct vtu *vtu, int64_t position, char *bytes, size_t room);
 
-/* Samples triangles in a plane z = constant, with y upwards and `side` pixels on the longer side. Outside is
- * NaN. */
-MUST_USE enum status raster_make(struct arena *arena, const struct mesh_field *field, int64_t side,
-                                 struct array *raster);
+/* Samples of triangles in a plane z = constant, with y upwards. */
+struct raster {
+    const struct mesh_field *field;
+    int64_t width, height;
+    double left, top, scale; /* the corner's coordinates, and pixels for each of their units */
+};
+
+/* With `side` pixels on the longer side. */
+MUST_USE enum status raster_open(struct raster *raster, const struct mesh_field *field, int64_t side,
+                                 struct error *err);
+/* Fills in `rows` rows, from row `first` down. Outside the mesh is NaN. */
+void raster_draw(const struct raster *raster, int64_t first, int64_t rows, double *pixels);

@@ -8,8 +8,14 @@ enum { PRINT_ROOM_MIN = 256 };
 
 struct printer {
     enum print_format format;
-    struct array array; /* row-major; CSV and Matrix Market take at most two axes */
-    int64_t next;       /* starts at 0 */
+    struct array array; /* only its shape is used; CSV and Matrix Market take at most two axes */
+    /* Gives a vector of one or more elements from `first` on: by columns for Matrix Market, else by rows. */
+    struct array (*read)(void *context, int64_t first);
+    void *context;
+
+    int64_t next;        /* starts at 0 */
+    struct array window; /* what `read` gave last */
+    int64_t window_first;
     bool finished;
 };
 

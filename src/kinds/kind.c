@@ -31,7 +31,7 @@ enum status kind_of(const json_t *json, const struct kind **kind, struct error *
     return OK;
 }
 
-enum status request_read(json_t *json, struct request *request, struct error *err) {
+enum status request_read_fields(json_t *json, struct request *request, struct error *err) {
     *request = (struct request){.common.keep_s = -1, .defaults = json_object()};
     if (!json_is_object(json))
         return fail(err, ERR_INVALID, "a request must be a JSON object, not %s", json_type_name(json));
@@ -43,7 +43,12 @@ enum status request_read(json_t *json, struct request *request, struct error *er
     json_object_foreach (json, key, value) TRY(fields_find(tables, "field", key, &field, err));
     request->params = calloc(1, kind->params_size);
     if (!request->params) return fail_memory(err);
-    TRY(fields_read(kind->fields, json, request->params, request->defaults, err));
+    return fields_read(kind->fields, json, request->params, request->defaults, err);
+}
+
+enum status request_read(json_t *json, struct request *request, struct error *err) {
+    TRY(request_read_fields(json, request, err));
+    const struct kind *kind = request->kind;
     if (!kind->translate) return kind->check(request->params, err);
     TRY(kind->translate(request->params, json, &request->translation, err));
     struct request translated;

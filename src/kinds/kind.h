@@ -57,4 +57,6 @@ MUST_USE enum status kind_of(const json_t *json, const struct kind **kind, struc
 
 /* Call request_release whatever the result. */
 MUST_USE enum status request_read(json_t *json, struct request *request, struct error *err);
+/* The same without the kind's `check` or `translate`, which may take long. */
+MUST_USE enum status request_read_fields(json_t *json, struct request *request, struct error *err);
 void request_release(struct request *request);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/average.h"
+#include "kernels/contact.h"
 
 /* ---- Tuples of node numbers, which are sorted by one member after another. */
 
@@ -63,13 +64,12 @@ BODY void pairs_sum_at(const struct pairs_sum_args *k, int64_t i) {
     k->to.value[run] = sum;
 }
 
-/* ---- Simplices: points, lines, triangles or tetrahedra. */
+/* ---- Facets, edges and elements. */
 
-struct simplices {
-    int64_t count;
-    int corners;
-    const int32_t *nodes;
-};
+/* The node whose unknown a node shares, on a periodic mesh. Others have no `master`. */
+BODY int32_t master_of(const int32_t *master, int32_t node) {
+    return master ? master[node] : node;
+}
 
 /* Facet f is cell f / corners without its corner f % corners, with its nodes rising. */
 struct facets_list_args {
@@ -88,27 +88,34 @@ BODY void facets_list_at(const struct facets_list_args *k, int64_t f) {
     }
 }
 
+/* Marks the facets that one cell alone has. The tally's first sum counts them, and its first maximum finds a
+ * facet that three or more cells have. */
 struct facets_outer_args {
     struct tuples facets;
-    const int64_t *starts_run;
+    int64_t *starts_run;
     uint8_t *is_outer;
 };
 
-BODY void facets_outer_at(const struct facets_outer_args *k, int64_t i) {
-    k->is_outer[k->facets.order[i]] = k->starts_run[i] && (i + 1 == k->facets.count || k->starts_run[i + 1]);
+BODY void facets_outer_at(const struct facets_outer_args *k, int64_t i, struct tally *t) {
+    bool ends_run = i + 1 == k->facets.count || k->starts_run[i + 1];
+    bool is_outer = k->starts_run[i] && ends_run;
+    k->is_outer[k->facets.order[i]] = is_outer;
+    t->sum[0] += is_outer;
+    if (!k->starts_run[i] && !ends_run) tally_first(t, 0, k->facets.order[i]);
 }
 
 /* Each corner with each other one of its cell. */
 struct edges_list_args {
     struct simplices cells;
+    const int32_t *master;
     struct tuples pairs;
 };
 
 BODY void edges_list_at(const struct edges_list_args *k, int64_t e) {
     int others = k->cells.corners - 1, own = (int)(e / others % k->cells.corners), other = (int)(e % others);
     const int32_t *nodes = k->cells.nodes + e / others - own;
-    k->pairs.member[0][e] = (uint32_t)nodes[own];
-    k->pairs.member[1][e] = (uint32_t)nodes[other + (other >= own)];
+    k->pairs.member[0][e] = (uint32_t)master_of(k->master, nodes[own]);
+    k->pairs.member[1][e] = (uint32_t)master_of(k->master, nodes[other + (other >= own)]);
 }
 
 /* One number for each simplex, or `usual` for all. */
@@ -121,56 +128,28 @@ BODY double coefficient_at(struct coefficient c, int64_t i) {
     return c.each ? c.each[i] : c.usual;
 }
 
-struct vector3 {
-    double x, y, z;
-};
-
-BODY struct vector3 cross(struct vector3 a, struct vector3 b) {
-    struct vector3 c = {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
-    return c;
-}
-
-BODY double dot(struct vector3 a, struct vector3 b) {
-    return a.x * b.x + a.y * b.y + a.z * b.z;
-}
-
 /* Linear elements: stiffness × ∫ ∇φa·∇φb + mass × ∫ φa φb, and load × ∫ φa in a last column after the nodes'.
  * A simplex lists corners × (corners + 1) entries from `first` on. The tally's first maximum finds a cell
  * with no size. */
 struct elements_list_args {
     struct simplices simplices;
-    const double *points;
-    int axes;
+    struct points points;
+    const int32_t *master;
     int64_t nodes, first;
     struct coefficient stiffness, mass, load;
     struct tuples entries;
 };
 
-BODY struct vector3 corner_from_first(const struct elements_list_args *k, const int32_t *nodes, int corner) {
-    const double *p = k->points + (int64_t)nodes[corner < k->simplices.corners ? corner : 0] * k->axes,
-                 *o = k->points + (int64_t)nodes[0] * k->axes;
-    struct vector3 v = {p[0] - o[0], p[1] - o[1], k->axes > 2 ? p[2] - o[2] : 0};
-    return v;
-}
-
 BODY void elements_list_at(const struct elements_list_args *k, int64_t i, struct tally *t) {
     int corners = k->simplices.corners;
-    const int32_t *nodes = k->simplices.nodes + i * corners;
-    struct vector3 u = corner_from_first(k, nodes, 1), v = corner_from_first(k, nodes, 2),
-                   w = corner_from_first(k, nodes, 3), normal = cross(u, v);
-    double box = corners == 2   ? sqrt(dot(u, u))
-                 : corners == 3 ? sqrt(dot(normal, normal))
-                                : fabs(dot(normal, w));
-    double size = box / (corners == 4 ? 6 : corners - 1), stiffness = coefficient_at(k->stiffness, i);
-    /* A triangle is a prism's base: with a unit normal as the third edge, its gradients have the same form.
-     */
-    if (corners == 3) w.x = normal.x / box, w.y = normal.y / box, w.z = normal.z / box;
-    if (stiffness != 0 && !(box > 1e-14 * sqrt(dot(u, u)) * sqrt(dot(v, v)) * sqrt(dot(w, w))))
-        tally_first(t, 0, i);
-    struct vector3 g[4] = {{0, 0, 0}, cross(v, w), cross(w, u), normal}; /* gradients × box */
+    int32_t nodes[4];
     UNROLL
-    for (int a = 1; a < 4; a++)
-        if (a < corners) g[0].x -= g[a].x, g[0].y -= g[a].y, g[0].z -= g[a].z;
+    for (int a = 0; a < 4; a++)
+        nodes[a] = a < corners ? master_of(k->master, k->simplices.nodes[i * corners + a]) : 0;
+    struct simplex_shape shape = simplex_shape_of(k->simplices, k->points, i);
+    const struct vector3 *g = shape.gradient;
+    double size = shape.size, box = shape.box, stiffness = coefficient_at(k->stiffness, i);
+    if (stiffness != 0 && shape_is_flat(&shape, 1e-14)) tally_first(t, 0, i);
     double mass = coefficient_at(k->mass, i) * size / (corners * (corners + 1)),
            load = coefficient_at(k->load, i) * size / corners;
     int64_t at = k->first + i;
@@ -302,11 +281,12 @@ BODY void eliminate_at(const struct eliminate_args *k, int64_t i, struct tally *
     MAP(tuples_mark)                                                                                         \
     MAP(pairs_sum)                                                                                           \
     MAP(facets_list)                                                                                         \
-    MAP(facets_outer)                                                                                        \
+    FOLD(facets_outer)                                                                                       \
     MAP(edges_list)                                                                                          \
     FOLD(elements_list)                                                                                      \
     MAP(laplacian_list)                                                                                      \
     MAP(parts_start)                                                                                         \
     FOLD(parts_join)                                                                                         \
     FOLD(parts_finish)                                                                                       \
-    FOLD(eliminate)
+    FOLD(eliminate)                                                                                          \
+    CONTACT_KERNELS(MAP, FOLD)

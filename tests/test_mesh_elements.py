@@ -63,7 +63,8 @@ def content_of(data, name):
 
 @pytest.mark.parametrize("name", FILES.split())
 def test_every_mesh_holds_a_linear_field(daemon, data, name):
-    run = solve(daemon, mesh=daemon.upload(content_of(data, name)), fixed={"boundary": "1 + 2*x - 3*y + z"})
+    mesh = daemon.upload(content_of(data, name))
+    run = solve(daemon, mesh=mesh, fixed={"boundary": "1 + 2*x - 3*y + z"}, periodic=False)
     points = run["points"]
     exact = 1 + points @ [2, -3, 1][: points.shape[1]]
     assert_near(run["values"], exact, 1e-7 * abs(exact).max())
@@ -245,7 +246,7 @@ def test_damaged_files_never_crash(daemon, data, name):
         ({"fixed": {"empty": 1}}, "fixed.empty", ["no elements"]),
         ({"fixed": {"cold": "1 + w"}}, "fixed.cold", ["column 5"]),
         ({"fixed": {"cold": "1/y"}}, "fixed.cold", ["(1, 0, 0)"]),
-        ({"fixed": {}}, "fixed", ["node 70", "no fixed value"]),
+        ({"fixed": {}}, "flux", ["node 70", "no fixed value", "imbalance of 6"]),
         ({"fixed": {"boundary": 0}}, "flux.hot side", ["no effect"]),
         ({"flux": {"all": 1}}, "flux.all", ["dimension 2"]),
         ({"conductivity": {"upper": 1}}, "conductivity", ["tag 1"]),

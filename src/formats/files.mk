@@ -6,7 +6,7 @@ libcompute_a_SOURCES += \
   src/formats/gmsh.c src/formats/gmsh_cursor.c src/formats/gmsh_cursor.h src/formats/gzip.c \
   src/formats/lines.c src/formats/lines.h src/formats/mesh.h src/formats/mtx.c src/formats/npz.c \
   src/formats/ragged.c src/formats/sparse.c src/formats/sparse.h src/formats/table.c src/formats/triplets.c \
-  src/formats/zip.c src/formats/zip.h
+  src/formats/simplices.c src/formats/zip.c src/formats/zip.h
 
 gpusolved_SOURCES += \
   src/formats/field_view.h src/formats/picture.c src/formats/picture.h src/formats/print.c \

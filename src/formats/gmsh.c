@@ -35,7 +35,7 @@ struct reader {
         *places; /* a hash table of 1 + each node's place, by its number; none while they count up by one */
     int64_t node_room;
     int place_bits;
-    struct list nodes[DIMENSIONS], members[DIMENSIONS], entity_tags;
+    struct list nodes[DIMENSIONS], members[DIMENSIONS], entity_tags, ties;
 };
 
 static const char *format_mark_find(struct span text) {
@@ -50,6 +50,10 @@ bool gmsh_recognise(struct span text) {
     return format_mark_find(text);
 }
 
+static bool word_is(struct span word, const char *name) {
+    return (size_t)span_size(word) == strlen(name) && strncasecmp(word.at, name, strlen(name)) == 0;
+}
+
 /* Room for one more item, or NULL after a failure. */
 static void *list_extend(struct reader *r, struct arena *arena, struct list *list, size_t item_bytes) {
     if (list->count % POLL_ITEMS == 0 && !r->c.status) r->c.status = run_poll(r->c.run);
@@ -62,13 +66,6 @@ static void *list_extend(struct reader *r, struct arena *arena, struct list *lis
         list->items = items;
     }
     return r->c.status ? NULL : (char *)list->items + item_bytes * (size_t)list->count++;
-}
-
-static enum status table_make(struct reader *r, int64_t count, int *bits, int32_t **table) {
-    for (*bits = 4; INT64_C(1) << *bits < 2 * count;) ++*bits;
-    TRY(ALLOC(r->scratch, *table, INT64_C(1) << *bits));
-    memset(*table, 0, sizeof **table << *bits);
-    return OK;
 }
 
 /* ---- The header, names and entities. */
@@ -143,6 +140,13 @@ static void entities_read(struct reader *r) {
 
 /* ---- Nodes. */
 
+static enum status places_make(struct reader *r) {
+    for (r->place_bits = 4; INT64_C(1) << r->place_bits < 2 * r->node_room;) r->place_bits++;
+    TRY(ALLOC(r->scratch, r->places, INT64_C(1) << r->place_bits));
+    memset(r->places, 0, sizeof *r->places << r->place_bits);
+    return OK;
+}
+
 /* Runs of numbers stay together in the table, which keeps look-ups in the cache. */
 static int32_t *place_of(const struct reader *r, int64_t number) {
     enum { RUN_BITS = 3 };
@@ -171,7 +175,7 @@ static void node_number_read(struct reader *r, int64_t node) {
     if (node % POLL_ITEMS == 0 && !c->status) c->status = run_poll(c->run);
     if (c->status || (!r->places && counts_up(r, node))) return;
     if (!r->places) {
-        if ((c->status = table_make(r, r->node_room, &r->place_bits, &r->places))) return;
+        if ((c->status = places_make(r))) return;
         for (int64_t earlier = 0; earlier < node; earlier++)
             *place_of(r, r->numbers[earlier]) = (int32_t)earlier + 1;
     }
@@ -307,41 +311,58 @@ static void elements_read(struct reader *r) {
     for (; blocks > 0 && !r->c.status; blocks--) block_read(r);
 }
 
-/* Format 2.2 lists an element again for each group that it is in, which would double its weight. */
+/* Format 2.2 lists an element again, perhaps reversed, each time that a group names it, which would double
+ * its weight. */
 static enum status repeats_merge(struct reader *r, int d) {
-    int32_t *nodes = r->nodes[d].items, *table, *moved, kept = 0;
+    int32_t *nodes = r->nodes[d].items, *moved, kept = 0;
     struct membership *members = r->members[d].items;
-    bool has_groups = false;
-    for (int64_t k = 1; k < r->members[d].count && !has_groups; k++)
-        has_groups = members[k].tag != members->tag;
-    if (!has_groups) return OK;
-    int bits;
-    size_t corners = (size_t)d + 1;
-    TRY(table_make(r, r->nodes[d].count, &bits, &table));
+    int64_t corners = d + 1;
     TRY(ALLOC(r->scratch, moved, r->nodes[d].count));
+    TRY(simplices_match(r->c.run, nodes, r->nodes[d].count, d + 1, moved));
     for (int64_t e = 0; e < r->nodes[d].count; e++) {
-        const int32_t *own = nodes + corners * (size_t)e;
-        uint64_t slot = 0, mask = (UINT64_C(1) << bits) - 1;
-        for (size_t k = 0; k < corners; k++) slot = random_mix(slot + (uint64_t)own[k] + 1);
-        while (table[slot & mask] &&
-               memcmp(nodes + corners * (size_t)(table[slot & mask] - 1), own, sizeof *own * corners) != 0)
-            slot++;
-        if (!table[slot & mask]) {
-            memmove(nodes + corners * (size_t)kept, own, sizeof *own * corners);
-            table[slot & mask] = ++kept;
-        }
-        moved[e] = table[slot & mask] - 1;
+        if (moved[e] == e)
+            memmove(nodes + corners * kept, nodes + corners * e, sizeof *nodes * (size_t)corners);
+        moved[e] = moved[e] == e ? kept++ : moved[moved[e]];
     }
     for (int64_t k = 0; k < r->members[d].count; k++) members[k].element = moved[members[k].element];
     r->nodes[d].count = kept;
-    return run_poll(r->c.run);
+    return OK;
+}
+
+/* ---- Periodic nodes. */
+
+/* The nodes are listed, so the transformation between their places is not needed. */
+static void transformation_skip(struct reader *r) {
+    enum { AFFINE_NUMBERS = 16 };
+    struct cursor *c = &r->c, after = *c;
+    int64_t count = r->is_legacy ? 0 : cursor_count(c);
+    if (r->is_legacy && word_is(cursor_word(&after), "Affine")) {
+        *c = after;
+        count = AFFINE_NUMBERS;
+    }
+    for (; count > 0 && !c->status; count--) cursor_real(c);
+}
+
+static void periodic_read(struct reader *r) {
+    struct cursor *c = &r->c;
+    if (!r->points) cursor_fail(c, "there is no $Nodes section before the periodic nodes");
+    /* Format 2.2 has this section as text even in a binary file. */
+    c->is_binary = r->is_binary && !r->is_legacy;
+    for (int64_t links = cursor_count(c); links > 0 && !c->status; links--) {
+        for (int k = 0; k < 3; k++) cursor_int(c); /* the dimension, and the two entities */
+        transformation_skip(r);
+        for (int64_t pairs = cursor_count(c); pairs > 0 && !c->status; pairs--) {
+            int32_t node = node_find(r, cursor_size(c));
+            int32_t master = node_find(r, cursor_size(c));
+            /* Gmsh also lists the nodes of entities that it did not save. */
+            if (node < 0 || master < 0) continue;
+            struct tie *added = list_extend(r, r->arena, &r->ties, sizeof *added);
+            if (added) *added = (struct tie){.node = node, .master = master};
+        }
+    }
 }
 
 /* ---- Sections. */
-
-static bool word_is(struct span word, const char *name) {
-    return (size_t)span_size(word) == strlen(name) && strncasecmp(word.at, name, strlen(name)) == 0;
-}
 
 static void section_read(struct reader *r, struct span name) {
     struct cursor *c = &r->c;
@@ -360,6 +381,8 @@ static void section_read(struct reader *r, struct span name) {
         c->status = nodes_read(r);
     else if (word_is(name, "$Elements"))
         elements_read(r);
+    else if (word_is(name, "$Periodic"))
+        periodic_read(r);
     else
         while (c->at < c->file.end &&
                !(*c->at == '$' &&
@@ -377,12 +400,16 @@ enum status gmsh_read(struct run *run, struct arena *arena, struct span file, st
     for (struct span word; !r.c.status && span_size(word = cursor_word(&r.c)) > 0;)
         if (*word.at == '$') section_read(&r, word);
     TRY(r.c.status);
+    for (int d = 0; d < DIMENSIONS; d++)
+        if (r.nodes[d].count) mesh->dimension = d;
     for (int d = 0; d < DIMENSIONS; d++) {
-        if (r.is_legacy) TRY(repeats_merge(&r, d));
+        /* In format 4.1, two curves or surfaces may still have a facet in common. */
+        if (r.is_legacy || d < mesh->dimension) TRY(repeats_merge(&r, d));
         mesh->elements[d] =
             (struct elements){r.nodes[d].count, r.members[d].count, r.nodes[d].items, r.members[d].items};
-        if (r.nodes[d].count) mesh->dimension = d;
     }
+    mesh->ties = r.ties.items;
+    mesh->tie_count = r.ties.count;
     if (mesh->dimension < 2)
         return fail(run->err, ERR_INVALID,
                     "the mesh has no triangles or tetrahedra; once any physical group is defined, Gmsh saves "

@@ -12,7 +12,7 @@ struct elements {
     const int32_t *nodes;
     struct membership {
         int32_t element, tag;
-    } * members; /* an element may be in several groups, or in none */
+    } * members; /* an element may be in several groups, in one twice, or in none */
 };
 
 struct mesh {
@@ -27,7 +27,15 @@ struct mesh {
         int dimension, tag;
         char text[GROUP_NAME_MAX];
     } * names;
+    int64_t tie_count;
+    struct tie {
+        int32_t node, master;
+    } * ties; /* periodic nodes; one on an axis of rotation is its own master */
 };
+
+/* Finds, for each simplex, the first that has the same nodes in any order. That may be itself. */
+MUST_USE enum status simplices_match(struct run *run, const int32_t *nodes, int64_t count, int corners,
+                                     int32_t *first_alike);
 
 bool gmsh_recognise(struct span text);
 /* Formats 2.2 and 4.1, as text or binary. Nodes keep the file's order. Nothing points into `file`. */

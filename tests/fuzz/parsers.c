@@ -29,6 +29,9 @@ static enum status file_read(struct run *run, struct span bytes, enum wanted wan
         for (int64_t k = 0; k < set->member_count; k++)
             if (set->members[k].element < 0 || set->members[k].element >= set->count) abort();
     }
+    for (int64_t k = 0; k < mesh->tie_count; k++)
+        if ((uint32_t)mesh->ties[k].node >= mesh->nodes || (uint32_t)mesh->ties[k].master >= mesh->nodes)
+            abort();
     struct host_csr a;
     if (!contents.is_sparse && contents.dense.rank != 2) return OK;
     TRY(contents_to_csr(run, run->host, &contents, &a));

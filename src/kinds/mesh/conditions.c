@@ -180,6 +180,7 @@ static enum status facets_read(struct problem *p, const char *field, const char 
     struct group group;
     TRY(group_find(p, key, path_join(field, key, path), p->mesh.dimension - 1, &group));
     struct simplices facets = group.simplices;
+    TRY(periodic_facets_refuse(p, facets, path));
     double *load, *mass = NULL;
     TRY(ALLOC(p->run->host, load, facets.count));
     TRY(amount_evaluate(p, flux ? flux : convection.ambient, flux ? path : path_join(path, "ambient", inner),
@@ -194,7 +195,7 @@ static enum status facets_read(struct problem *p, const char *field, const char 
         if (mass && isnan(p->level)) p->level = load[i];
         if (mass) load[i] = mass[i] * (load[i] - p->level);
         for (int k = 0; k < facets.corners; k++) {
-            uint8_t *role = &p->role[facets.nodes[i * facets.corners + k]];
+            uint8_t *role = &p->role[master_of(p->master, facets.nodes[i * facets.corners + k])];
             has_effect |= *role != ROLE_FIXED;
             if (mass && mass[i] > 0 && *role == ROLE_FREE) *role = ROLE_COOLED;
         }
@@ -206,12 +207,12 @@ static enum status facets_read(struct problem *p, const char *field, const char 
                      "would have no effect, since all its nodes are fixed; fix the other sides by name");
 }
 
-enum status element_sets_read(struct problem *p, struct element_set **sets, int *count) {
+enum status element_sets_read(struct problem *p) {
     const struct mesh_params *params = p->params;
     TRY(ALLOC(
-        p->run->host, *sets,
+        p->run->host, p->sets,
         (int64_t)(1 + json_object_size(params->flux.json) + json_object_size(params->convection.json))));
-    struct element_set *set = *sets;
+    struct element_set *set = p->sets;
     *set = (struct element_set){cells_of(&p->mesh), .stiffness.usual = 1};
     TRY(cells_coefficient(p, params->conductivity.json, "conductivity", DBL_MIN, &set->stiffness));
     TRY(cells_coefficient(p, params->source.json, "source", ANY_NUMBER, &set->load));
@@ -221,6 +222,6 @@ enum status element_sets_read(struct problem *p, struct element_set **sets, int 
         TRY(facets_read(p, "flux", key, given, (struct convection){0}, ++set));
     json_object_foreach (params->convection.json, key, given)
         TRY(facets_read(p, "convection", key, NULL, convection_of(given), ++set));
-    *count = (int)(set - *sets) + 1;
+    p->set_count = (int)(set - p->sets) + 1;
     return OK;
 }

@@ -28,9 +28,11 @@ static const struct field fields[] = {
      .doc = "The share of the way to the neighbours' mean that a sweep goes."},
     {FIELD(mesh_params, tolerance), .min = 1e-16, .max = 1,
      .doc = "The relative residual of the converged field, as for the linear kind."},
-    {FIELD(mesh_params, weights), .choices = (const char *const[]){"uniform", "fem", NULL},
-     .preset = "uniform",
-     .doc = "uniform is the plain mean; fem solves -div(k grad u) = f with linear elements."},
+    {FIELD(mesh_params, weights), .choices = (const char *const[]){"auto", "uniform", "fem", NULL},
+     .preset = "auto",
+     .doc =
+         "uniform is the plain mean; fem solves -div(k grad u) = f with linear elements. auto is fem for a "
+         "mesh with no sweeps, and otherwise uniform."},
     {FIELD(mesh_params, conductivity), .may_be_one = true,
      .doc = "k: a number, text in x, y, z, an array by cell or node, or one for each region. Default: 1."},
     {FIELD(mesh_params, source), .may_be_one = true, .doc = "f, in the same forms. Default: 0."},
@@ -38,9 +40,20 @@ static const struct field fields[] = {
      .doc = "The inward flux k du/dn for each boundary group, as a number or text."},
     {FIELD(mesh_params, convection),
      .doc = "{\"coefficient\": h, \"ambient\": a} for each boundary group, for an outward flux h (u - a)."},
+    {FIELD(mesh_params, periodic), .preset = "true",
+     .doc = "Whether the nodes that a Gmsh file's $Periodic section pairs share one value."},
+    {FIELD(mesh_params, allow_touching), .preset = "false",
+     .doc =
+         "Accepts parts that touch or overlap without sharing nodes, as a crack's faces do. Nothing passes "
+         "between them."},
     {FIELD(mesh_params, precision), .choices = precision_names, .preset = "float64",
      .doc = "Of plain sweeps, and of the output."},
     {0}};
+
+bool weights_are_fem(const struct mesh_params *params, bool has_sweeps) {
+    return params->weights == WEIGHTS_AUTO ? params->mesh.json && !has_sweeps
+                                           : params->weights == WEIGHTS_FEM;
+}
 
 bool fixed_is_listed(const json_t *fixed) {
     return json_object_get(fixed, "nodes") || json_object_get(fixed, "values");
@@ -127,7 +140,7 @@ static enum status check(const void *untyped, struct error *err) {
                    {"flux", p->flux.json},
                    {"convection", p->convection.json}};
     for (int k = 0; k < COUNT_OF(physics); k++) {
-        if (physics[k].given && p->weights != WEIGHTS_FEM)
+        if (physics[k].given && !weights_are_fem(p, p->sweeps > 0))
             return fail_field(err, physics[k].name, "needs \"weights\": \"fem\"");
         if (physics[k].given != p->convection.json)
             TRY(amounts_check(physics[k].given, physics[k].name, err));

@@ -9,7 +9,6 @@
 #include "src/expr/evaluate.h"
 #include "src/formats/dense.h"
 #include "src/kinds/input.h"
-#include "src/linalg/tuples.h"
 
 enum { GRAIN = 1 << 14, GROUPS_NAMED_MAX = 64 };
 
@@ -25,13 +24,9 @@ static enum status aligned(struct run *run, const void **values, int64_t count, 
 /* Quadrangles in 3D have four nodes too. Whether the first cells all lie in planes, as no tetrahedra do. */
 static bool cells_are_flat(const struct mesh *mesh) {
     enum { SAMPLED = 100 };
-    struct elements_list_args view = {cells_of(mesh), mesh->points, mesh->axes};
-    for (int64_t i = 0; i < view.simplices.count && i < SAMPLED; i++) {
-        const int32_t *nodes = view.simplices.nodes + 4 * i;
-        struct vector3 normal = cross(corner_from_first(&view, nodes, 1), corner_from_first(&view, nodes, 2)),
-                       third = corner_from_first(&view, nodes, 3);
-        if (fabs(dot(normal, third)) > 1e-7 * sqrt(dot(normal, normal)) * sqrt(dot(third, third)))
-            return false;
+    for (int64_t i = 0; i < cells_of(mesh).count && i < SAMPLED; i++) {
+        struct simplex_shape shape = simplex_shape_of(cells_of(mesh), points_of(mesh), i);
+        if (!shape_is_flat(&shape, 1e-7)) return false;
     }
     return true;
 }
@@ -85,50 +80,44 @@ enum status geometry_read(struct problem *p) {
 
 /* ---- Groups. */
 
-/* The facets that belong to one cell only. */
-static enum status outer_find(struct problem *p) {
-    struct run *run = p->run;
-    struct simplices cells = cells_of(&p->mesh);
-    SCRATCH(device, run->device);
-    SCRATCH(host, run->host);
-    struct tuples facets;
-    uint32_t *keys;
-    int64_t *starts_run, count = 0;
-    uint8_t *marks, *is_outer;
-    TRY(tuples_alloc(&device, cells.count * cells.corners, cells.corners - 1, false, &facets));
-    RUN_MAP(run, facets_list, facets.count, p->cells, facets);
-    TRY(tuples_sort(run, &device, &facets, p->nodes, &keys, &starts_run));
-    TRY(ALLOC(&device, marks, facets.count));
-    TRY(ALLOC(&host, is_outer, facets.count));
-    RUN_MAP(run, facets_outer, facets.count, facets, starts_run, marks);
-    TRY(DOWNLOAD(run, is_outer, marks, facets.count));
-    const uint8_t *end = is_outer + facets.count;
-    for (const uint8_t *at = is_outer; (at = memchr(at, 1, (size_t)(end - at))); at++) count++;
-    int32_t *nodes;
-    TRY(ALLOC(run->host, nodes, count * facets.width));
-    p->outer = (struct simplices){count, facets.width, nodes};
-    for (const uint8_t *at = is_outer; (at = memchr(at, 1, (size_t)(end - at))); at++)
-        for (int64_t facet = at - is_outer, k = 0; k < cells.corners; k++)
-            if (k != facet % cells.corners) *nodes++ = cells.nodes[facet - facet % cells.corners + k];
-    return OK;
-}
-
-static enum status members_gather(struct problem *p, int dimension, int64_t tag, struct group *group) {
+/* The elements of one dimension that have any of the tags, each once. */
+static enum status members_gather(struct problem *p, int dimension, const int64_t *tags, int64_t tag_count,
+                                  struct group *group) {
     const struct elements *all = &p->mesh.elements[dimension];
+    SCRATCH(scratch, p->run->host);
+    bool *is_member;
     int64_t count = 0;
-    for (int64_t k = 0; k < all->member_count; k++) count += all->members[k].tag == tag;
+    TRY(ALLOC(&scratch, is_member, all->count));
+    memset(is_member, false, (size_t)all->count);
+    for (int64_t t = 0; t < tag_count; t++) {
+        for (int64_t k = 0; k < all->member_count; k++)
+            if (all->members[k].tag == tags[t]) is_member[all->members[k].element] = true;
+        TRY(run_poll(p->run));
+    }
+    for (int64_t i = 0; i < all->count; i++) count += is_member[i];
     int32_t *places, *nodes;
     TRY(ALLOC(p->run->host, places, count));
     TRY(ALLOC(p->run->host, nodes, count * (dimension + 1)));
     *group = (struct group){{count, dimension + 1, nodes}, places};
-    for (const struct membership *member = all->members; count > 0; member++) {
-        if (member->tag != tag) continue;
-        *places++ = member->element;
-        nodes = mempcpy(nodes, all->nodes + (int64_t)member->element * (dimension + 1),
-                        sizeof *nodes * (size_t)(dimension + 1));
-        count--;
+    for (int64_t i = 0; i < all->count; i++) {
+        if (!is_member[i]) continue;
+        *places++ = (int32_t)i;
+        nodes = mempcpy(nodes, all->nodes + i * (dimension + 1), sizeof *nodes * (size_t)(dimension + 1));
     }
     return OK;
+}
+
+/* Several tags may have one name. */
+static enum status named_gather(struct problem *p, int dimension, const char *name, struct group *group) {
+    const struct mesh *mesh = &p->mesh;
+    SCRATCH(scratch, p->run->host);
+    int64_t *tags, count = 0;
+    TRY(ALLOC(&scratch, tags, mesh->name_count));
+    for (int64_t k = 0; k < mesh->name_count; k++)
+        if (mesh->names[k].dimension == dimension && strcmp(mesh->names[k].text, name) == 0)
+            tags[count++] = mesh->names[k].tag;
+    *group = (struct group){0};
+    return count ? members_gather(p, dimension, tags, count, group) : OK;
 }
 
 static enum status group_unknown(struct problem *p, const char *key, const char *path, int dimension) {
@@ -161,28 +150,28 @@ enum status group_find(struct problem *p, const char *key, const char *path, int
                        struct group *group) {
     const struct mesh *mesh = &p->mesh;
     if (dimension != mesh->dimension && strcmp(key, WHOLE_SURFACE) == 0) {
-        if (!p->outer.corners) TRY(outer_find(p));
-        *group = (struct group){p->outer};
+        TRY(surface_find(p));
+        *group = (struct group){p->surface.outer};
         for (int64_t k = 0; k < mesh->name_count; k++)
             if (strcmp(mesh->names[k].text, key) == 0)
                 json_array_append_new(
                     p->notes,
                     json_sprintf("%s is the whole outer surface; the file's group of that name is tag %d",
                                  path, mesh->names[k].tag));
-        return p->outer.count ? OK
-                              : fail_field(p->run->err, path, "the mesh is closed, and has no outer edge");
+        if (group->simplices.count) return OK;
+        return fail_field(p->run->err, path, "%s",
+                          p->surface.periodic.count
+                              ? "the mesh is periodic on all sides, and has no outer surface; "
+                                "\"periodic\": false ignores the file's $Periodic section"
+                              : "the mesh is closed, and has no outer edge");
     }
     char *end;
-    long long tag = strtoll(key, &end, 10);
+    int64_t tag = strtoll(key, &end, 10);
     for (int by_tag = 0; by_tag <= (*key && !*end); by_tag++) {
         for (int k = 1; k <= mesh->dimension + 1; k++) {
             int d = (2 * mesh->dimension + 1 - k) % (mesh->dimension + 1);
-            const struct group_name *name = NULL;
-            for (int64_t j = 0; j < mesh->name_count; j++)
-                if (mesh->names[j].dimension == d && strcmp(mesh->names[j].text, key) == 0)
-                    name = &mesh->names[j];
-            if ((dimension >= 0 && d != dimension) || (!by_tag && !name)) continue;
-            TRY(members_gather(p, d, by_tag ? tag : name->tag, group));
+            if (dimension >= 0 && d != dimension) continue;
+            TRY(by_tag ? members_gather(p, d, &tag, 1, group) : named_gather(p, d, key, group));
             if (group->simplices.count) return OK;
         }
     }

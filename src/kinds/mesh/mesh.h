@@ -3,7 +3,7 @@
 
 #include "src/kinds/fields.h"
 
-enum { WEIGHTS_UNIFORM, WEIGHTS_FEM };
+enum { WEIGHTS_AUTO, WEIGHTS_UNIFORM, WEIGHTS_FEM };
 
 struct mesh_params {
     json_t *neighbors, *neighbor_counts, *neighbor_ends, *values;
@@ -12,7 +12,11 @@ struct mesh_params {
     int64_t index_base, sweeps;
     double tolerance, damping;
     choice weights, precision;
+    bool periodic, allow_touching;
 };
+
+/* Whether the weights are those of finite elements. */
+bool weights_are_fem(const struct mesh_params *params, bool has_sweeps);
 
 /* What text may use. */
 extern const char *const coordinate_names[];

@@ -8,6 +8,28 @@
 
 #define WHOLE_SURFACE "boundary"
 
+/* The facets that belong to one cell only, on the host. */
+struct surface {
+    struct simplices outer;    /* has no corners until they are found */
+    int32_t *places;           /* of each: its cell × the corners, plus the corner that it lacks */
+    struct simplices periodic; /* those that have a periodic image, and so are not outer */
+    int64_t crowded_facet;     /* the place of one that three cells have, or -1 */
+};
+
+/* The parts of a finite-element mesh that nothing holds at a level. On the host. */
+struct floating {
+    int64_t count;
+    struct floating_part *parts;
+    int32_t *part_of; /* each node, or -1 */
+    double *volumes;  /* each node's share of its cells */
+};
+
+/* On the host. */
+struct element_set {
+    struct simplices simplices;
+    struct coefficient stiffness, mass, load;
+};
+
 struct problem {
     struct task *task;
     struct run *run;
@@ -19,11 +41,16 @@ struct problem {
     /* A solve is for u less this, so that an offset, as in kelvin, does not use up the tolerance. It is NaN
      * until the fixed or ambient values have set it. */
     double level;
-    uint8_t *role; /* on the host */
+    uint8_t *role;   /* on the host */
+    int32_t *master; /* on the host: the node whose unknown each node shares; NULL unless it is periodic */
+    bool is_fem;
 
     struct simplices cells; /* on the device */
-    struct simplices
-        outer; /* the facets of the outer surface, on the host; has no corners until they are found */
+    struct points points;   /* on the device */
+    struct surface surface;
+    struct element_set *sets; /* the cells, and then each group that has flux or convection */
+    int set_count;
+    struct floating floating;
     json_t *notes;
     struct array history; /* of a solve's residuals; has no data after sweeps */
 };
@@ -31,6 +58,10 @@ struct problem {
 static inline struct simplices cells_of(const struct mesh *mesh) {
     return (struct simplices){mesh->elements[mesh->dimension].count, mesh->dimension + 1,
                               mesh->elements[mesh->dimension].nodes};
+}
+
+static inline struct points points_of(const struct mesh *mesh) {
+    return (struct points){.coordinates = mesh->points, .axes = mesh->axes};
 }
 
 /* What a node is called in messages. */
@@ -70,14 +101,48 @@ MUST_USE enum status geometry_output(struct problem *problem);
 /* Fills in `values` and `role`. */
 MUST_USE enum status start_read(struct problem *problem, const struct array *values);
 
-/* On the host. */
-struct element_set {
-    struct simplices simplices;
-    struct coefficient stiffness, mass, load;
-};
+/* Fills in `sets`, and marks cooled nodes. */
+MUST_USE enum status element_sets_read(struct problem *problem);
 
-/* The cells, and then each group that has flux or convection. Marks cooled nodes. */
-MUST_USE enum status element_sets_read(struct problem *problem, struct element_set **sets, int *count);
+/* ---- surface.c */
+
+/* Fills in `surface`, once. */
+MUST_USE enum status surface_find(struct problem *problem);
+
+/* Refuses a mesh that touches or overlaps itself without sharing nodes. */
+MUST_USE enum status surface_check(struct problem *problem);
+
+/* ---- periodic.c */
+
+/* Fills in `master`, and with it `surface`. */
+MUST_USE enum status periodic_read(struct problem *problem);
+
+/* Marks the facets that are periodic images of others among them. */
+MUST_USE enum status periodic_facets_mark(struct problem *problem, struct simplices facets,
+                                          bool *is_periodic);
+
+/* Refuses the field at `path` if any of its facets is periodic. */
+MUST_USE enum status periodic_facets_refuse(struct problem *problem, struct simplices facets,
+                                            const char *path);
+
+/* A fixed node fixes its images. Those that are fixed at another value keep it, and become their own masters.
+ */
+void periodic_fixed_share(struct problem *problem);
+
+/* Gives each node its master's value. */
+void periodic_values_copy(struct problem *problem);
+
+/* ---- floating.c */
+
+/* Fixes one node of each part that nothing holds, or refuses the part. `roots` is on the device, and has
+ * 1 + the first node of each node's part, or 0 where that is held. */
+MUST_USE enum status floating_parts_pin(struct problem *problem, const int32_t *roots);
+
+/* Spreads each part's imbalance over it, in the right-hand side on the host. */
+void floating_loads_balance(const struct problem *problem, double *b, double *largest);
+
+/* Frees the pinned nodes, and shifts the solution so that each part's values have a mean of zero. */
+void floating_parts_centre(struct problem *problem, double *x);
 
 /* ---- system.c. All is on the device. */
 

@@ -21,15 +21,15 @@ static enum status plan(struct task *task, const void *untyped_params, void *unt
     const struct mesh_params *params = untyped_params;
     struct mesh_state *state = untyped_state;
     struct problem *p = &state->problem;
-    *p = (struct problem){task, &task->run, params};
+    *p = (struct problem){
+        .task = task, .run = &task->run, .params = params, .is_fem = weights_are_fem(params, is_swept(task))};
     if (params->mesh.json) TRY(geometry_read(p));
     TRY(input_dense(task, params->values, "values", params->mesh.json ? p->nodes : -1, &state->start));
     if (!params->mesh.json) TRY(lists_read(p, state->start.rank ? array_count(&state->start) : -1));
     struct simplices cells = cells_of(&p->mesh);
-    double tuples =
-        (double)cells.count * cells.corners * (cells.corners + (params->weights == WEIGHTS_FEM ? 1 : -1));
+    double tuples = (double)cells.count * cells.corners * (cells.corners + (p->is_fem ? 1 : -1));
     *device_bytes = TUPLE_BYTES * tuples + (is_swept(task) ? 16 : TUPLE_BYTES) * (double)p->lists.entries +
-                    100.0 * (double)p->nodes;
+                    124.0 * (double)p->nodes;
     return OK;
 }
 
@@ -47,6 +47,7 @@ static enum status converge(struct problem *p) {
     TRY(system_build(p, true, &system));
     TRY(ALLOC(run->host, host, p->nodes));
     TRY(DOWNLOAD(run, host, system.b, p->nodes));
+    floating_loads_balance(p, host, &system.largest_b);
     TRY(operator_build(run, run->device, system.a, &op));
     SCOPED(shelf_clear) struct shelf shelf;
     double tolerance = p->params->tolerance;
@@ -62,10 +63,12 @@ static enum status converge(struct problem *p) {
     if (!solve.finished) return status;
     run_enter(run, STAGE_STORE);
     TRY(solve_export(&solve, host));
+    floating_parts_centre(p, host);
     double change = 0;
     for (int64_t i = 0; i < p->nodes; i++)
         change = p->role[i] == ROLE_FIXED ? change : larger(change, fabs(host[i] + p->level - p->values[i]));
     free_values_take(p, host);
+    periodic_values_copy(p);
     p->history = array_vector(DTYPE_FLOAT64, solve.history, solve.iterations + 1);
     p->task->result = solving_result(&solve, status);
     json_object_set_new(p->task->result, "max_change", json_from_double(change));
@@ -117,11 +120,17 @@ static enum status run(struct task *task, const void *params, void *untyped_stat
     struct problem *p = &state->problem;
     json_auto_t *notes = p->notes = json_array();
     p->cells = cells_of(&p->mesh);
-    if (p->cells.count)
+    p->points = points_of(&p->mesh);
+    if (p->cells.count) {
         TRY(UPLOAD_NEW(p->run, p->run->device, p->cells.nodes, p->cells.count * p->cells.corners));
+        TRY(UPLOAD_NEW(p->run, p->run->device, p->points.coordinates, p->nodes * p->points.axes));
+    }
     TRY(p->run->backend->wait(p->run->stream));
     run_enter(p->run, STAGE_SETUP);
+    TRY(periodic_read(p));
+    TRY(surface_check(p));
     TRY(start_read(p, &state->start));
+    periodic_fixed_share(p);
     enum status status = is_swept(task) ? sweeps_run(p) : converge(p);
     if (task->result) TRY(answer_output(p));
     return status;

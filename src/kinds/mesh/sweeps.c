@@ -123,6 +123,7 @@ static enum status values_move(struct sweeper *s, bool to_device) {
             false);
     TRY(DOWNLOAD(run, host, s->staged, p->nodes));
     if (s->system.b) free_values_take(p, host);
+    periodic_values_copy(p);
     return OK;
 }
 
@@ -175,7 +176,7 @@ static enum status sweep_all(struct sweeper *s, struct replay *replay) {
 
 enum status sweeps_run(struct problem *p) {
     struct run *run = p->run;
-    bool has_weights = p->params->weights == WEIGHTS_FEM;
+    bool has_weights = p->is_fem;
     struct sweeper s = {p, !has_weights && p->params->precision == PRECISION_FLOAT32};
     int64_t entries = 0;
     TRY(has_weights ? system_build(p, false, &s.system) : means_prepare(&s, &entries));

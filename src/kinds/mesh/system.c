@@ -14,7 +14,9 @@ enum status graph_load(struct problem *p, struct arena *arena, struct csr *graph
     SCRATCH(scratch, arena);
     struct tuples pairs;
     TRY(tuples_alloc(&scratch, p->cells.count * p->cells.corners * (p->cells.corners - 1), 2, false, &pairs));
-    RUN_MAP(run, edges_list, pairs.count, p->cells, pairs);
+    struct edges_list_args args = {.cells = p->cells, .master = p->master, .pairs = pairs};
+    if (p->master) TRY(UPLOAD_NEW(run, &scratch, args.master, p->nodes));
+    run->backend->kernels->edges_list(run->stream, &args, pairs.count);
     return pairs_to_csr(run, arena, &pairs, p->nodes, graph);
 }
 
@@ -43,15 +45,15 @@ static enum status cell_refuse(const struct problem *p, int64_t cell) {
 
 static enum status elements_assemble(struct problem *p, struct arena *arena, struct csr *whole) {
     struct run *run = p->run;
-    struct element_set *sets;
-    int count;
-    TRY(element_sets_read(p, &sets, &count));
+    TRY(element_sets_read(p));
+    const struct element_set *sets = p->sets;
+    int count = p->set_count;
     SCRATCH(scratch, arena);
-    struct elements_list_args args = {.points = p->mesh.points, .axes = p->mesh.axes, .nodes = p->nodes};
+    struct elements_list_args args = {.points = p->points, .master = p->master, .nodes = p->nodes};
     int64_t total = 0;
     for (int k = 0; k < count; k++) total += entries_of(sets[k].simplices);
     TRY(tuples_alloc(&scratch, total, 2, true, &args.entries));
-    TRY(UPLOAD_NEW(run, &scratch, args.points, p->nodes * p->mesh.axes));
+    if (p->master) TRY(UPLOAD_NEW(run, &scratch, args.master, p->nodes));
     for (const struct element_set *set = sets; set < sets + count; set++) {
         args.simplices = set == sets ? p->cells : set->simplices;
         args.stiffness = set->stiffness, args.mass = set->mass, args.load = set->load;
@@ -139,12 +141,7 @@ static enum status parts_hold(struct problem *p, const struct csr *graph, struct
     if (graph->rows && (symmetry.sum[0] != 0 || symmetry.sum[1] != 0)) return one_way_check(p, &parts->a);
     TRY(run->backend->kernels->parts_finish(run->stream, parts, p->nodes, &loose));
     if (tally_found(&loose, 0) < 0) return OK;
-    if (!graph->rows)
-        return fail_field(run->err, "fixed",
-                          "the part of the mesh with node %lld has no fixed value and no convection, so its "
-                          "level is not determined",
-                          node_name(p, tally_found(&loose, 0)));
-    TRY(loose_parts_settle(p, graph, parts->parent));
+    TRY(p->is_fem ? floating_parts_pin(p, parts->parent + 1) : loose_parts_settle(p, graph, parts->parent));
     UPLOAD(run, parts->role, p->role, p->nodes);
     return OK;
 }
@@ -154,8 +151,8 @@ enum status system_build(struct problem *p, bool must_hold, struct system *syste
     SCRATCH(scratch, run->device);
     struct csr graph = {0};
     struct parts_args parts = {.role = p->role};
-    TRY(p->params->weights == WEIGHTS_FEM ? elements_assemble(p, &scratch, &parts.a)
-                                          : laplacian_assemble(p, &scratch, &graph, &parts.a));
+    TRY(p->is_fem ? elements_assemble(p, &scratch, &parts.a)
+                  : laplacian_assemble(p, &scratch, &graph, &parts.a));
     TRY(UPLOAD_NEW(run, &scratch, parts.role, p->nodes));
     TRY(ALLOC(&scratch, parts.parent, p->nodes + 1));
     run->backend->kernels->parts_start(run->stream, &parts, p->nodes + 1);

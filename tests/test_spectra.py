@@ -48,6 +48,7 @@ ABINIT = (
     "#\n# a2f function integrated over the FS. omega in a.u.\n"
     "#  between omega_min = 0.0 Ha and omega_max = 0.1E-02 Ha\n"
 )
+A2FW = ABINIT.replace(" : a2f file", ": a2F(w) file")
 CSV = "Frequency (THz),a2F\n" + rows("THz", A2F, separator=",")
 
 LAYOUTS = {
@@ -68,7 +69,7 @@ LAYOUTS = {
     ),
     "a zero that is not quite": ("1e-9 1e-4\n" + rows("meV", A2F).partition("\n")[2], {"a2f_unit": "meV"}),
     "Abinit A2F": (ABINIT + rows("Ha", A2F), {}),
-    "Abinit A2FW": (ABINIT + rows("Ha", A2F, RUNNING, A2F, RUNNING), {}),
+    "Abinit A2FW": (A2FW + rows("Ha", 2 * A2F, RUNNING, *[A2F, RUNNING / 2] * 2), {}),
     "Elk": (rows("Ha", A2F), {"a2f_unit": "Ha"}),
     "with running lambda": (rows("meV", A2F, RUNNING), {"a2f_unit": "meV"}),
     "CSV": (CSV, {}),
@@ -110,9 +111,20 @@ def test_one_curl_command_and_inline_columns(daemon):
         np.testing.assert_allclose(run["a2f"], np.c_[OMEGA, A2F, RUNNING], rtol=1e-12)
 
 
-def test_a_file_that_disagrees_with_itself_is_pointed_out(daemon):
-    a2f = daemon.upload((ABINIT + rows("Ha", A2F, 2 * RUNNING)).encode())
+def test_a_file_that_disagrees_a_little_with_itself_is_pointed_out(daemon):
+    a2f = daemon.upload((A2FW + rows("Ha", 2 * A2F, 1.05 * RUNNING)).encode())
     assert "states lambda" in solved(daemon, "tc", a2f=a2f).result["warnings"][0]
+
+
+def test_abinit_spectra(daemon, data):
+    def result_of(name):
+        a2f = daemon.upload((data / "eliashberg" / name).read_bytes())
+        return solved(daemon, "tc", a2f=a2f, mu_star=0.12, lowest_temperature_k=1).result
+
+    result = result_of("Al_abinit10_A2FW")
+    assert [result["lambda"], result["tc_mcmillan_k"]] == pytest.approx([0.790785, 9.5156], rel=1e-4)
+    assert result["warnings"] == []
+    assert result_of("Al_anaddb10_A2F")["lambda"] == pytest.approx(3.598983e-5, rel=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -130,6 +142,9 @@ def test_a_file_that_disagrees_with_itself_is_pointed_out(daemon):
         (CSV, {"cutoff_mev": 0.5}, "cutoff_mev", "not eV"),
         (CSV, {"a2f_column": 3}, "a2f_column", "2 columns"),
         (ABINIT + rows("Ha", A2F) * 2, {}, "a2f", "row 62"),
+        (A2FW + rows("Ha", A2F, RUNNING), {}, "a2f", "states lambda"),
+        (MATDYN + rows("Ry", 1.12 * A2F) + MATDYN_FOOTER, {}, "a2f", "states lambda"),
+        (rows("meV", A2F, A2F) + EPW_FOOTER, {"a2f_column": 2}, "a2f", "states lambda"),
         (EPW * 2, {}, "a2f", "one spectrum at a time"),
         (CSV + "9,****\n", {}, "a2f", "line 63"),
         (CSV + "9,NaN\n", {}, "a2f", "finite"),
@@ -188,3 +203,23 @@ def test_a_fermi_energy_that_is_missing_is_asked_for(daemon, header):
     assert (
         failure(daemon, "eliashberg", mode="tc", a2f=einstein(20, 1), dos=dos)["field"] == "fermi_energy_mev"
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "lines", "fermi_mev", "per_spin"),
+    [
+        ("Al_abinit10_EDOS.gz", None, 0, 0.162886),
+        ("Al_abinit10_DOS", None, 7876.499, 8.9453 / 2 / 27.211386),
+        ("Al_abinit10_nsppol2_DOS.gz", None, 7876.499, 8.9453 / 2 / 27.211386),
+        ("Al_abinit10_nsppol2_DOS.gz", 2416, 7876.499, 4.4726 / 27.211386),
+        ("MgB2_qe75/MgB2.dos", None, 7700.416, 4.328674 / 13.605693),  # EPW's own N_F, per Ry
+    ],
+    ids=["EDOS", "DOS", "both spins", "one spin's block", "EPW"],
+)
+def test_densities_of_states_from_the_programs(daemon, data, name, lines, fermi_mev, per_spin):
+    content = (data / "eliashberg" / name).read_bytes()
+    if lines:
+        content = b"\n".join(gzip.decompress(content).splitlines()[:lines])
+    result = solved(daemon, "tc", a2f=einstein(20, 1), dos=daemon.upload(content), dos_window_mev=500).result
+    assert result["fermi_energy_mev"] == pytest.approx(fermi_mev, abs=0.01)
+    assert result["fermi_dos_per_ev"] == pytest.approx(per_spin, rel=1e-3)

@@ -5,8 +5,10 @@
 
 #include "src/kinds/input.h"
 
-/* The headers of programs that count both spins, on a scale that does not start at the Fermi energy. */
-#define BOTH_SPINS "Int dos|dosup|pdos\\(E\\)|ABINIT"
+/* The headers of programs that count both spins. The last is that of Abinit's _EDOS. */
+#define BOTH_SPINS "Int dos|dosup|pdos\\(E\\)|ABINIT|DOS_TOT"
+/* Headers that count energies from the Fermi energy. They may also say where that was. */
+#define FROM_FERMI "\\<e(nergy)? *- *e_?f|zero of energies corresponds to the Fermi"
 
 int32_t interval_find(const double *list, int32_t count, double x, double *fraction) {
     int32_t low = 0;
@@ -38,8 +40,7 @@ static enum status fermi_settle(const struct eliashberg_params *params, const ch
                                 struct error *err) {
     double low = band->energy[0], high = band->energy[band->points - 1],
            stated = fermi_energy_stated(notes, band->unit);
-    /* A header that gives the energies from the Fermi energy may also say where that was. */
-    if (notes_find(notes, "\\<e(nergy)? *- *e_?f")) stated = 0;
+    if (notes_find(notes, FROM_FERMI) && !notes_find(notes, "Fermi.level[a-z_]*: *None")) stated = 0;
     if (isnan(stated) && !params->fermi_energy_mev.json && params->electrons == 0 &&
         notes_find(notes, BOTH_SPINS "|fermi"))
         return fail_field(err, "fermi_energy_mev",
@@ -158,6 +159,12 @@ static enum status coulomb_read(struct task *task, const struct eliashberg_param
 
 /* ---- Both. */
 
+/* How many spins the file's values count. */
+static int spins_stated(const struct columns *c) {
+    if (notes_find(c->notes, ABINIT_SPIN_BLOCKS)) return c->has_both_spin_blocks ? 2 : 1;
+    return notes_find(c->notes, BOTH_SPINS) ? 2 : 1;
+}
+
 enum status band_read(struct task *task, const struct eliashberg_params *params, struct band *band) {
     struct run *run = &task->run;
     struct columns c;
@@ -165,7 +172,7 @@ enum status band_read(struct task *task, const struct eliashberg_params *params,
     TRY(unit_settle(units_stated(c.notes), (enum energy_unit)params->dos_unit, "dos_unit", run->err,
                     &band->unit));
     bool has_spin_columns = c.count > 2 && notes_find(c.notes, "dosup");
-    band->spins = params->dos_spins ? (int)params->dos_spins : notes_find(c.notes, BOTH_SPINS) ? 2 : 1;
+    band->spins = params->dos_spins ? (int)params->dos_spins : spins_stated(&c);
     band->points = (int32_t)c.rows;
     TRY(ALLOC(run->host, band->energy, c.rows));
     TRY(ALLOC(run->host, band->density, c.rows));

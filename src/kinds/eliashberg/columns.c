@@ -25,6 +25,18 @@ static void rows_reverse(struct columns *c) {
     }
 }
 
+/* Abinit's spin-polarised DOS has a block for each spin, on the same energies. Adds them up if so. */
+static void spin_blocks_add(struct columns *c) {
+    int64_t half = c->rows / 2;
+    if (c->rows % 2 || half < 2 || !notes_find(c->notes, ABINIT_SPIN_BLOCKS)) return;
+    for (int64_t row = 0; row < half; row++)
+        if (column_value(c, row, 0) != column_value(c, half + row, 0)) return;
+    for (int64_t k = 0; k < half * c->count; k++)
+        if (k % c->count) c->values[k] += c->values[half * c->count + k];
+    c->rows = half;
+    c->has_both_spin_blocks = true;
+}
+
 enum status columns_read(struct task *task, const json_t *spec, const char *field, struct columns *c) {
     struct run *run = &task->run;
     struct array array;
@@ -44,13 +56,14 @@ enum status columns_read(struct task *task, const json_t *spec, const char *fiel
         return fail_field(run->err, field, "has %lld rows, and the limit is %d", (long long)c->rows,
                           ENERGIES_MAX);
     TRY(numbers_take(run, &array, field, c->rows * c->count, &c->values));
+    spin_blocks_add(c);
     double direction = column_value(c, c->rows - 1, 0) < column_value(c, 0, 0) ? -1 : 1;
     for (int64_t row = 1; row < c->rows; row++)
         if (direction * column_value(c, row, 0) < direction * column_value(c, row - 1, 0))
             return fail_field(
                 run->err, field,
                 "row %lld of its numbers starts with %.9g, after %.9g; the first column must be the "
-                "energies, in order, and a file with a block for each mode or spin must be cut to one",
+                "energies, in order, and a file with a block for each mode must be cut to one",
                 (long long)row + 1, column_value(c, row, 0), column_value(c, row - 1, 0));
     if (direction < 0) rows_reverse(c);
     return OK;

@@ -4,10 +4,14 @@
 #include "src/kinds/eliashberg/eliashberg.h"
 #include "src/kinds/task.h"
 
+/* In the header of a DOS that Abinit writes as one block for each spin. */
+#define ABINIT_SPIN_BLOCKS "nsppol *= *2|Spin-(up|dn) DOS"
+
 struct columns {
     const char *field, *notes;
     int64_t rows, count;
-    double *values; /* row by row */
+    double *values;            /* row by row */
+    bool has_both_spin_blocks; /* which are added up */
 };
 
 /* A copy of `count` finite numbers, which the run owns. One number is repeated. */

@@ -7,6 +7,8 @@
 #include "src/kinds/input.h"
 
 #define EPW_FOOTER "Integrated el-ph coupling"
+#define ABINIT_A2FW "ABINIT package *: *a2F\\(w\\) file"
+#define LAMBDA_MISMATCH_MAX 0.1
 #define ORIGIN_RATIO 1e-3
 #define PHONON_MIN_MEV 1e-30
 #define PHONON_MAX_MEV 1e9
@@ -19,6 +21,13 @@ static void origin_round(struct columns *c) {
     while (row < c->rows && column_value(c, row, 0) <= 0) row++;
     if (row + 1 < c->rows && column_value(c, row, 0) < ORIGIN_RATIO * column_value(c, row + 1, 0))
         c->values[row * c->count] = 0;
+}
+
+/* Abinit's _A2FW holds twice the usual a2F. Its columns are pairs of that and the running lambda. */
+static void abinit_halve(struct columns *c) {
+    if (!notes_find(c->notes, ABINIT_A2FW)) return;
+    for (int64_t k = 0; k < c->rows * c->count; k++)
+        if (k % c->count % 2) c->values[k] /= 2;
 }
 
 /* What a row adds to lambda, by the trapezoid rule over the rows with a frequency above 0. */
@@ -98,8 +107,8 @@ static enum status column_choose(const struct columns *c, int64_t given, struct 
     s->stated_lambda = notes_number(notes_find(c->notes, EPW_FOOTER), column - 1);
     if (column == 1 && notes_find(c->notes, "a2F_total"))
         s->stated_lambda = notes_number(notes_find(c->notes, "\n *lambda *="), 0);
-    if (column == 1 && c->count > 2 && notes_find(c->notes, "ABINIT"))
-        s->stated_lambda = column_value(c, c->rows - 1, 2);
+    if (column + 1 < c->count && notes_find(c->notes, "ABINIT"))
+        s->stated_lambda = column_value(c, c->rows - 1, column + 1);
     return OK;
 }
 
@@ -112,6 +121,7 @@ static enum status table_take(struct task *task, const struct eliashberg_params 
     struct columns c;
     TRY(columns_read(task, params->a2f.json, "a2f", &c));
     origin_round(&c);
+    abinit_halve(&c);
     unsigned stated = units_stated(c.notes);
     if (!stated && notes_find(c.notes, EPW_FOOTER)) stated = 1U << UNIT_MEV;
     TRY(unit_settle(stated, (enum energy_unit)params->a2f_unit, "a2f_unit", run->err, &s->unit));
@@ -196,7 +206,16 @@ enum status spectrum_read(struct task *task, const struct eliashberg_params *par
     *s = (struct spectrum){.stated_lambda = NAN};
     TRY((named_arrays_are_one(params->a2f.json) ? table_take : einstein_take)(task, params, s, &energy,
                                                                               &share));
-    return moments_find(s, energy, share, task->run.err);
+    TRY(moments_find(s, energy, share, task->run.err));
+    /* Files give lambda to six decimals or more. */
+    if (!(fabs(s->lambda - s->stated_lambda) > LAMBDA_MISMATCH_MAX * fabs(s->stated_lambda) + 1e-6))
+        return OK;
+    return fail_field(
+        task->run.err, "a2f",
+        "states lambda = %.6g, and its column %lld gives %.6g, so rows are missing or it has another "
+        "normalisation; send the program's own file, or if you changed it on purpose, only the "
+        "columns of frequency and a2F, with a2f_unit",
+        s->stated_lambda, (long long)s->column, s->lambda);
 }
 
 double thermal_scattering(const struct spectrum *s, double temperature) {

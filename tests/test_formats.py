@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
+from grids import Run, failure
 from systems import answer, mtx, npy, npz, random_spd, refusal, saved
 
 A = np.array([[4.5, -1, 0], [-1, 3.25, 0.5], [0, 0.5, 2000]])
@@ -183,7 +184,7 @@ def test_a_vector_as_text(daemon, text):
         ("1\n2020-01-02\n3\n", "line 2: column 1"),
         ("1\n******\n3\n", "line 2: column 1"),
         ("1\nnan\n3\n", "[1] is NaN"),
-        ("n/a\n2\n3\n", "line 1 was skipped as a header"),
+        ("l.5\n2\n3\n", "line 1 was skipped as a header"),
         ("%%MatrixMarket\u00a0matrix array real general\n3 1\n1\n2\n3\n", "line 1: the banner"),
         ("no numbers\nat all\n", "no rows of numbers"),
         ("[[1], [2], [3]]", "JSON"),
@@ -192,6 +193,71 @@ def test_a_vector_as_text(daemon, text):
 )
 def test_doubtful_text_is_refused_with_its_cause(daemon, text, words):
     assert words in refusal(daemon, matrix=A.tolist(), rhs=daemon.upload(text.encode()))["detail"]
+
+
+BAD_VALUES = [
+    "NA",
+    "n/a",
+    "NULL",
+    "#N/A",
+    "-",
+    "?",
+    "*****",
+    "1000 kg",
+    "\u22125",
+    "\u20135.5",
+    "<0.01",
+    "$12",
+    "(40)",
+    "about 7",
+    "\uff15",
+]
+
+
+@pytest.mark.parametrize("bad", BAD_VALUES)
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "{}\n2\n3\n",
+        "mass\n{}\n2\n",
+        "{},1000\n2.5,3\n",
+        "a;b\n{0};{0}\n2;3\n",
+        "7\t{}\n2\t3\n",
+        "{} 7\n2 3\n",
+    ],
+)
+def test_a_bad_first_row_is_not_taken_for_a_heading(daemon, layout, bad):
+    detail = failure(daemon, "reduce", array=daemon.upload(layout.format(bad).encode()), ops="sum")["detail"]
+    assert f"line {1 + layout[0].isalpha()}" in detail or "line 2: has 2 numbers" in detail
+
+
+def test_a_bad_first_row_in_other_tables(daemon):
+    for kind, field, text, more in [
+        ("reduce", "array", ",NA,3\n4,5,6\n", {"ops": "sum"}),
+        ("mesh", "neighbors", "NA,1\n1\n0\n", {"sweeps": 1}),
+        ("eliashberg", "a2f", "E (meV),a2F\n1,n/a\n2,0.5\n3,0.1\n", {"mode": "tc"}),
+    ]:
+        assert "line " in failure(daemon, kind, **{field: daemon.upload(text.encode())}, **more)["detail"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Run 7\n1\n9\n",
+        "2D heat\n1\n9\n",
+        "\u03bb\n1\n9\n",
+        "Na\n1\n9\n",
+        "mass\n----\n1\n9\n",
+        "2024 results,\n1.0,2\n3,4\n",
+        "2024 results\nmass\n1\n9\n",
+        "Sensor 1,Sensor 2\n1,2\n3,4\n",
+        "t,share\ns,-\n1,2\n3,4\n",
+        ",10 Hz,20 Hz\na,1,2\nb,3,4\n",
+        "# 1000 kg\n1\n9\n",
+    ],
+)
+def test_headings_with_numbers_and_signs_are_skipped(daemon, text):
+    assert Run(daemon, "reduce", array=daemon.upload(text.encode()), ops="sum").result["sum"] == 10
 
 
 @pytest.mark.parametrize("text", ["a,b\n1,5\n2,250\n", "1.0,5\n2,250\n", "1\t5\n2\t250\n"])

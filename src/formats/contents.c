@@ -57,6 +57,7 @@ enum status contents_read(struct run *run, struct arena *arena, struct span file
         return fail(run->err, ERR_INVALID,
                     "the file is JSON, which belongs in the request itself; in a form, send it with curl -F "
                     "'FIELD=<FILE'");
+    if (wanted == WANTED_NUMBERS && esri_recognise(file)) return esri_read(run, arena, file, contents);
     contents->is_table = wanted == WANTED_NUMBERS;
     return (wanted == WANTED_LISTS    ? ragged_read
             : wanted == WANTED_CURVES ? curves_read

@@ -4,6 +4,7 @@
 
 #include "src/base/run.h"
 #include "src/base/text.h"
+#include "src/formats/lines.h"
 #include "src/formats/mesh.h"
 
 enum sparse_form { SPARSE_COO, SPARSE_CSR, SPARSE_CSC };
@@ -55,6 +56,23 @@ MUST_USE enum status mtx_read(struct run *run, struct arena *arena, struct span 
 bool table_has_labels(struct span text);
 MUST_USE enum status table_read(struct run *run, struct arena *arena, struct span text,
                                 struct contents *contents);
+
+/* All the numbers that `lines` has left, as one list, however many each line has. */
+MUST_USE enum status table_list_read(struct run *run, struct arena *arena, struct lines lines,
+                                     double **values, int64_t *count);
+
+/* The rows below a line that is about to be skipped as their heading. */
+struct heading_context {
+    char separator;  /* 0 for spaces and tabs */
+    int64_t columns; /* 0 if they vary */
+    bool has_labels;
+};
+bool heading_may_be_data(struct span line, struct heading_context below);
+MUST_USE enum status heading_refuse(struct span line, int64_t number, struct error *err);
+
+bool esri_recognise(struct span text);
+MUST_USE enum status esri_read(struct run *run, struct arena *arena, struct span text,
+                               struct contents *contents);
 
 MUST_USE enum status ragged_read(struct run *run, struct arena *arena, struct span text,
                                  struct contents *contents);

@@ -3,6 +3,7 @@ libcommon_a_SOURCES += \
 
 libcompute_a_SOURCES += \
   src/formats/contents.c src/formats/contents.h src/formats/curves.c src/formats/dense.c src/formats/dense.h \
+  src/formats/esri.c src/formats/heading.c \
   src/formats/gmsh.c src/formats/gmsh_cursor.c src/formats/gmsh_cursor.h src/formats/gzip.c \
   src/formats/lines.c src/formats/lines.h src/formats/mesh.h src/formats/mtx.c src/formats/npz.c \
   src/formats/ragged.c src/formats/sparse.c src/formats/sparse.h src/formats/table.c src/formats/triplets.c \

@@ -45,6 +45,10 @@ static inline bool is_space(char c) {
     return c == ' ' || (c >= '\t' && c <= '\r');
 }
 
+static inline bool is_digit(char c) {
+    return c >= '0' && c <= '9';
+}
+
 static inline bool is_comment_mark(char c) {
     return c == '%' || c == '#' || c == '!';
 }

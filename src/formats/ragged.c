@@ -35,6 +35,15 @@ static const char *word_start(struct span line) {
     return line.at;
 }
 
+/* Whether a line above the lists is one with a bad value, and not their heading. */
+static bool may_be_list(struct span line) {
+    const char *first = word_start(line), *mark = first;
+    while (mark < line.end && (is_space(*mark) || *mark == '"' || !is_separator(*mark, '.'))) mark++;
+    return (first < line.end && strchr("0123456789+-", *first)) ||
+           heading_may_be_data(line,
+                               (struct heading_context){.separator = (char)(mark < line.end ? *mark : 0)});
+}
+
 enum status ragged_read(struct run *run, struct arena *arena, struct span text, struct contents *contents) {
     if (table_has_labels(text)) return table_read(run, arena, text, contents);
     struct lines lines = lines_of(text), counting = lines;
@@ -49,7 +58,7 @@ enum status ragged_read(struct run *run, struct arena *arena, struct span text, 
     while (lines_next(&lines, &line)) {
         int64_t count = line_read(line, numbers + total, &bad);
         const char *first = word_start(line);
-        if (count < 0 && (total > 0 || (first < line.end && strchr("0123456789+-", *first))))
+        if (count < 0 && (total > 0 || may_be_list(line)))
             return fail(run->err, ERR_INVALID, "line %lld: " QUOTED " is not a node's number",
                         (long long)lines.number, QUOTE(bad));
         if (count < 0) contents->header_line = lines.number, rows = 0;

@@ -3,9 +3,7 @@
  * a later row that disagrees is an error, never a guess. */
 #include "src/formats/contents.h"
 
-#include <math.h>
 #include <string.h>
-#include <strings.h>
 
 #include "src/base/number.h"
 #include "src/formats/lines.h"
@@ -27,7 +25,7 @@ static bool has(struct span text, char c) {
 }
 
 static bool is_digit_at(struct span text, const char *at) {
-    return at >= text.at && at < text.end && *at >= '0' && *at <= '9';
+    return at >= text.at && at < text.end && is_digit(*at);
 }
 
 /* ---- Rows. */
@@ -173,9 +171,7 @@ static enum status header_skip(struct lines *lines, struct table *table, struct 
         struct census census = census_of(line);
         table->separator = labels_separator(line, after);
         table->has_labels = table->separator;
-        bool is_missing_value =
-            (span_size(line) == 2 && SPAN_STARTS(line, "NA")) || is_spreadsheet_error(line);
-        if (!table->has_labels && (2 * census.numbers > census.words || is_missing_value)) return OK;
+        if (!table->has_labels && 2 * census.numbers > census.words) return OK;
         *header = line;
         *lines = after;
     }
@@ -282,18 +278,6 @@ static enum status dialect_settle(struct lines lines, struct span first, struct 
                 (long long)lines.number + 1);
 }
 
-/* An ESRI grid's header names the number that stands for a missing value. */
-static void missing_values_mark(struct span header, double *values, int64_t count) {
-    static const char key[] = "nodata_value";
-    for (struct span at = header; span_size(at) > (int64_t)strlen(key); at.at++) {
-        double missing;
-        if (strncasecmp(at.at, key, strlen(key)) != 0 ||
-            !number_parse(spaces_skip(at.at + strlen(key), at.end, 0), at.end, '.', &missing))
-            continue;
-        for (int64_t k = 0; k < count; k++) values[k] = values[k] == missing ? (double)NAN : values[k];
-    }
-}
-
 enum status table_read(struct run *run, struct arena *arena, struct span text, struct contents *contents) {
     struct lines lines = lines_of(text);
     struct table table = {0};
@@ -306,6 +290,9 @@ enum status table_read(struct run *run, struct arena *arena, struct span text, s
     TRY(dialect_settle(lines, first, header, &table, contents, run->err));
     if (row_read(&table, first, NULL, 0, &table.indent, &table.columns, run->err) != OK)
         return fail(run->err, ERR_INVALID, "line %lld: %s", (long long)after_first.number, run->err->detail);
+    struct heading_context below = {
+        .separator = table.separator, .columns = table.columns, .has_labels = table.has_labels};
+    if (heading_may_be_data(header, below)) return heading_refuse(header, lines.number, run->err);
 
     SCRATCH(scratch, arena);
     struct records records;
@@ -319,7 +306,42 @@ enum status table_read(struct run *run, struct arena *arena, struct span text, s
     if (table.last_row_count < table.columns)
         contents->dense = array_vector(DTYPE_FLOAT64, table.values,
                                        (table.rows - 1) * table.columns + table.last_row_count);
-    missing_values_mark((struct span){text.at, lines.rest.at}, table.values, array_count(&contents->dense));
     contents->may_be_wrapped = !table.separator;
     return OK;
+}
+
+/* ---- A list whose lines may have any lengths. */
+
+struct list {
+    struct table table;
+    int64_t *starts; /* of each line; or until there are values, its length */
+};
+
+static enum status list_line_read(void *context, int64_t row, struct span line, struct error *err) {
+    struct list *list = context;
+    int64_t indent, count;
+    if (!list->table.values)
+        return row_read(&list->table, line, NULL, 0, &indent, &list->starts[row + 1], err);
+    return row_read(&list->table, line, list->table.values + list->starts[row],
+                    list->starts[row + 1] - list->starts[row], &indent, &count, err);
+}
+
+enum status table_list_read(struct run *run, struct arena *arena, struct lines lines, double **values,
+                            int64_t *count) {
+    SCRATCH(scratch, arena);
+    struct list list = {0};
+    struct records records;
+    struct lines after_first = lines;
+    struct span none = {lines.rest.at, lines.rest.at}, first = none;
+    lines_next_record(&after_first, &first);
+    TRY(dialect_settle(lines, first, none, &list.table, &(struct contents){0}, run->err));
+    TRY(records_count(run, &scratch, lines, &records));
+    TRY(ALLOC(&scratch, list.starts, records.count + 1));
+    TRY(records_parse(run, &records, list_line_read, &list));
+    list.starts[0] = 0;
+    for (int64_t row = 0; row < records.count; row++) list.starts[row + 1] += list.starts[row];
+    *count = list.starts[records.count];
+    TRY(ALLOC(arena, list.table.values, *count));
+    *values = list.table.values;
+    return records_parse(run, &records, list_line_read, &list);
 }

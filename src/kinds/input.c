@@ -16,6 +16,8 @@ static enum status file_open(struct task *task, struct arena *arena, const json_
     bytes->at = frame_attachment(task->order, file);
     const char *path = json_member_text(file, "path");
     if (path) TRY(arena_map_file(arena, path, &bytes->at, &size));
+    if (size < json_member_integer(file, "bytes"))
+        return fail(task->run.err, ERR_INTERNAL, "the stored file %s is cut short; upload it again", path);
     if (!bytes->at) return fail(task->run.err, ERR_INTERNAL, "an input file did not reach the worker");
     bytes->end = bytes->at + size;
     return OK;

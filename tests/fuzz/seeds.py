@@ -16,6 +16,7 @@ import test_spectra
 from harness import ROOT
 from systems import mtx, npy, npz, poisson
 from test_manual import REQUESTS
+from test_mesh_parts import FORMATS, periodic_sheet
 
 
 def meshes():
@@ -58,12 +59,13 @@ def seeds():
             for form in ("csr", "csc", "coo", "dia", "bsr")
             for packed in (False, True)
         ],
-        "gmsh": list(meshes()),
+        "gmsh": [*meshes(), *(periodic_sheet(1, 1, "xy", version=v, binary=b) for v, b in FORMATS)],
         "table": [
             "a,b\r\n1,2\r\n3e-4,NaN\r\n",
             '"";"x"\n"r";1,5\n',
             "# note\n1.0D+0 2.0-3.0\n4\n",
-            "ncols 2\nNODATA_value -9\n1\t-9\n",
+            "ncols 2\nnrows 2\nNODATA_value -9\n1\t-9 3\n4\n",
+            "NA,\u22125 kg\n1,2\n",
             "1|2\n".encode("utf-16"),
         ],
         "lists": [

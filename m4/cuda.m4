@@ -1,38 +1,39 @@
-dnl Finds nvcc and its toolkit. Leaves NVCC empty, and the reason in why_no_cuda, for a build without CUDA.
+dnl Finds nvcc and its toolkit, with scripts/find-cuda. Leaves NVCC empty, and the reason in why_no_cuda, for a build without CUDA.
 AC_DEFUN([GPUSOLVE_CUDA], [
 AC_ARG_WITH([cuda],
-  [AS_HELP_STRING([--with-cuda@<:@=DIR@:>@], [require the CUDA Toolkit, in DIR if given; --without-cuda builds for the CPU only @<:@default: use it if found@:>@])],
+  [AS_HELP_STRING([--with-cuda@<:@=DIR@:>@], [require CUDA Toolkit 12.9 or newer, in DIR if given; --without-cuda builds for the CPU only @<:@default: use it if found@:>@])],
   [], [with_cuda=auto])
 AC_ARG_WITH([cuda-archs],
-  [AS_HELP_STRING([--with-cuda-archs=LIST], [compute capabilities to build for; the last also goes in as PTX @<:@default: 75,80,90@:>@])],
-  [], [with_cuda_archs=75,80,90])
+  [AS_HELP_STRING([--with-cuda-archs=LIST], [compute capabilities to build for, as in 80,90, or native for this machine's GPUs; the highest also goes in as PTX @<:@default: all, from V100 or T4 to Blackwell@:>@])],
+  [], [with_cuda_archs=all])
 AC_ARG_VAR([NVCC], [the CUDA compiler])
 AC_ARG_VAR([NVCCFLAGS], [flags for the CUDA compiler])
 
-why_no_cuda="nvcc was not found (name its toolkit with --with-cuda=DIR)"
-AS_CASE([$with_cuda],
-  [no], [NVCC= why_no_cuda="--without-cuda was given"],
-  [yes|auto], [AC_PATH_PROG([NVCC], [nvcc], [], [$PATH:/usr/local/cuda/bin])],
-  [AC_PATH_PROG([NVCC], [nvcc], [], [$with_cuda/bin])])
-
-AS_IF([test -n "$NVCC"], [
-  nvcc_major=$("$NVCC" --version | sed -n 's/.*release \(@<:@0-9@:>@*\).*/\1/p')
-  AS_IF([test "0$nvcc_major" -lt 13], [why_no_cuda="$NVCC is older than CUDA 13" NVCC=])])
-AS_IF([test -z "$NVCC" && test "$with_cuda" != no && test "$with_cuda" != auto], [AC_MSG_ERROR([$why_no_cuda])])
+AS_CASE([$with_cuda], [yes|no|auto], [], [: "${NVCC:=$with_cuda/bin/nvcc}"])
+AS_IF([test "$with_cuda" = no],
+  [NVCC= why_no_cuda="--without-cuda was given"],
+  [AC_MSG_CHECKING([for nvcc])
+   "$srcdir/scripts/find-cuda" "$with_cuda_archs" "$NVCC" >conftest.cuda 2>conftest.why
+   { read -r NVCC; read -r cuda_libdir; read -r cuda_archs; } <conftest.cuda
+   AC_MSG_RESULT([${NVCC:-no}])
+   why_no_cuda=$(cat conftest.why)
+   rm -f conftest.cuda conftest.why
+   AS_IF([test -n "$NVCC"], [AS_IF([test -n "$why_no_cuda"], [AC_MSG_WARN([$why_no_cuda])])],
+     [test "$with_cuda" != auto], [AC_MSG_ERROR([$why_no_cuda])],
+     [why_no_cuda="$why_no_cuda (name a toolkit with --with-cuda=DIR)"])])
 
 AS_IF([test -n "$NVCC"], [
   : "${NVCCFLAGS=-O3 -lineinfo}"
-  cuda_root=$(dirname "$(dirname "$(readlink -f "$NVCC")")")
-  cuda_libdir=$cuda_root/lib64
-  test -d "$cuda_libdir" || cuda_libdir=$cuda_root/lib
-  cuda_archs=$(echo "$with_cuda_archs" | tr , ' ' | sed 's/sm_//g; s/\.//g')
+  dnl CUDA 12.9 warns that it is the last to build for the V100.
+  CUDA_GENCODE=-Wno-deprecated-gpu-targets
   for arch in $cuda_archs; do
-    AS_IF(["$NVCC" --list-gpu-code | grep -qx "sm_$arch"], [], [AC_MSG_ERROR([$NVCC cannot build for sm_$arch])])
     CUDA_GENCODE="$CUDA_GENCODE -gencode arch=compute_$arch,code=sm_$arch"
   done
   CUDA_GENCODE="$CUDA_GENCODE -gencode arch=compute_$arch,code=compute_$arch"
+  dnl NVRTC loads a second library by name. That search follows the program's DT_RPATH, and not the DT_RUNPATH of new tags.
+  CUDA_LIBS="-L$cuda_libdir -Wl,--disable-new-dtags,-rpath,$cuda_libdir"
   dnl The static runtime loads the driver by itself, so the worker also starts on a machine that has none.
-  CUDA_LIBS="-L$cuda_libdir -Wl,-rpath,$cuda_libdir -lcusparse -lcufft -lnvrtc -lcudart_static -lstdc++ -ldl -lrt"
+  CUDA_LIBS="$CUDA_LIBS -lcusparse -lcufft -lnvrtc -lcudart_static -lstdc++ -ldl -lrt"
   AC_DEFINE([HAVE_CUDA], [1], [Whether the CUDA back end is built.])])
 AC_SUBST([CUDA_GENCODE])
 AC_SUBST([CUDA_LIBS])

@@ -7,13 +7,7 @@ step() {
   printf '\n== %s\n' "$*"
 }
 
-# The compute capabilities of this machine's GPUs, or the H100's where there is none: one is quicker to build than all.
-local_cuda_archs() {
-  local found
-  found=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | grep -E '^[0-9.]+$' | sort -un | paste -sd,) || true
-  echo "${found:-90}"
-}
-
+# Builds for this machine's GPUs, or for the H100 where there is none, which is quicker than for all.
 # usage: build DIRECTORY [CONFIGURE_ARGUMENT...]
 build() {
   local directory=$1
@@ -24,7 +18,7 @@ build() {
   fi
   [[ -x configure ]] || autoreconf --install
   mkdir -p "$directory"
-  (cd "$directory" && "$root/configure" --quiet --with-cuda-archs="$(local_cuda_archs)" "$@")
+  (cd "$directory" && "$root/configure" --quiet --with-cuda-archs=native "$@")
   make -C "$directory" --silent --no-print-directory -j"$(nproc)"
 }
 
@@ -32,6 +26,12 @@ python_tools_install() {
   [[ -x .venv/bin/pip ]] || python3 -m venv .venv
   .venv/bin/pip install --quiet --no-compile --requirement tests/requirements.txt
   [[ -x .venv/bin/promtool ]] || promtool_install
+}
+
+# For the dashboard's tests, which report a skip without it. Ubuntu has Chromium only as a snap, so there Playwright fetches its own.
+browser_install() {
+  command -v chromium-headless-shell >/dev/null || .venv/bin/playwright install --with-deps --only-shell chromium ||
+    echo "Chromium could not be installed, so the dashboard's tests will be skipped." >&2
 }
 
 # Only unpacked, since installing Prometheus would start its server. Newer distributions have a package for the tool alone.

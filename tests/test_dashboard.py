@@ -16,8 +16,8 @@ from systems import SMALL
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
 
-CHROMIUM = shutil.which("chromium-headless-shell") or shutil.which("chromium")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is absent")
+# Without the system's, Playwright takes the one that it installed.
+CHROMIUM = shutil.which("chromium-headless-shell")
 
 PATIENCE_MS = 30_000
 # The page's pauses between polls pass eight times as fast.
@@ -58,7 +58,12 @@ class Tab:
 def context():
     expect.set_options(timeout=PATIENCE_MS)
     with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=CHROMIUM, args=["--no-proxy-server"])
+        try:
+            browser = driver.chromium.launch(executable_path=CHROMIUM, args=["--no-proxy-server"])
+        except playwright.Error as error:
+            if "Executable doesn't exist" in error.message:
+                pytest.skip("Chromium is absent")
+            raise
         shared = browser.new_context(viewport={"width": 1300, "height": 800})
         shared.set_default_timeout(PATIENCE_MS)
         shared.add_init_script(HASTE)

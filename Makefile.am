@@ -120,5 +120,6 @@ EXTRA_DIST = .clang-format .clang-tidy pyproject.toml api/schemas.json src/kinds
   api/python/pyproject.toml api/python/gpusolve/py.typed $(srcdir)/api/python/gpusolve/*.py \
   $(FILLED:=.in) man/settings.awk systemd/gpusolve.conf scripts \
   debian/changelog debian/control debian/copyright debian/rules debian/source/format \
+  tests/format-3/data.tar.xz \
   tests/requirements.txt tests/sanitize-gpu tests/service/boot tests/service/guest tests/bench/all \
   $(srcdir)/tests/*.py $(srcdir)/tests/*/*.py

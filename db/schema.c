@@ -133,8 +133,16 @@ static const char *const migrations[] = {
     "CREATE TABLE run_times (job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE, started_at INTEGER NOT NULL,"
     "  ran_us INTEGER NOT NULL, PRIMARY KEY (job, started_at)) WITHOUT ROWID;"
     "INSERT INTO run_times SELECT seq, 0, ran_us FROM jobs WHERE status = 'queued' AND ran_us > 0;"
-    "CREATE TRIGGER run_times_dropped AFTER UPDATE OF status ON jobs"
-    "  BEGIN DELETE FROM run_times WHERE job = new.seq; END;"
+
+    /* Looking costs much less than a deletion that finds nothing. */
+    "DROP TRIGGER job_ended;"
+    "CREATE TRIGGER job_ended AFTER UPDATE OF status ON jobs"
+    "  WHEN EXISTS (SELECT 1 FROM job_inputs WHERE job = new.seq AND NOT came_with_job)"
+    "  OR EXISTS (SELECT 1 FROM job_sources WHERE job = new.seq)"
+    "  OR EXISTS (SELECT 1 FROM run_times WHERE job = new.seq) BEGIN"
+    "  DELETE FROM job_inputs WHERE job = new.seq AND NOT came_with_job;"
+    "  DELETE FROM job_sources WHERE job = new.seq;"
+    "  DELETE FROM run_times WHERE job = new.seq; END;"
 
     /* A batch is kept whole until its last job ends. */
     "DROP TRIGGER keeping_starts;"

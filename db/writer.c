@@ -21,16 +21,24 @@ struct write {
 };
 
 /* A change that fails is undone alone. Some failures, such as a full disk, end the whole transaction. */
+static enum status change_apply(struct sql *sql, struct write *write, struct error *err) {
+    TRY(sql_run(sql, "SAVEPOINT change", ""));
+    sql->err = write->err;
+    write->status = write->change(sql, write->context);
+    sql->err = err;
+    if (!sql_in_transaction(sql)) return (*err = *write->err).status;
+    if (write->status != OK) TRY(sql_run(sql, "ROLLBACK TO change", ""));
+    return sql_run(sql, "RELEASE change", "");
+}
+
 static enum status group_apply(struct sql *sql, struct write_list *group, struct error *err) {
     TRY(sql_run(sql, "BEGIN IMMEDIATE", ""));
-    for (struct write *write = STAILQ_FIRST(group); write; write = STAILQ_NEXT(write, link)) {
-        TRY(sql_run(sql, "SAVEPOINT change", ""));
-        sql->err = write->err;
-        write->status = write->change(sql, write->context);
-        sql->err = err;
-        if (!sql_in_transaction(sql)) return (*err = *write->err).status;
-        if (write->status != OK) TRY(sql_run(sql, "ROLLBACK TO change", ""));
-        TRY(sql_run(sql, "RELEASE change", ""));
+    struct write *write = STAILQ_FIRST(group);
+    if (STAILQ_NEXT(write, link)) {
+        for (; write; write = STAILQ_NEXT(write, link)) TRY(change_apply(sql, write, err));
+    } else {
+        /* With nothing else to keep, it needs no savepoint, which would copy each page that it changes. */
+        TRY(write->status = write->change(sql, write->context));
     }
     TRY(sql_preallocate(sql));
     return sql_run(sql, "COMMIT", "");
@@ -38,7 +46,7 @@ static enum status group_apply(struct sql *sql, struct write_list *group, struct
 
 static void group_commit(struct db *db, struct write_list *group) {
     struct sql *sql = db->writer;
-    struct error err, unreported;
+    struct error err = {0}, unreported;
     sql->err = &err;
     sql_slice_begin(sql, 1 << (SLICE_STEPS_LOG2 - db->slice_reduction), SLICE_SECONDS);
     enum status status = group_apply(sql, group, &err);

@@ -9,8 +9,16 @@ import numpy as np
 import pytest
 
 from harness import BUILD, Daemon, eventually
-from systems import ENDLESS, SMALL, answer, until_iterating
+from systems import SMALL, answer
 
+# It never ends, and its checkpoint is small.
+BLOCKER = {
+    "kind": "reaction_diffusion",
+    "shape": [64],
+    "equations": {"u": "sin(t)"},
+    "dt": 0.1,
+    "t_end": 1e11,
+}
 INLINE_OUTPUT = {"matrix": {"generate": "banded", "n": 50_000}}  # x is 400 kB, so it is kept in the database
 
 
@@ -68,7 +76,7 @@ def test_users_can_cancel_and_delete_and_results_wait_for_room(start_on_disk):
     daemon = start_on_disk(24)
     kept, dropped = daemon.run(matrix={"generate": "banded", "n": 150_000}), daemon.run(**SMALL)
     dataset = daemon.upload(os.urandom(8 << 20))
-    x, running = answer(daemon, kept), until_iterating(daemon, daemon.submit(**ENDLESS))
+    x, running = answer(daemon, kept), daemon.submit(**BLOCKER)
     queued = daemon.submit(matrix={"generate": "banded", "n": 120_000})
     fill(daemon)
     daemon.json("POST", "/v1/datasets", 507, data=os.urandom(2 << 20))
@@ -104,7 +112,7 @@ def test_a_batch_larger_than_the_reserve_can_be_cancelled_and_deleted(
     start_on_disk, count, mib, is_cancelled_first
 ):
     daemon = start_on_disk(mib)
-    blocker = until_iterating(daemon, daemon.submit(**ENDLESS))
+    blocker = daemon.submit(**BLOCKER)
     batch = "batches/" + daemon.submit(**SMALL, sweep={"rhs": list(range(count))})["id"]
     fill(daemon)
     if is_cancelled_first:

@@ -63,14 +63,16 @@ static void on_queue_change(void *scheduler) {
 static enum status serve(const struct settings *settings, struct server *server, struct error *err) {
     sigset_t signals;
     sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
     sigaddset(&signals, SIGHUP);
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
     static char worker_program[PATH_MAX];
     TRY(worker_locate(worker_program, err));
     if (settings->tls_certificate) TRY(certificate_load(settings->tls_certificate, settings->tls_key, err));
     TRY(db_open(settings->data_dir, &server->db, err));
+    /* Up to here these end the process at once: a migration may take long, and is safe to interrupt. */
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
     TRY(tokens_open(&server->tokens, err));
     TRY(server_bind(server, err));
     TRY(scheduler_open(server->db, settings, worker_program, &server->scheduler, err));

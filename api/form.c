@@ -10,9 +10,6 @@
 #include "src/kinds/array_spec.h"
 #include "src/kinds/kind.h"
 
-/* The most memory that a character of text takes once it is parsed, as in a list of empty objects. */
-enum { JSON_BYTES_PER_CHARACTER = 96 };
-
 struct part {
     char name[PATH_TEXT_MAX];
     bool is_file;

@@ -63,6 +63,7 @@ MUST_USE enum status intake_finish(struct intake *intake);
 
 /* JSON that a client sent. Long lists are only marked in its tree. */
 #define JSON_BODY_MAX (INT64_C(256) << 20)
+enum { JSON_BYTES_PER_CHARACTER = 96 }; /* the most that text takes as a tree, as in [{},{}] */
 MUST_USE enum status json_body_text(struct intake *intake, const struct new_file *body, struct span *text);
 MUST_USE enum status json_body_parse(struct intake *intake, struct span text, json_t **json);
 /* The list that a value marks, or NULL. */

@@ -176,6 +176,11 @@ enum status json_body_parse(struct intake *intake, struct span text, json_t **js
         else
             TRY(list_mark(intake, &list));
     }
+    int64_t unmarked = span_size(text);
+    for (int64_t k = first_list; k < intake->list_count; k++)
+        unmarked -= span_size(intake->lists[k].list.text);
+    /* Asked for early, so that those who wait for it do not each hold the start of a tree. */
+    TRY(memory_claim(intake->x, MIN(JSON_BYTES_PER_CHARACTER * unmarked, MEMORY_MEDIUM)));
     enum status status = text_parse(intake, text, first_list, json);
     if (status == ERR_TOO_LARGE) misfit_tell(intake, text, search.misfit);
     return status;

@@ -3,13 +3,15 @@
 #include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "src/base/clock.h"
 #include "src/base/lock.h"
 
 enum { MEDIUM_PLACES = 3, LARGE_PLACES = 1, HEAP_SLACK_BYTES = 2 << 20 };
 
-static _Thread_local int64_t json_bytes;
+/* The peak is since this thread last gave free memory back. */
+static _Thread_local int64_t json_bytes, json_peak;
 
 /* With the allocator's own word. */
 static int64_t allocation_bytes(void *allocation) {
@@ -20,6 +22,7 @@ static int64_t allocation_bytes(void *allocation) {
 static void *counted_malloc(size_t bytes) {
     void *allocation = malloc(bytes);
     json_bytes += allocation_bytes(allocation);
+    json_peak = MAX(json_peak, json_bytes);
     return allocation;
 }
 
@@ -133,6 +136,9 @@ enum status memory_claim(struct exchange *x, int64_t bytes) {
 void memory_release(struct exchange *x) {
     if (memory_allowance(x) == MEMORY_SMALL) return;
     /* The next to have the place runs on another thread, and so may not be able to reuse this one's heap. */
-    malloc_trim(0);
+    if (json_peak - json_bytes > HEAP_SLACK_BYTES) {
+        malloc_trim(0);
+        json_peak = json_bytes;
+    }
     for (int size = 0; size < PLACE_SIZES; size++) place_leave(x, size);
 }

@@ -208,6 +208,17 @@ static enum status fingerprint_begin(struct making *making, struct error *err) {
                : OK;
 }
 
+/* Named arrays may be formulas. */
+static bool may_check_slowly(const struct making *making) {
+    const struct kind *kind;
+    struct error unreported; /* the check will tell */
+    if (making->sweep) return true;
+    if (kind_of(making->base, &kind, &unreported) != OK) return false;
+    for (const struct field *field = kind->fields; field->name; field++)
+        if (field->type == FIELD_NAMED_ARRAYS) return true;
+    return false;
+}
+
 static enum status jobs_make(struct intake *intake, struct staging *staging, struct submission *submission) {
     struct error *err = &intake->x->err;
     SCOPED(making_close)
@@ -218,6 +229,8 @@ static enum status jobs_make(struct intake *intake, struct staging *staging, str
                             .count = 1};
     TRY(body_read(intake, &making.base));
     TRY(sweep_take(&making));
+    /* A check cannot be interrupted, and its memory is not counted, so only a few run at once. */
+    if (may_check_slowly(&making)) TRY(memory_claim(intake->x, MEMORY_MEDIUM));
     if (submission->idempotency_key) TRY(fingerprint_begin(&making, err));
     for (; submission->job_count < making.count; submission->job_count++) {
         enum status status = job_make(&making);

@@ -21,7 +21,7 @@ enum {
     RING_BYTES = 8 << 20,
     PIECE_BYTES = 512 << 10,  /* a multiple of any page size */
     UNHASHED_MAX = 512 << 20, /* so that it is still in the page cache */
-    SHARED_BYTES = 40 << 20,
+    SHARED_BYTES = 26 << 20,
     OWN_BYTES = 32 << 10, /* a spool may always have this much, so a small job's request never goes to disk */
 };
 

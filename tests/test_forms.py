@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import itertools
 import json
 import subprocess
 
@@ -96,6 +97,86 @@ def test_a_truncated_form_or_one_sent_as_a_dataset_is_refused(daemon):
     headers = {"Content-Type": "multipart/form-data; boundary=b0"}
     assert "truncated" in daemon.json("POST", "/v1/jobs", 400, data=cut, headers=headers)["detail"]
     assert "--data-binary" in daemon.json("POST", "/v1/datasets", 400, files={"file": b"1"})["detail"]
+
+
+def form_of(parts, disposition='Content-Disposition: form-data; name="{}"', boundary="b0"):
+    heads = (f"--{boundary}\r\n{disposition.format(name)}\r\n\r\n".encode() for name in parts)
+    return b"".join(head + content + b"\r\n" for head, content in zip(heads, parts.values(), strict=True)) + (
+        f"--{boundary}--".encode()
+    )
+
+
+PARTS = {"kind": b"linear", "matrix": b"[[4,1],[1,3]]", "rhs": b"[5,4]", "name": b""}
+
+
+@pytest.mark.parametrize(
+    ("content_type", "body"),
+    [
+        ("boundary=b0", form_of(PARTS, "Content-Disposition: form-data; name={}")),
+        ("boundary=b0; charset=utf-8", form_of(PARTS) + b"\r\n"),
+        ('charset=utf-8;BOUNDARY="a b:c"', form_of(PARTS, boundary="a b:c")),
+        ("boundary=b", form_of(PARTS, 'content-disposition:FORM-DATA;NAME="{}"', "b")),
+        (
+            "boundary=b0",
+            form_of(PARTS, 'Content-Type: text/plain\r\nContent-Disposition: form-data;\r\n name="{}"'),
+        ),
+        ("boundary=b0", form_of(PARTS, 'Content-Disposition: form-data; note="; name=x"; name={} ; size=1')),
+        ("boundary=b0", b"A preamble\r\n" + form_of(PARTS).replace(b"b0\r", b"b0 \t\r") + b"\r\nAn epilogue"),
+        ("boundary=b0", form_of(PARTS).replace(b"\r\n\r\n\r\n", b"\r\n\r\n")),
+        (
+            "boundary=b0",
+            form_of(PARTS | {"rhs": npy([5.0, 4])}, "Content-Disposition: form-data; name={}").replace(
+                b"name=rhs", b"filename*=utf-8''b.npy; name=rhs"
+            ),
+        ),
+    ],
+    ids=[
+        "unquoted",
+        "parameter",
+        "quoted boundary",
+        "case",
+        "folded",
+        "decoy",
+        "padded",
+        "bare",
+        "filename*",
+    ],
+)
+def test_legal_spellings_of_a_form(daemon, content_type, body):
+    headers = {"Content-Type": f"multipart/form-data; {content_type}"}
+    job = daemon.json("POST", "/v1/jobs?wait=60", 201, data=body, headers=headers)
+    np.testing.assert_allclose(answer(daemon, job), [1, 1])
+    assert job["request"]["name"] == ""
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_file_full_of_near_boundaries_arrives_whole_in_pieces_of_any_size(daemon, seed):
+    rng = np.random.default_rng(seed)
+    content = b"".join(rng.choice([b"\r", b"\n", b"\r\n-", b"\r\n--b", b"x--b0", b"\r\n\r\n"], 400))
+    body = form_of({"kind": b"reduce", "array": content}).replace(b'"array"', b'"array"; filename="a"')
+    cuts = np.unique([0, *rng.integers(0, len(body), len(body) // (1 + 3 * seed)), len(body)])
+    job = daemon.json(
+        "POST",
+        "/v1/jobs?dry_run=1",
+        data=(body[first:end] for first, end in itertools.pairwise(cuts)),
+        headers={"Content-Type": "multipart/form-data; boundary=b0"},
+    )
+    assert job["request"]["array"] == {"dataset": hashlib.sha256(content).hexdigest()}
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        (form_of(PARTS, "Content-Disposition: form-data; filename={}"), "no usable name"),
+        (form_of({"k" * 300: b"1"}), "no usable name"),
+        (form_of(PARTS).replace(b"b0\r", b"b01\r"), "text follows a boundary"),
+        (form_of({"k" * 9000: b"1"}), "headers do not end"),
+    ],
+    ids=["no name", "long name", "longer boundary", "long headers"],
+)
+def test_a_malformed_form_is_explained(daemon, body, words):
+    headers = {"Content-Type": "multipart/form-data; boundary=b0"}
+    assert words in daemon.json("POST", "/v1/jobs", 400, data=body, headers=headers)["detail"]
 
 
 def test_files_live_as_long_as_their_job(start):

@@ -75,6 +75,27 @@ def test_open_requests_end_with_their_token(start):
     assert renewed.json("GET", "/v1/datasets")["datasets"] == []
 
 
+def test_downloads_end_with_their_token(start):
+    daemon = start()
+    alice, bob = daemon.user("alice"), daemon.user("bob")
+    noise = {"kind": "reaction_diffusion", "shape": [2000, 2000], "t_end": 0, "equations": {"u": "0"}}
+    noise["initial"] = {"u": "sin(x*y)"}
+    outputs = [f"/v1/jobs/{user.run(**noise)['id']}/outputs/u" for user in (alice, bob)]
+    padded = noise | {"shape": [1], "initial": None, "equations": {"u": "0" + " " * 60_000}}
+    batch = alice.submit(**padded, sweep={"seed": list(range(300))})["id"]
+    paths = [outputs[0] + form for form in (".npy", ".npy?partial=1", ".csv", ".json")]
+    paths += [f"/v1/batches/{batch}", "/v1/jobs?limit=1000"]
+    downloads = [alice.call("GET", path, stream=True) for path in paths]
+    unaffected = bob.call("GET", outputs[1] + ".npy", stream=True)
+    daemon.admin("token", "revoke", "alice")
+    time.sleep(1.5)
+    for download in downloads:
+        assert download.ok
+        with pytest.raises(requests.RequestException):
+            b"".join(download.iter_content(1 << 20))
+    assert len(unaffected.content) > 32_000_000
+
+
 @pytest.mark.parametrize("value", ["Bearer", "Bearer ", "Bearer x", "Basic YTpi", "Bearer ' OR 1=1 --"])
 def test_a_bad_token_is_not_made_good_by_loopback(daemon, value):
     assert daemon.call("GET", "/v1/jobs", headers={"Authorization": value}).status_code == 401

@@ -36,7 +36,7 @@ check_PROGRAMS = gpusolve-worker-faulty
 gpusolve_worker_faulty_SOURCES = $(gpusolve_worker_SOURCES) tests/faults.c
 gpusolve_worker_faulty_LDADD = $(gpusolve_worker_LDADD)
 gpusolve_worker_faulty_LDFLAGS = $(AM_LDFLAGS) \
-  -Wl,--wrap=request_read,--wrap=arena_alloc,--wrap=budget_open,--wrap=frame_receive
+  -Wl,--wrap=request_read,--wrap=arena_alloc,--wrap=budget_open,--wrap=frame_receive,--wrap=cudaDeviceGetAttribute
 
 if HAVE_CMOCKA
 check_PROGRAMS += unit-tests

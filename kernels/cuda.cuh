@@ -16,16 +16,30 @@ constexpr int WARP = WARP_LANES;
 constexpr unsigned ALL_LANES = 0xffffffff;
 constexpr int BLOCKS_MAX = 1024; /* of a kernel that sums */
 
+/* For a launch bound, which may not ask for more threads than a multiprocessor holds. */
+constexpr int blocks_that_fit(int threads, int wanted) {
+#if __CUDA_ARCH__ == 750
+    return std::min(wanted, 1024 / threads);
+#elif __CUDA_ARCH__ <= 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ / 100 == 10
+    return std::min(wanted, 2048 / threads);
+#else
+    return std::min(wanted, 1536 / threads);
+#endif
+}
+
 /* How a column stands after an advance. */
 struct report {
     struct krylov_state state;
     double history[LOOP_STEPS_MAX];
 };
 
+constexpr int64_t SMALL_STAGING_BYTES = 128 << 10;
+
 /* Pinned host memory that kernels write directly, so that a result costs a launch and no copy. */
 struct mailbox {
     struct tally tally;
     struct report report[COLUMNS_MAX];
+    alignas(16) char small_staging[SMALL_STAGING_BYTES];
 };
 
 /* Device memory in which the blocks of one kernel meet; there is one for each column. */
@@ -38,6 +52,7 @@ struct meeting {
     };
 };
 
+/* Pinned host memory through which a transfer goes. */
 struct staging {
     char *bytes;
     cudaEvent_t idle;
@@ -49,7 +64,7 @@ struct stream {
     bool launches_early; /* the device, and the code that it was given, can */
     struct mailbox *mailbox;
     struct meeting *meeting;
-    struct staging staging[2];
+    struct staging large_staging[2]; /* pinned when the stream first has a large transfer */
     int next_staging;
     cudaEvent_t lap_start, lap_end;
     struct cusparseContext *cusparse; /* made on first use */
@@ -57,8 +72,9 @@ struct stream {
     enum status failure; /* the first since stream_begin */
 };
 
-/* Records the first failure. Returns whether the stream is still good. */
-bool cuda_check(struct stream *stream, cudaError_t result);
+/* Records the first failure, with the name of the call. Returns whether the stream is still good. */
+#define cuda_check(stream, ...) cuda_result_check(stream, __VA_ARGS__, #__VA_ARGS__)
+bool cuda_result_check(struct stream *stream, cudaError_t result, const char *call);
 enum status cuda_wait(struct stream *stream);
 void cuda_capture_end(struct stream *stream, cudaGraphExec_t *graph);
 #define CUDA_TRY(stream, call)                                                                               \

@@ -19,40 +19,56 @@ constexpr size_t POOL_BYTES_MIN = 32 << 20;
 /* A worker process serves one device. */
 int device_index;
 cudaDeviceProp device_properties;
+int has_memory_pools; /* some virtual GPUs have none */
 
-enum status describe(cudaError_t result, struct error *err) {
+enum status describe(cudaError_t result, const char *call, struct error *err) {
     if (result == cudaSuccess) return OK;
-    if (result == cudaErrorMemoryAllocation) return fail(err, ERR_MEMORY, "the GPU is out of memory");
-    return fail(err, ERR_DEVICE, "%s (CUDA error %d)", cudaGetErrorString(result), result);
+    if (strcmp(call, "cudaGetLastError()") == 0) call = "a kernel's launch";
+    enum status status = result == cudaErrorMemoryAllocation ? ERR_MEMORY : ERR_DEVICE;
+    return fail(err, status, "%.*s failed: %s (CUDA error %d)", static_cast<int>(strcspn(call, "(")), call,
+                cudaGetErrorString(result), result);
 }
+
+/* Where there is no stream yet. */
+#define DEVICE_TRY(err, call) TRY(describe(call, #call, err))
 
 __global__ void probe() {
 }
 
-enum status open_device(int index, struct device_facts *facts, struct error *err) {
-    /* Streams share 8 hardware queues by default, where one job's kernels would wait behind another's. */
+/* Streams share 8 hardware queues by default, where one job's kernels would wait behind another's. */
+void queues_choose() {
     setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
-    TRY(describe(cudaGetDeviceCount(&facts->siblings), err));
-    if (index >= facts->siblings) return fail(err, ERR_DEVICE, "this machine has %d GPUs", facts->siblings);
-    device_index = index;
-    TRY(describe(cudaSetDevice(index), err));
-    TRY(describe(cudaSetDeviceFlags(cudaDeviceScheduleYield), err));
-    TRY(describe(cudaGetDeviceProperties(&device_properties, index), err));
-    snprintf(facts->model, sizeof facts->model, "%s", device_properties.name);
-    probe<<<1, 1>>>();
-    TRY(describe(cudaGetLastError(), err));
-    TRY(describe(cudaDeviceSynchronize(), err));
+}
 
+enum status pool_prepare(struct error *err) {
     cudaMemPool_t pool;
     uint64_t keep_everything = UINT64_MAX;
-    TRY(describe(cudaDeviceGetDefaultMemPool(&pool, index), err));
-    TRY(describe(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep_everything), err));
+    DEVICE_TRY(err, cudaDeviceGetDefaultMemPool(&pool, device_index));
+    DEVICE_TRY(err, cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep_everything));
     void *first;
-    TRY(describe(cudaMallocAsync(&first, POOL_BYTES_MIN, nullptr), err));
-    TRY(describe(cudaFreeAsync(first, nullptr), err));
-    TRY(describe(cudaDeviceSynchronize(), err));
+    DEVICE_TRY(err, cudaMallocAsync(&first, POOL_BYTES_MIN, nullptr));
+    DEVICE_TRY(err, cudaFreeAsync(first, nullptr));
+    DEVICE_TRY(err, cudaDeviceSynchronize());
+    return OK;
+}
+
+enum status open_device(int index, struct device_facts *facts, struct error *err) {
+    queues_choose();
+    DEVICE_TRY(err, cudaGetDeviceCount(&facts->siblings));
+    if (index >= facts->siblings) return fail(err, ERR_DEVICE, "this machine has %d GPUs", facts->siblings);
+    device_index = index;
+    DEVICE_TRY(err, cudaSetDevice(index));
+    DEVICE_TRY(err, cudaSetDeviceFlags(cudaDeviceScheduleYield));
+    DEVICE_TRY(err, cudaGetDeviceProperties(&device_properties, index));
+    snprintf(facts->model, sizeof facts->model, "%s", device_properties.name);
+    probe<<<1, 1>>>();
+    DEVICE_TRY(err, cudaGetLastError());
+    DEVICE_TRY(err, cudaDeviceSynchronize());
+
+    DEVICE_TRY(err, cudaDeviceGetAttribute(&has_memory_pools, cudaDevAttrMemoryPoolsSupported, index));
+    if (has_memory_pools) TRY(pool_prepare(err));
     size_t free_bytes, total_bytes;
-    TRY(describe(cudaMemGetInfo(&free_bytes, &total_bytes), err));
+    DEVICE_TRY(err, cudaMemGetInfo(&free_bytes, &total_bytes));
     facts->memory_bytes =
         static_cast<int64_t>(free_bytes / 20 * 19); /* the rest is for code, graphs and rounding */
     return OK;
@@ -60,7 +76,7 @@ enum status open_device(int index, struct device_facts *facts, struct error *err
 
 void trim() {
     cudaMemPool_t pool;
-    if (cudaSetDevice(device_index) == cudaSuccess &&
+    if (has_memory_pools && cudaSetDevice(device_index) == cudaSuccess &&
         cudaDeviceGetDefaultMemPool(&pool, device_index) == cudaSuccess)
         cudaMemPoolTrimTo(pool, POOL_BYTES_MIN);
 }
@@ -84,10 +100,8 @@ enum status stream_open(struct stream **opened, struct error *err) {
     CUDA_TRY(stream, cudaMalloc(&stream->meeting, COLUMNS_MAX * sizeof *stream->meeting));
     CUDA_TRY(stream,
              cudaMemsetAsync(stream->meeting, 0, COLUMNS_MAX * sizeof *stream->meeting, stream->cuda));
-    for (struct staging &staging : stream->staging) {
-        CUDA_TRY(stream, cudaMallocHost(&staging.bytes, STAGING_BYTES));
+    for (struct staging &staging : stream->large_staging)
         CUDA_TRY(stream, cudaEventCreateWithFlags(&staging.idle, cudaEventDisableTiming));
-    }
     for (cudaEvent_t *event : {&stream->lap_start, &stream->lap_end})
         CUDA_TRY(stream, cudaEventCreate(event));
     return cuda_wait(stream);
@@ -96,10 +110,9 @@ enum status stream_open(struct stream **opened, struct error *err) {
 void stream_close(struct stream *stream) {
     if (!stream) return;
     library_close(stream);
-    for (struct staging &staging : stream->staging) {
+    for (struct staging &staging : stream->large_staging)
         if (staging.idle) cudaEventDestroy(staging.idle);
-        cudaFreeHost(staging.bytes);
-    }
+    cudaFreeHost(stream->large_staging[0].bytes);
     for (cudaEvent_t event : {stream->lap_start, stream->lap_end})
         if (event) cudaEventDestroy(event);
     cudaFree(stream->meeting);
@@ -124,21 +137,41 @@ enum status lap_end(struct stream *stream, double *seconds) {
 void *take(void *source, size_t bytes) {
     struct stream *stream = static_cast<struct stream *>(source);
     void *memory;
-    return cuda_check(stream, cudaMallocAsync(&memory, bytes, stream->cuda)) ? memory : nullptr;
+    bool is_taken = has_memory_pools ? cuda_check(stream, cudaMallocAsync(&memory, bytes, stream->cuda))
+                                     : cuda_check(stream, cudaMalloc(&memory, bytes));
+    return is_taken ? memory : nullptr;
 }
 
 void give(void *source, void *memory) {
     struct stream *stream = static_cast<struct stream *>(source);
-    cuda_check(stream, cudaFreeAsync(memory, stream->cuda));
+    if (has_memory_pools) {
+        cuda_check(stream, cudaFreeAsync(memory, stream->cuda));
+        return;
+    }
+    cuda_wait(stream);
+    cuda_check(stream, cudaFree(memory));
+}
+
+/* Returns whether the two large buffers are there. Without them a transfer is only slower. */
+bool staging_pin(struct stream *stream) {
+    if (stream->large_staging[0].bytes) return true;
+    char *bytes;
+    if (cudaMallocHost(&bytes, 2 * STAGING_BYTES) != cudaSuccess) {
+        cudaGetLastError();
+        return false;
+    }
+    stream->large_staging[0].bytes = bytes;
+    stream->large_staging[1].bytes = bytes + STAGING_BYTES;
+    return true;
 }
 
 void upload(struct stream *stream, void *device, const void *host, int64_t bytes) {
-    if (bytes < STAGED_UPLOAD_MIN) {
+    if (bytes < STAGED_UPLOAD_MIN || !staging_pin(stream)) {
         cuda_check(stream, cudaMemcpyAsync(device, host, bytes, cudaMemcpyHostToDevice, stream->cuda));
         return;
     }
     for (int64_t done = 0; done < bytes; done += STAGING_BYTES) {
-        const struct staging &staging = stream->staging[stream->next_staging ^= 1];
+        const struct staging &staging = stream->large_staging[stream->next_staging ^= 1];
         int64_t piece = std::min(STAGING_BYTES, bytes - done);
         if (!cuda_check(stream, cudaEventSynchronize(staging.idle))) return;
         parallel_copy(staging.bytes, static_cast<const char *>(host) + done, piece);
@@ -148,11 +181,12 @@ void upload(struct stream *stream, void *device, const void *host, int64_t bytes
     }
 }
 
-enum status download(struct stream *stream, void *host, const void *device, int64_t bytes) {
+enum status download_in_pieces(struct stream *stream, void *host, const void *device, int64_t bytes) {
     int64_t pieces = pieces_of(bytes, STAGING_BYTES);
     auto size_of = [=](int64_t k) { return std::min(STAGING_BYTES, bytes - k * STAGING_BYTES); };
     for (int64_t k = 0; k <= pieces; k++) {
-        const struct staging &filling = stream->staging[k % 2], &draining = stream->staging[(k + 1) % 2];
+        const struct staging &filling = stream->large_staging[k % 2],
+                             &draining = stream->large_staging[(k + 1) % 2];
         if (k < pieces) {
             CUDA_TRY(stream,
                      cudaMemcpyAsync(filling.bytes, static_cast<const char *>(device) + k * STAGING_BYTES,
@@ -166,6 +200,17 @@ enum status download(struct stream *stream, void *host, const void *device, int6
         }
     }
     return stream->failure;
+}
+
+enum status download(struct stream *stream, void *host, const void *device, int64_t bytes) {
+    if (bytes == 0) return stream->failure;
+    bool is_small = bytes <= SMALL_STAGING_BYTES;
+    if (!is_small && staging_pin(stream)) return download_in_pieces(stream, host, device, bytes);
+    void *target = is_small ? stream->mailbox->small_staging : host;
+    CUDA_TRY(stream, cudaMemcpyAsync(target, device, bytes, cudaMemcpyDeviceToHost, stream->cuda));
+    TRY(cuda_wait(stream));
+    if (is_small) memcpy(host, target, bytes);
+    return OK;
 }
 
 enum status replay_run(struct stream *stream, struct replay *replay, int64_t times) {
@@ -187,10 +232,10 @@ void replay_close(struct stream *, struct replay *replay) {
 
 } // namespace
 
-bool cuda_check(struct stream *stream, cudaError_t result) {
+bool cuda_result_check(struct stream *stream, cudaError_t result, const char *call) {
     if (result != cudaSuccess) {
         cudaGetLastError(); /* or the thread's next launch would report it again */
-        if (stream->failure != ERR_DEVICE) stream->failure = describe(result, stream->err);
+        if (stream->failure != ERR_DEVICE) stream->failure = describe(result, call, stream->err);
     }
     return stream->failure == OK;
 }

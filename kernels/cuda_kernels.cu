@@ -195,12 +195,12 @@ __global__ __launch_bounds__(THREADS) void product_kernel(const __grid_constant_
         product_row(&args, first + own, team, table);
 }
 
-constexpr int AVERAGE_THREADS = 512;
+constexpr int AVERAGE_THREADS = 512, AVERAGE_BLOCKS = blocks_that_fit(AVERAGE_THREADS, 4);
 
 template <auto body>
 __global__ __launch_bounds__(AVERAGE_THREADS,
-                             4) void average_kernel(const __grid_constant__ average_args args,
-                                                    int64_t count) {
+                             AVERAGE_BLOCKS) void average_kernel(const __grid_constant__ average_args args,
+                                                                 int64_t count) {
     int64_t i =
         (args.backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x) * int64_t{blockDim.x} + threadIdx.x;
     if (i < count) body(&args, i);

@@ -28,6 +28,18 @@ __typeof__(arena_alloc) __real_arena_alloc, __wrap_arena_alloc;
 __typeof__(budget_open) __real_budget_open, __wrap_budget_open;
 __typeof__(frame_receive) __real_frame_receive, __wrap_frame_receive;
 
+#ifdef HAVE_CUDA
+int __real_cudaDeviceGetAttribute(int *value, int attribute, int device);
+__typeof__(__real_cudaDeviceGetAttribute) __wrap_cudaDeviceGetAttribute;
+
+int __wrap_cudaDeviceGetAttribute(int *value, int attribute, int device) {
+    enum { MEMORY_POOLS_SUPPORTED = 115 };
+    int result = __real_cudaDeviceGetAttribute(value, attribute, device);
+    if (attribute == MEMORY_POOLS_SUPPORTED && getenv("FAULTY_NO_MEMORY_POOLS")) *value = 0;
+    return result;
+}
+#endif
+
 enum status __wrap_frame_receive(const struct link *link, struct frame *frame, struct error *err) {
     TRY(__real_frame_receive(link, frame, err));
     const char *bytes = getenv("FAULTY_FIRST_DEVICE_BYTES"),

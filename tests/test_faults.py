@@ -187,3 +187,41 @@ def test_jobs_that_were_cleared_hold_nobody_up_after_another_death(start):
     daemon.cancel(jobs[1])
     until_iterating(daemon, jobs[0])
     assert daemon.submit(**SMALL, wait=4)["status"] == "succeeded"
+
+
+@pytest.fixture
+def gpu(device):
+    if device == "cpu":
+        pytest.skip("it needs a GPU")
+
+
+@pytest.mark.usefixtures("gpu")
+def test_a_gpu_without_memory_pools_gives_the_same_answers(start, daemon, monkeypatch):
+    monkeypatch.setenv("FAULTY_NO_MEMORY_POOLS", "1")
+    plain = start(faulty=True)
+    requests = [listed(request_for(0)) for request_for in requests_of_each_kind(plain).values()]
+    requests_with_pools = [listed(request_for(0)) for request_for in requests_of_each_kind(daemon).values()]
+    # All at once, so that one job frees memory while another records a graph.
+    jobs = [plain.submit(**request) for request in [*requests, MEDIUM, MEDIUM | {"rhs": 2}]]
+    for job, request in zip(jobs, [*requests_with_pools, MEDIUM, MEDIUM | {"rhs": 2}], strict=True):
+        got, wanted = plain.job(job, wait=100), daemon.run(**request)
+        assert got["status"] == "succeeded", got["error"]
+        for name in wanted["outputs"]:
+            assert plain.output(got, f"{name}.npy") == daemon.output(wanted, f"{name}.npy")
+    assert "the worker" not in plain.log
+
+
+@pytest.mark.usefixtures("gpu")
+def test_a_gpu_that_is_newer_than_nvrtc_gives_the_same_bits(start):
+    daemon = start(faulty=True)
+    model = {
+        "kind": "reaction_diffusion",
+        "shape": [200, 150],
+        "initial": {"u": "sin(x) * cos(y)"},
+        "equations": {"u": "laplace(u) + u - u^3"},
+        "t_end": 20,
+    }
+    for steps in {"dt": 0.1}, {"stepper": "rk4", "dt": 0.1}, {}:
+        native, through_ptx = (daemon.run(**model, **steps, name=name) for name in ("plain", "newer GPU"))
+        assert daemon.output(through_ptx, "u.npy") == daemon.output(native, "u.npy")
+    assert any(b".target sm_" in path.read_bytes()[:1000] for path in (daemon.data / "kernels").iterdir())

@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace {
 
@@ -29,6 +30,17 @@ enum status refusal(nvrtcProgram program, nvrtcResult result, struct error *err)
                 log.c_str());
 }
 
+/* The newest architecture that NVRTC knows, among those up to the GPU's. */
+int architecture_known(int of_gpu) {
+    int count = 0, newest = 0;
+    nvrtcGetNumSupportedArchs(&count);
+    std::vector<int> known(count);
+    nvrtcGetSupportedArchs(known.data());
+    for (int architecture : known)
+        if (architecture <= of_gpu) newest = std::max(newest, architecture);
+    return newest;
+}
+
 } // namespace
 
 enum status cuda_compile(const char *source, bool (*is_over)(const void *context), const void *context,
@@ -39,18 +51,23 @@ enum status cuda_compile(const char *source, bool (*is_over)(const void *context
     std::unique_ptr<nvrtcProgram, nvrtcResult (*)(nvrtcProgram *)> destroyed(&program, nvrtcDestroyProgram);
     watcher watching = {is_over, context};
     nvrtcSetFlowCallback(program, should_stop, &watching);
-    char target[32];
-    snprintf(target, sizeof target, "--gpu-architecture=sm_%d", atoi(source + strlen("// sm_")));
+    /* For a GPU that is newer than NVRTC, the result is PTX, which the driver compiles when it loads it. */
+    int of_gpu = atoi(source + strlen("// sm_")), known = architecture_known(of_gpu);
+    bool is_ptx = known != of_gpu;
+    char target[48];
+    snprintf(target, sizeof target, "--gpu-architecture=%s_%d", is_ptx ? "compute" : "sm", known);
     /* The program says which products are fused, so that every kernel of a model gives the same bits. */
     const char *options[] = {target,      "--fmad=false", "--std=c++17",
                              "--minimal", "--no-cache",   "--disable-warnings"};
     nvrtcResult result = nvrtcCompileProgram(program, COUNT_OF(options), options);
     size_t size = 0;
-    if (result || (result = nvrtcGetCUBINSize(program, &size))) return refusal(program, result, err);
+    if (!result) result = is_ptx ? nvrtcGetPTXSize(program, &size) : nvrtcGetCUBINSize(program, &size);
+    if (result) return refusal(program, result, err);
     char *bytes;
     TRY(ALLOC(arena, bytes, size));
     *binary = {bytes, bytes + size};
-    return (result = nvrtcGetCUBIN(program, bytes)) ? refusal(program, result, err) : OK;
+    result = is_ptx ? nvrtcGetPTX(program, bytes) : nvrtcGetCUBIN(program, bytes);
+    return result ? refusal(program, result, err) : OK;
 }
 
 void *cuda_load(struct span binary) {

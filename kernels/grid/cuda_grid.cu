@@ -210,7 +210,7 @@ enum status grid_measure(struct stream *stream, const struct grid *grid, const m
     int count = grid->slopes->outputs;
     int field_pieces = std::min(pieces_of(grid->cells, 8 * MEASURE_THREADS), pieces_of(BLOCKS_MAX, count));
     /* Pinned, so the kernel writes to the host; whatever used it before is earlier on this stream. */
-    auto *pieces = reinterpret_cast<field_measure *>(stream->staging[0].bytes);
+    auto *pieces = reinterpret_cast<field_measure *>(stream->mailbox->small_staging);
     measure_kernel<<<dim3(field_pieces, count), MEASURE_THREADS, 0, stream->cuda>>>(*args, grid->cells,
                                                                                     pieces);
     CUDA_TRY(stream, cudaGetLastError());

@@ -49,14 +49,18 @@ enum status queue_scan(struct db *db, const struct queue_order *order, row_visit
     }
     qsort(owners, count, sizeof *owners, lower_rank_first);
     struct scan scan = {visit, context, true};
-    for (size_t k = 0; k < count && scan.goes_on; k++)
+    for (size_t k = 0; k < count && scan.goes_on; k++) {
+        order->owner_begin(order->context);
         TRY(sql_each(
             sql, scan_visit, &scan,
-            "SELECT seq, id, owner, kind, batch, needs_bytes, deaths, strikes FROM jobs INDEXED BY queue "
-            "WHERE owner = ? AND status = 'queued' AND blockers = 0 AND passes(?, seq) AND passes(?, "
-            "needs_bytes) ORDER BY priority DESC, seq",
-            "tff", owners[k].owner, &(struct sql_filter){order->wants_seq, order->context},
-            &(struct sql_filter){order->wants_need, order->context}));
+            "SELECT seq, id, owner, kind, batch, priority, needs_bytes, host_needs_bytes, deaths, strikes "
+            "FROM jobs INDEXED BY queue WHERE owner = ? AND status = 'queued' AND blockers = 0 "
+            "AND passes(?, seq) AND passes(?, needs_bytes) AND passes(?, host_needs_bytes) "
+            "ORDER BY priority DESC, seq",
+            "tfff", owners[k].owner, &(struct sql_filter){order->wants_seq, order->context},
+            &(struct sql_filter){order->wants_need, order->context},
+            &(struct sql_filter){order->wants_host_need, order->context}));
+    }
     return OK;
 }
 
@@ -139,24 +143,26 @@ enum status queue_commit(struct db *db, const struct attempt_record *attempt, co
                        &(struct commit){attempt, frame, outputs, files, frees_others}, err);
 }
 
+struct deferral {
+    int64_t seq;
+    struct sizes needs;
+};
+
+static enum status deferral_apply(struct sql *sql, void *context) {
+    const struct deferral *deferral = context;
+    return sql_run(sql, "UPDATE jobs SET needs_bytes = ?, host_needs_bytes = ? WHERE seq = ?", "iii",
+                   deferral->needs.of[MEMORY_DEVICE], deferral->needs.of[MEMORY_HOST], deferral->seq);
+}
+
+enum status queue_note_needs(struct db *db, int64_t seq, struct sizes needs, struct error *err) {
+    return db_write(db, deferral_apply, &(struct deferral){.seq = seq, .needs = needs}, err);
+}
+
 struct note {
     int64_t seq, amount;
     const json_t *error;
     bool *has_failed;
 };
-
-static enum status need_apply(struct sql *sql, void *context) {
-    const struct note *note = context;
-    return sql_run(sql, "UPDATE jobs SET needs_bytes = ? WHERE seq = ?", "ii", note->amount, note->seq);
-}
-
-enum status queue_note_need(struct db *db, int64_t seq, int64_t bytes, struct error *err) {
-    return db_write(db, need_apply, &(struct note){seq, bytes, NULL}, err);
-}
-
-enum status queue_note_run_time(struct db *db, int64_t seq, double seconds, struct error *err) {
-    return queue_note_run_times(db, &(struct run_time){seq, clock_wall_us(), seconds}, 1, true, err);
-}
 
 static enum status crash_apply(struct sql *sql, void *context) {
     const struct note *note = context;

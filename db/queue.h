@@ -8,12 +8,15 @@
 #include "db/usage.h"
 #include "src/base/protocol.h"
 
-/* Lends the jobs that can start: "seq", "id", "owner", "kind", "batch", "needs_bytes", "deaths", "strikes".
- * Owners come by rising rank, and each one's jobs in the order in which they should start. */
+/* Lends the jobs that can start: "seq", "id", "owner", "kind", "batch", "priority", "needs_bytes",
+ * "host_needs_bytes", "deaths", "strikes". Owners come by rising rank, and each one's jobs in the order in
+ * which they should start. */
 struct queue_order {
     void *context;
     int64_t (*rank)(void *context, const char *owner);
-    bool (*wants_seq)(void *context, int64_t seq), (*wants_need)(void *context, int64_t bytes);
+    void (*owner_begin)(void *context);
+    bool (*wants_seq)(void *context, int64_t seq);
+    bool (*wants_need)(void *context, int64_t bytes), (*wants_host_need)(void *context, int64_t bytes);
 };
 MUST_USE enum status queue_scan(struct db *db, const struct queue_order *order, row_visitor *visit,
                                 void *context, struct error *err);
@@ -37,10 +40,8 @@ struct attempt_record {
 MUST_USE enum status queue_commit(struct db *db, const struct attempt_record *attempt,
                                   const struct frame *frame, bool *frees_others, struct error *err);
 
-MUST_USE enum status queue_note_need(struct db *db, int64_t seq, int64_t bytes, struct error *err);
-
-/* Of an attempt that gave way, so that it counts towards the job's timeout. */
-MUST_USE enum status queue_note_run_time(struct db *db, int64_t seq, double seconds, struct error *err);
+/* Of a job that has been deferred. */
+MUST_USE enum status queue_note_needs(struct db *db, int64_t seq, struct sizes needs, struct error *err);
 
 /* Counts the death of a worker that was running the job. At STRIKES_MAX the job fails with `error`. */
 enum { STRIKES_MAX = 10 };

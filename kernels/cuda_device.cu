@@ -3,6 +3,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <string>
 
 extern "C" {
 #include "src/base/parallel.h"
@@ -36,8 +37,9 @@ __global__ void probe() {
 }
 
 /* Streams share 8 hardware queues by default, where one job's kernels would wait behind another's. */
-void queues_choose() {
-    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
+void queues_choose(const struct device_facts *facts) {
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", std::to_string(std::clamp(facts->streams, 1, 32)).c_str(), 0);
+    setenv("CUDA_DEVICE_MAX_COPY_CONNECTIONS", "8", 0);
 }
 
 enum status pool_prepare(struct error *err) {
@@ -53,7 +55,7 @@ enum status pool_prepare(struct error *err) {
 }
 
 enum status open_device(int index, struct device_facts *facts, struct error *err) {
-    queues_choose();
+    queues_choose(facts);
     DEVICE_TRY(err, cudaGetDeviceCount(&facts->siblings));
     if (index >= facts->siblings) return fail(err, ERR_DEVICE, "this machine has %d GPUs", facts->siblings);
     device_index = index;

@@ -35,7 +35,6 @@ def start(tmp_path, device):
             build.mkdir()
             shutil.copy(BUILD / "gpusolved", build)
             (build / "gpusolve-worker").symlink_to((BUILD / "gpusolve-worker-faulty").resolve())
-        # Each slot pins memory, which slows the start of a GPU's worker.
         few_slots = () if "--config" in flags else ("--slots", "4")
         started.append(Daemon(tmp_path, device, *few_slots, *flags, build=build))
         return started[-1]

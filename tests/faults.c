@@ -4,6 +4,7 @@
  *   bad access     a kernel writes to memory that is not there
  *   full device    the device's memory is all taken, behind the budget's back
  *   hang           it never polls again
+ *   slow           it polls, but neither saves nor ends until it is stopped
  *   newer GPU      its kernels are generated for an architecture that NVRTC does not know
  *
  * With FAULTY_FIRST_DEVICE_BYTES, the first worker of a list has only that much memory, and with 0 it dies at
@@ -99,6 +100,7 @@ enum status __wrap_budget_open(struct pool *pool, double planned) {
     struct run *run = &((struct slot *)pool->owner)->task.run;
     TRY(__real_budget_open(pool, planned));
     while (strcmp(fault, "hang") == 0) pause();
+    for (; strcmp(fault, "slow") == 0; usleep(1000)) TRY(run_poll(run));
     if (strcmp(fault, "newer GPU") == 0) ((struct slot *)pool->owner)->task.kernel_find = newer_kernel_find;
     if (strcmp(fault, "full device") == 0) device_fill(run);
     if (strcmp(fault, "bad access") != 0) return OK;

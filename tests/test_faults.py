@@ -2,14 +2,16 @@
 
 import itertools
 import os
+import shutil
 import signal
+import subprocess
 import time
 
 import numpy as np
 import pytest
 
 from grids import listed
-from harness import eventually
+from harness import BUILD, children_of, eventually
 from meshes import square
 from systems import ENDLESS, SMALL, answer, failure, mtx, poisson, until_iterating
 
@@ -47,8 +49,52 @@ def test_a_job_that_does_not_stop_costs_only_its_worker(start):
     eventually(lambda: daemon.job(hung)["status"] == "running")
     assert daemon.cancel(hung)["status"] == "cancelled"
     eventually(lambda: "started a new worker" in daemon.log)
-    failure(daemon.run(**SMALL, name="hang", timeout_s=0.1), "worker_crashed")
     assert daemon.run(**SMALL)["status"] == "succeeded"
+
+
+def test_a_job_that_ignores_its_timeout_fails_once_and_the_others_lose_little(start):
+    daemon = start("--hang-s", "2", faulty=True)
+    others = [until_iterating(daemon, daemon.submit(**ENDLESS)) for _ in range(2)]
+    assert "did not stop" in failure(daemon.run(**SMALL, name="hang", timeout_s=0.1), "timeout")
+    eventually(lambda: "started a new worker" in daemon.log)
+    # They have saved their state, and are no suspects: those would get the device one at a time.
+    assert all(daemon.job(job)["outputs"] for job in others)
+    eventually(lambda: all(daemon.job(job)["status"] == "running" for job in others), seconds=4)
+    assert daemon.run(**SMALL)["status"] == "succeeded"
+    assert daemon.log.count("the worker hung") == 1
+
+
+@pytest.mark.long
+def test_a_worker_with_a_hung_job_waits_for_one_that_cannot_save(start):
+    daemon = start("--hang-s", "1", faulty=True)
+    slow = daemon.submit(matrix=[[1]], name="slow")
+    time.sleep(1.2)
+    assert "did not stop" in failure(daemon.run(**SMALL, name="hang", timeout_s=0.1), "timeout")
+    assert daemon.submit(matrix=[[2]], wait=30)["status"] == "succeeded"
+    assert daemon.job(slow, wait=0.5)["status"] == "running"
+    assert "the worker" not in daemon.log
+    daemon.cancel(slow)
+    eventually(lambda: "started a new worker" in daemon.log)
+
+
+def test_sigterm_does_not_wait_for_a_worker(start):
+    daemon = start(faulty=True)
+    job = daemon.submit(**SMALL, name="hang")
+    eventually(lambda: daemon.job(job)["status"] == "running")
+    os.kill(daemon.workers()[0], signal.SIGSTOP)
+    daemon.process.terminate()
+    assert daemon.process.wait(5) == 0
+
+
+def test_sigterm_does_not_wait_for_a_device_to_open(tmp_path):
+    shutil.copy(BUILD / "gpusolved", tmp_path)
+    (tmp_path / "gpusolve-worker").write_text("#!/bin/sh\nexec cat >/dev/null\n")
+    (tmp_path / "gpusolve-worker").chmod(0o700)
+    flags = ["--listen", "127.0.0.1:0", "--data-dir", tmp_path / "data"]
+    with subprocess.Popen([tmp_path / "gpusolved", *flags]) as process:
+        eventually(lambda: children_of(process.pid))
+        process.terminate()
+        assert process.wait(5) == -signal.SIGTERM
 
 
 def test_a_device_that_stays_unusable_is_not_ready_and_its_jobs_wait(start, tmp_path):

@@ -1,9 +1,13 @@
 """Order, sharing, cancels, timeouts and memory."""
 
+import contextlib
+import os
+import sqlite3
 import threading
 import time
 
 import numpy as np
+import pytest
 
 from harness import eventually, new_session
 from systems import ENDLESS, SMALL, answer, array_of, failure, until_iterating
@@ -77,3 +81,31 @@ def test_jobs_wait_for_memory_while_small_ones_pass(start):
     assert daemon.job(second, wait=0.3)["status"] == "queued"
     daemon.cancel(first)
     until_iterating(daemon, second)
+
+
+def test_no_job_starts_while_the_database_is_far_behind(start):
+    daemon = start()
+    blockers = daemon.submit(**ENDLESS, sweep={"rhs": [1, 2, 3, 4]})
+    batch = daemon.submit(**SMALL, sweep={"rhs": list(range(1000))})
+    daemon.json("POST", f"/v1/batches/{blockers['id']}/cancel")
+    with contextlib.closing(sqlite3.connect(daemon.data / "gpusolve.db", timeout=60)) as other_writer:
+        other_writer.execute("BEGIN IMMEDIATE")
+        time.sleep(0.7)
+        assert len(os.listdir(f"/proc/{daemon.process.pid}/task")) < 100
+        counts = daemon.json("GET", f"/v1/batches/{batch['id']}")["counts"]
+        assert counts["running"] <= 4 < counts["queued"]
+    assert daemon.json("GET", f"/v1/batches/{batch['id']}?wait=100")["counts"]["succeeded"] == 1000
+
+
+@pytest.mark.parametrize("ending", ["stop", "kill", pytest.param("signal_worker", marks=pytest.mark.long)])
+def test_a_timeout_counts_the_time_before_a_restart(start, ending):
+    daemon = start()
+    job = daemon.submit(**ENDLESS, timeout_s=2.5)
+    time.sleep(1.7)
+    getattr(daemon, ending)()
+    if ending != "signal_worker":
+        daemon.start()
+    ended = daemon.job(job, wait=100)
+    assert "timeout_s of 2.5" in failure(ended, "timeout")
+    # An attempt that had the whole time again would have taken at least that.
+    assert sum(ended["timing"][f"{stage}_s"] for stage in ("load", "setup", "solve")) < 2.4

@@ -1,6 +1,7 @@
 """What is installed, and how the daemon behaves under systemd."""
 
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -8,7 +9,7 @@ import time
 
 import pytest
 
-from harness import BUILD, Daemon, eventually, new_session
+from harness import BUILD, ROOT, Daemon, eventually, new_session
 from systems import ENDLESS, SMALL, until_iterating
 
 
@@ -53,10 +54,32 @@ def test_the_units_are_sound_and_hardened(installed, tmp_path):
         ["systemd-analyze", "verify", "--man=no", *units], capture_output=True, text=True, check=True
     )
     assert "gpusolve" not in checked.stderr
+    if "--offline" not in subprocess.check_output(["systemd-analyze", "--help"], text=True):
+        pytest.skip("rating a unit that is not installed needs systemd 250")
     subprocess.run(
         ["systemd-analyze", "security", "--offline=true", "--threshold=20", tmp_path / "gpusolve.service"],
         check=True,
     )
+
+
+def test_only_roots_mps_is_linked_for_the_service(tmp_path):
+    unit = (ROOT / "systemd/gpusolve-devices.service").read_text()
+    (script,) = re.findall(r"^ExecStart=-/bin/sh -c '(.*nvidia-mps.*)'$", unit, re.M)
+    assert (
+        "BindPaths=-/run/gpusolve-mps:/tmp/nvidia-mps\n" in (ROOT / "systemd/gpusolve.service.in").read_text()
+    )
+    pipes, link = tmp_path / "nvidia-mps", tmp_path / "gpusolve-mps"
+
+    def is_linked(trusted):
+        local = re.sub("/tmp/|/run/", f"{tmp_path}/", script).replace("-user root", f"-uid {trusted}")
+        subprocess.run(["sh", "-c", local], check=True)
+        return link.is_symlink()
+
+    assert not is_linked(os.getuid())
+    pipes.mkdir()
+    assert is_linked(os.getuid())
+    assert link.readlink() == pipes
+    assert not is_linked(os.getuid() + 1)
 
 
 def test_notify_watchdog_journal_and_a_socket_that_outlives_the_daemon(tmp_path, device):

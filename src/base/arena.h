@@ -37,6 +37,7 @@ struct cached {
 struct pool pool_of_host(int64_t limit, struct error *err);
 void *host_take(void *source, size_t bytes);
 void host_give(void *source, void *memory);
+/* The machine's RAM, or less where a control group or Slurm sets a limit. */
 int64_t host_memory_bytes(void);
 
 /* Uninitialised room for `count` items, aligned for any of them. */

@@ -16,6 +16,17 @@ struct frame_header {
     char job[ID_LENGTH], attempt[ID_LENGTH];
 };
 
+json_t *sizes_to_json(struct sizes sizes) {
+    return json_pack("[I I]", (json_int_t)sizes.of[MEMORY_DEVICE], (json_int_t)sizes.of[MEMORY_HOST]);
+}
+
+struct sizes sizes_from_json(const json_t *list) {
+    struct sizes sizes;
+    for (enum memory_kind memory = 0; memory < MEMORIES; memory++)
+        sizes.of[memory] = json_integer_value(json_array_get(list, memory));
+    return sizes;
+}
+
 enum status frame_send(const struct link *link, const struct frame *frame, struct error *err) {
     SCOPED(memory_free) char *body = frame->body ? json_dumps(frame->body, JSON_COMPACT) : strdup("{}");
     if (!body) return fail_memory(err);

@@ -8,7 +8,8 @@
 #include "src/base/names.h"
 
 enum {
-    PROTOCOL_VERSION = 3,
+    PROTOCOL_VERSION = 4,
+    SLOTS_MAX = 64,
     GREETING_SECONDS = 120, /* that a worker has to open its device */
     /* Files up to this size live in the database and travel inside frames; larger ones go by path. */
     INLINE_FILE_MAX = 1 << 20,
@@ -31,8 +32,19 @@ enum frame_type {
     FRAME_CHECKPOINT,
     FRAME_DEFERRED,
     FRAME_END,
+    FRAME_HUNG,
     FRAME_EXIT
 };
+
+/* A job takes its device's own memory, and the RAM of the machine that the device is in. */
+enum memory_kind { MEMORY_DEVICE, MEMORY_HOST, MEMORIES };
+
+/* Bytes of each. In a frame they are a list. */
+struct sizes {
+    int64_t of[MEMORIES];
+};
+json_t *sizes_to_json(struct sizes sizes);
+struct sizes sizes_from_json(const json_t *list);
 
 /* Owns its body and its payload. */
 struct frame {

@@ -4,15 +4,32 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "src/base/clock.h"
 #include "src/base/json.h"
 #include "src/daemon/cluster/cluster.h"
 
+struct queued queued_from_row(const json_t *row) {
+    struct queued job = {.seq = json_member_integer(row, "seq"),
+                         .priority = json_member_integer(row, "priority"),
+                         .needs.of = {[MEMORY_DEVICE] = json_member_integer(row, "needs_bytes"),
+                                      [MEMORY_HOST] = json_member_integer(row, "host_needs_bytes")}};
+    const char *batch = json_member_text(row, "batch");
+    snprintf(job.id.text, sizeof job.id.text, "%s", json_member_text(row, "id"));
+    snprintf(job.batch.text, sizeof job.batch.text, "%s", batch ? batch : "");
+    snprintf(job.owner, sizeof job.owner, "%s", json_member_text(row, "owner"));
+    return job;
+}
+
+bool queued_is_of(const struct queued *job, const char *job_or_batch) {
+    return strcmp(job->id.text, job_or_batch) == 0 || strcmp(job->batch.text, job_or_batch) == 0;
+}
+
 bool seq_is_unattempted(const struct scheduler *scheduler, int64_t seq) {
     const struct attempt *attempt;
     LIST_FOREACH (attempt, &scheduler->by_seq[seq % ATTEMPT_BUCKETS], in_bucket)
-        if (attempt->seq == seq) return false;
+        if (attempt->job.seq == seq) return false;
     return true;
 }
 
@@ -21,7 +38,7 @@ struct attempt *attempt_begin(struct device *device, const json_t *job) {
     struct attempt *attempt = malloc(sizeof *attempt);
     if (!attempt) return NULL;
     *attempt = (struct attempt){.device = device,
-                                .seq = json_member_integer(job, "seq"),
+                                .job = queued_from_row(job),
                                 .started_at = clock_wall_us(),
                                 .id = id_new(),
                                 .end = -1,
@@ -30,16 +47,12 @@ struct attempt *attempt_begin(struct device *device, const json_t *job) {
                                 .saved_at = clock_now(),
                                 .deaths_ever = json_member_integer(job, "deaths"),
                                 .deaths = suspect_deaths(scheduler, job)};
-    snprintf(attempt->job.text, sizeof attempt->job.text, "%s", json_member_text(job, "id"));
-    if (json_object_get(job, "batch"))
-        snprintf(attempt->batch.text, sizeof attempt->batch.text, "%s", json_member_text(job, "batch"));
-    snprintf(attempt->owner, sizeof attempt->owner, "%s", json_member_text(job, "owner"));
     LIST_INSERT_HEAD(&scheduler->attempts, attempt, link);
-    LIST_INSERT_HEAD(&scheduler->by_seq[attempt->seq % ATTEMPT_BUCKETS], attempt, in_bucket);
+    LIST_INSERT_HEAD(&scheduler->by_seq[attempt->job.seq % ATTEMPT_BUCKETS], attempt, in_bucket);
     TAILQ_INSERT_TAIL(&device->attempts, attempt, on_device);
     device->running++;
-    share_note_start(scheduler, attempt->owner);
-    watches_tell(scheduler, attempt->job.text, false);
+    share_note_start(scheduler, attempt->job.owner);
+    watches_tell(scheduler, attempt->job.id.text, false);
     return attempt;
 }
 
@@ -48,7 +61,7 @@ void attempt_end(struct attempt *attempt) {
     attempt->ended = true;
     attempt->device->running--;
     attempt->device->used_at = clock_now();
-    share_note_end(attempt->device->scheduler, attempt->owner);
+    share_note_end(attempt->device->scheduler, attempt->job.owner);
     placer_wake(attempt->device->scheduler);
 }
 
@@ -80,8 +93,8 @@ void attempt_drop(struct attempt *attempt) {
     /* Anything but a success may have failed other jobs too. */
     bool succeeded = attempt->end == RUN_SUCCEEDED;
     if (succeeded) json_object_del(scheduler->ailments, attempt->device->name);
-    watches_tell(scheduler, succeeded ? attempt->job.text : NULL, true);
-    if (succeeded && attempt->batch.text[0]) watches_tell(scheduler, attempt->batch.text, true);
+    watches_tell(scheduler, succeeded ? attempt->job.id.text : NULL, true);
+    if (succeeded && attempt->job.batch.text[0]) watches_tell(scheduler, attempt->job.batch.text, true);
     scheduler->has_backlog |= !attempt->is_settled;
     placer_wake(scheduler);
     pthread_cond_broadcast(&scheduler->settled);
@@ -100,4 +113,8 @@ void attempt_ask_to_save(struct attempt *attempt, double seconds) {
 
 bool attempt_is_saving(const struct attempt *attempt) {
     return attempt->checkpoints == attempt->checkpoints_before && clock_now() < attempt->saved_by;
+}
+
+bool attempt_is_giving_way(const struct attempt *attempt) {
+    return attempt->saved_by > 0 && clock_now() < attempt->saved_by + YIELD_SAVING_SECONDS;
 }

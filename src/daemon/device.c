@@ -21,6 +21,8 @@ struct device *device_add(struct scheduler *scheduler, struct device facts) {
     *device = facts;
     device->scheduler = scheduler;
     device->subjects = json_object();
+    device->memories[MEMORY_DEVICE] = &device->memory;
+    if (!device->allocation) device->memories[MEMORY_HOST] = &scheduler->host;
     if (!device->allocation) device->link.socket = -1;
     TAILQ_INIT(&device->attempts);
     pthread_cond_init(&device->wake, NULL);
@@ -38,24 +40,32 @@ void device_remove(struct device *device) {
     free(device);
 }
 
-int64_t device_free_bytes(const struct device *device) {
-    return device->running ? device->free_bytes : device->memory_bytes;
+int64_t device_free_bytes(const struct device *device, enum memory_kind kind) {
+    bool is_idle = kind == MEMORY_DEVICE && !device->running;
+    return is_idle ? device->memory.bytes : device->memories[kind]->free_bytes;
+}
+
+struct sizes needs_on(const struct device *device, struct sizes needs) {
+    needs.of[MEMORY_HOST] = MIN(needs.of[MEMORY_HOST], device->memories[MEMORY_HOST]->bytes);
+    return needs;
+}
+
+bool device_takes_jobs(const struct device *device) {
+    return device->ready && !device->is_leaving && device->paused_until == 0;
 }
 
 int64_t largest_memory(const struct scheduler *scheduler, bool only_nodes) {
     int64_t largest = scheduler->node_memory;
     const struct device *device;
     TAILQ_FOREACH (device, &scheduler->devices, in_list)
-        if (device->allocation || !only_nodes) largest = MAX(largest, device->memory_bytes);
+        if (device->allocation || !only_nodes) largest = MAX(largest, device->memory.bytes);
     return largest;
 }
 
 bool device_has_peer(const struct device *device, int64_t bytes) {
     const struct device *other;
     TAILQ_FOREACH (other, &device->scheduler->devices, in_list)
-        if (other != device && other->ready && !other->is_leaving && other->paused_until == 0 &&
-            other->memory_bytes >= bytes)
-            return true;
+        if (other != device && device_takes_jobs(other) && other->memory.bytes >= bytes) return true;
     return false;
 }
 
@@ -71,13 +81,13 @@ static void ailment_heed(struct device *device) {
 static json_t *settings_view(const struct device *device) {
     const struct settings *settings = device->scheduler->settings;
     return json_pack(
-        "{ss ss si si sI sI sI sI sI sf sf sf sf}", "device", device->name, "backend",
-        device->is_cpu ? "cpu" : "cuda", "index", device->index, "sharers", device->sharers, "slots",
-        (json_int_t)settings->slots, "device_memory", (json_int_t)settings->device_memory_mib << 20,
-        "host_memory", (json_int_t)settings->host_memory_mib << 20, "unpacked_max",
-        (json_int_t)settings->unpacked_mib << 20, "storage_quota", (json_int_t)settings->quotas.stored_bytes,
-        "checkpoint_s", settings->checkpoint_s, "idle_s", settings->idle_s, "hang_s", settings->hang_s,
-        "heartbeat_s",
+        "{ss ss si si si sI sI sI sI sI sf sf sf sf}", "device", device->name, "backend",
+        device->is_cpu ? "cpu" : "cuda", "index", device->index, "sharers", device->sharers, "account",
+        device->account, "slots", (json_int_t)settings->slots, "device_memory",
+        (json_int_t)settings->device_memory_mib << 20, "host_memory",
+        (json_int_t)settings->host_memory_mib << 20, "unpacked_max", (json_int_t)settings->unpacked_mib << 20,
+        "storage_quota", (json_int_t)settings->quotas.stored_bytes, "checkpoint_s", settings->checkpoint_s,
+        "idle_s", settings->idle_s, "hang_s", settings->hang_s, "heartbeat_s",
         device->allocation ? fmin(REMOTE_HEARTBEAT_SECONDS, settings->hang_s / 4) : LOCAL_HEARTBEAT_SECONDS);
 }
 
@@ -104,8 +114,10 @@ enum status device_greet(struct device *device, struct error *err) {
 
     LOCKED(&scheduler->mutex);
     snprintf(device->model, sizeof device->model, "%s", json_member_text(answer.body, "model"));
-    device->memory_bytes = json_member_integer(answer.body, "memory_bytes");
-    if (device->allocation) scheduler->node_memory = device->memory_bytes;
+    struct sizes capacity = sizes_from_json(json_object_get(answer.body, "capacity"));
+    for (enum memory_kind kind = 0; kind < MEMORIES; kind++)
+        device->memories[kind]->bytes = capacity.of[kind];
+    if (device->allocation) scheduler->node_memory = device->memory.bytes;
     ailment_heed(device);
     device->cached_bytes = 0;
     json_object_clear(device->subjects);
@@ -119,7 +131,6 @@ void device_disconnect(struct device *device) {
     struct scheduler *scheduler = device->scheduler;
     LOCKED(&scheduler->mutex);
     device->ready = device->is_awaited = false;
-    device->claim.seq = 0;
     link_break(&device->link);
     while (device->sending) pthread_cond_wait(&scheduler->settled, &scheduler->mutex);
     link_close(&device->link);

@@ -3,6 +3,7 @@
 
 #include "db/queue.h"
 #include "src/base/clock.h"
+#include "src/base/json.h"
 #include "src/base/lock.h"
 #include "src/base/log.h"
 #include "src/daemon/cluster/cluster.h"
@@ -15,8 +16,8 @@ static bool wish_take(struct device *device, const struct attempt *unsent, struc
     TAILQ_FOREACH (attempt, &device->attempts, on_device) {
         if (attempt->must_start || attempt == unsent || !(attempt->must_cancel || attempt->must_checkpoint))
             continue;
-        *wish =
-            (struct frame){attempt->must_cancel ? FRAME_CANCEL : FRAME_CHECKPOINT, attempt->job, attempt->id};
+        *wish = (struct frame){attempt->must_cancel ? FRAME_CANCEL : FRAME_CHECKPOINT, attempt->job.id,
+                               attempt->id};
         attempt->must_cancel = attempt->must_checkpoint = false;
         return true;
     }
@@ -42,13 +43,21 @@ static bool is_still_wanted(struct attempt *attempt) {
     return device->ready && !attempt->withdrawn && !attempt->gives_way && !device->scheduler->stopping;
 }
 
+static void order_note(struct attempt *attempt, const json_t *body) {
+    LOCKED(&attempt->device->scheduler->mutex);
+    attempt->timeout_s = json_number_value(json_object_get(json_object_get(body, "request"), "timeout_s"));
+    attempt->ran_before = (double)json_member_integer(body, "ran_us") / 1e6;
+    attempt->has_resumed = json_object_size(json_object_get(body, "checkpoint")) > 0;
+}
+
 static enum status order_make(struct attempt *attempt, int64_t largest, struct frame *order,
                               struct error *err) {
-    TRY(queue_load(attempt->device->scheduler->db, attempt->seq, order, err));
-    if (json_object_update_new(order->body,
-                               json_pack("{sI sI ss*}", "memory_allowance", (json_int_t)attempt->allowance,
-                                         "largest_memory", (json_int_t)largest, "subject",
-                                         attempt->subject[0] ? attempt->subject : NULL)))
+    TRY(queue_load(attempt->device->scheduler->db, attempt->job.seq, order, err));
+    order_note(attempt, order->body);
+    if (json_object_update_new(
+            order->body, json_pack("{so so sI ss*}", "needs", sizes_to_json(attempt->job.needs), "allowance",
+                                   sizes_to_json(attempt->allowance), "largest_memory", (json_int_t)largest,
+                                   "subject", attempt->subject[0] ? attempt->subject : NULL)))
         return fail_memory(err);
     enum status status =
         attempt->device->allocation ? shared_files_export(attempt, order, is_still_wanted, err) : OK;
@@ -63,7 +72,7 @@ static bool order_send(struct device *device) {
     TAILQ_FOREACH (attempt, &device->attempts, on_device)
         if (attempt->must_start) break;
     if (!attempt) return false;
-    SCOPED(frame_release) struct frame order = {FRAME_RUN, attempt->job, attempt->id};
+    SCOPED(frame_release) struct frame order = {FRAME_RUN, attempt->job.id, attempt->id};
     struct error err;
     int64_t largest = largest_memory(scheduler, false);
     attempt->must_start = false;

@@ -12,20 +12,25 @@
 #include "src/base/process.h"
 
 #define RESTART_SECONDS 0.1
-enum { RESTART_DOUBLINGS_MAX = 8, LISTED_MAX = 256 };
+enum { RESTART_DOUBLINGS_MAX = 8, LISTED_MAX = LEDGER_ACCOUNTS };
 
-static enum status worker_spawn(struct device *device, struct error *err) {
-    LOCKED(&device->scheduler->mutex);
-    return process_spawn(device->scheduler->worker_program, NULL, &device->pid, &device->link.socket, err);
+static enum status process_start(struct device *device, struct error *err) {
+    struct scheduler *scheduler = device->scheduler;
+    LOCKED(&scheduler->mutex);
+    if (scheduler->stopping) return fail(err, ERR_UNAVAILABLE, "the daemon is stopping");
+    return worker_spawn(scheduler->worker_program, scheduler->ledger_file, &device->pid, &device->link.socket,
+                        err);
 }
 
 int local_worker_reap(struct device *device) {
     device_disconnect(device);
-    return process_reap(&device->pid);
+    int wait_status = process_reap(&device->pid, scheduler_is_out_of_time, device->scheduler);
+    ledger_post(device->scheduler->ledger, device->account, (struct balance){0});
+    return wait_status;
 }
 
 static enum status worker_start(struct device *device, struct error *err) {
-    enum status status = worker_spawn(device, err);
+    enum status status = process_start(device, err);
     if (status == OK) status = device_greet(device, err);
     if (status != OK) local_worker_reap(device);
     return status == OK ? OK : fail(err, ERR_DEVICE, "cannot use %s: %s", device->name, err->detail);
@@ -54,6 +59,8 @@ void *local_supervisor_run(void *argument) {
  */
 static enum status device_open(struct scheduler *scheduler, struct device facts, int *siblings,
                                struct error *err) {
+    const struct device *last = TAILQ_LAST(&scheduler->devices, device_list);
+    facts.account = last ? last->account + 1 : 0;
     facts.siblings = -1;
     struct device *device = device_add(scheduler, facts);
     if (!device) log_problem("the server is out of memory"), exit(1);
@@ -61,7 +68,7 @@ static enum status device_open(struct scheduler *scheduler, struct device facts,
     *siblings = device->siblings;
     if (status == OK)
         log_news("using %s (%s), with %.1f GiB for jobs", device->name, device->model,
-                 (double)device->memory_bytes / 0x1p30);
+                 (double)device->memory.bytes / 0x1p30);
     return status;
 }
 
@@ -115,7 +122,7 @@ static enum status list_open(struct scheduler *scheduler, const char *wanted, st
     return any_is_ready(scheduler) ? OK : ERR_DEVICE;
 }
 
-enum status local_devices_open(struct scheduler *scheduler, struct error *err) {
+static enum status wanted_open(struct scheduler *scheduler, struct error *err) {
     const char *wanted = scheduler->settings->device;
     bool has_cluster = scheduler->settings->slurm_shared_dir, is_auto = strcmp(wanted, "auto") == 0;
     if (strcmp(wanted, "none") == 0)
@@ -130,4 +137,18 @@ enum status local_devices_open(struct scheduler *scheduler, struct error *err) {
     }
     return device_open(scheduler, (struct device){.is_cpu = true, .sharers = 1, .name = "cpu"}, &(int){0},
                        err);
+}
+
+/* A driver may take minutes. No other thread of the scheduler's runs yet, and no job, so a signal may simply
+ * end the daemon meanwhile. */
+enum status local_devices_open(struct scheduler *scheduler, struct error *err) {
+    TRY(ledger_open(&scheduler->ledger_file, &scheduler->ledger, err));
+    sigset_t ending, before;
+    sigemptyset(&ending);
+    sigaddset(&ending, SIGINT);
+    sigaddset(&ending, SIGTERM);
+    pthread_sigmask(SIG_UNBLOCK, &ending, &before);
+    enum status status = wanted_open(scheduler, err);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return status;
 }

@@ -19,7 +19,8 @@ enum { JOBS_ON_ONE_COPY = 2 };
 
 struct pick {
     struct scheduler *scheduler;
-    int candidates, misfits;
+    int candidates;
+    bool has_misfit; /* the owner whose jobs are being read has one that waits for memory */
     int64_t largest_memory;
     int64_t waiting; /* jobs seen, that one included */
     json_t *job;
@@ -57,18 +58,18 @@ static bool is_home(const struct device *device, const char *subject) {
     return alike < JOBS_ON_ONE_COPY;
 }
 
-/* Jobs may pass one that waits for memory, but only if they are so small that all the slots full of them
- * would still leave it room. So it starts once the jobs ahead of it end, and short jobs never queue behind
- * it. */
-static int64_t allowance_of(const struct device *device, int64_t seq) {
-    int64_t memory = device->memory_bytes;
-    if (!device->claim.seq || device->claim.seq == seq) return memory;
-    return MAX((memory - device->claim.bytes) / device->scheduler->settings->slots, memory / 1000);
+static bool memory_fits(const struct pick *pick, const struct device *device, enum memory_kind kind,
+                        int64_t seq, int64_t needs) {
+    if (kind == MEMORY_DEVICE && needs > pick->largest_memory)
+        return true; /* for the worker to say that it never will */
+    if (kind == MEMORY_HOST) needs = MIN(needs, device->memories[kind]->bytes);
+    return needs <= device_free_bytes(device, kind) && needs <= claims_allowance(device, kind, seq);
 }
 
-static bool fits_now(const struct pick *pick, const struct device *device, int64_t seq, int64_t needs) {
-    if (needs > pick->largest_memory) return true; /* for the worker to say that it never will */
-    return needs <= device_free_bytes(device) && needs <= allowance_of(device, seq);
+static bool fits_now(const struct pick *pick, const struct device *device, const struct queued *job) {
+    for (enum memory_kind kind = 0; kind < MEMORIES; kind++)
+        if (!memory_fits(pick, device, kind, job->seq, job->needs.of[kind])) return false;
+    return true;
 }
 
 static int64_t rank_of(void *pick, const char *owner) {
@@ -79,28 +80,25 @@ static bool is_unattempted(void *pick, int64_t seq) {
     return seq_is_unattempted(((struct pick *)pick)->scheduler, seq);
 }
 
-/* Once each device could have been claimed, a job that fits nowhere is not worth reading. */
-static bool may_fit(void *context, int64_t needs) {
-    const struct pick *pick = context;
-    if (pick->job || pick->misfits <= pick->candidates) return true;
+static void owner_begin(void *pick) {
+    ((struct pick *)pick)->has_misfit = false;
+}
+
+/* Only an owner's first job that fits nowhere makes a claim, so the others are not worth reading. */
+static bool may_fit(const struct pick *pick, enum memory_kind kind, int64_t needs) {
+    if (pick->job || !pick->has_misfit) return true;
     const struct device *device;
     TAILQ_FOREACH (device, &pick->scheduler->devices, in_list)
-        if (device->is_candidate &&
-            fits_now(pick, device, needs == device->claim.bytes ? device->claim.seq : 0, needs))
-            return true;
+        if (device->is_candidate && memory_fits(pick, device, kind, 0, needs)) return true;
     return false;
 }
 
-static void memory_claim(struct scheduler *scheduler, const json_t *job) {
-    struct memory_claim claim = {json_member_integer(job, "seq"), json_member_integer(job, "needs_bytes")};
-    struct device *device, *best = NULL;
-    TAILQ_FOREACH (device, &scheduler->devices, in_list) {
-        if (device->claim.seq == claim.seq) return;
-        if (device->is_candidate && !device->claim.seq && claim.bytes <= device->memory_bytes &&
-            (!best || device->free_bytes > best->free_bytes))
-            best = device;
-    }
-    if (best) best->claim = claim;
+static bool may_fit_device(void *pick, int64_t needs) {
+    return may_fit(pick, MEMORY_DEVICE, needs);
+}
+
+static bool may_fit_host(void *pick, int64_t needs) {
+    return may_fit(pick, MEMORY_HOST, needs);
 }
 
 /* In order: not where the job saw a death, since the device may be to blame; where its matrix is; the least
@@ -118,11 +116,10 @@ static bool is_better(const struct merit *a, const struct merit *b) {
 static struct device *device_choose(struct pick *pick, const json_t *job, int64_t deaths) {
     struct device *device, *best = NULL;
     struct merit best_merit = {0};
+    struct queued queued = queued_from_row(job);
     bool fits_any = false;
     TAILQ_FOREACH (device, &pick->scheduler->devices, in_list) {
-        if (!device->is_candidate ||
-            !fits_now(pick, device, json_member_integer(job, "seq"), json_member_integer(job, "needs_bytes")))
-            continue;
+        if (!device->is_candidate || !fits_now(pick, device, &queued)) continue;
         fits_any = true;
         if (deaths >= DEATHS_OF_A_SUSPECT &&
             (most_deaths_running(device) >= DEATHS_OF_A_SUSPECT || suspect_must_avoid(device, job)))
@@ -133,7 +130,8 @@ static struct device *device_choose(struct pick *pick, const json_t *job, int64_
                                device->allocation != NULL, device->cached_bytes}};
         if (!best || is_better(&merit, &best_merit)) best = device, best_merit = merit;
     }
-    if (!fits_any) memory_claim(pick->scheduler, job), pick->misfits++;
+    if (!fits_any && !pick->has_misfit) claim_make(pick->scheduler, &queued);
+    pick->has_misfit |= !fits_any;
     return best;
 }
 
@@ -153,8 +151,8 @@ static bool consider(void *context, json_t *job) {
 }
 
 static bool has_room(const struct device *device) {
-    return device->ready && !device->is_leaving && device->running < device->scheduler->settings->slots &&
-           device->paused_until == 0 && most_deaths_running(device) < DEATHS_TO_RUN_ALONE;
+    return device_takes_jobs(device) && device->running < device->scheduler->settings->slots &&
+           most_deaths_running(device) < DEATHS_TO_RUN_ALONE;
 }
 
 /* Among the devices with room, or for `only` as if it had. */
@@ -168,8 +166,13 @@ static enum status pick_make(struct scheduler *scheduler, const struct device *o
         pick->candidates += device->is_candidate;
     }
     if (pick->candidates == 0) return pick->waiting = 1, OK;
-    return queue_scan(scheduler->db, &(struct queue_order){pick, rank_of, is_unattempted, may_fit}, consider,
-                      pick, err);
+    struct queue_order order = {.context = pick,
+                                .rank = rank_of,
+                                .owner_begin = owner_begin,
+                                .wants_seq = is_unattempted,
+                                .wants_need = may_fit_device,
+                                .wants_host_need = may_fit_host};
+    return queue_scan(scheduler->db, &order, consider, pick, err);
 }
 
 enum status next_job_find(struct device *device, json_t **job, struct error *err) {
@@ -192,34 +195,50 @@ enum status backlog_count(struct scheduler *scheduler, int64_t most, int64_t *co
     struct pick pick = {scheduler, .largest_memory =
                                        scheduler->node_memory ? largest_memory(scheduler, true) : INT64_MAX};
     int64_t left = most;
-    if (scheduler->has_backlog)
-        TRY(queue_scan(scheduler->db, &(struct queue_order){&pick, rank_of, is_unattempted, fits_a_node},
-                       count_down, &left, err));
+    struct queue_order order = {.context = &pick,
+                                .rank = rank_of,
+                                .owner_begin = owner_begin,
+                                .wants_seq = is_unattempted,
+                                .wants_need = fits_a_node,
+                                .wants_host_need = may_fit_host};
+    if (scheduler->has_backlog) TRY(queue_scan(scheduler->db, &order, count_down, &left, err));
     *count = most - left;
     return OK;
+}
+
+/* Until its worker reports, the attempt is taken to hold what it is known to need. */
+static void memory_assign(struct attempt *attempt, struct sizes free) {
+    struct device *device = attempt->device;
+    attempt->held = needs_on(device, attempt->job.needs);
+    for (enum memory_kind kind = 0; kind < MEMORIES; kind++) {
+        attempt->allowance.of[kind] = claims_allowance(device, kind, attempt->job.seq);
+        device->memories[kind]->free_bytes = MAX(0, free.of[kind] - attempt->held.of[kind]);
+    }
+    claims_drop(device->scheduler, attempt->job.id.text);
 }
 
 /* The queue is read under the mutex. So a job that is cancelled meanwhile is either not seen here, or is an
  * attempt by the time scheduler_withdraw looks. */
 static enum status place_next(struct scheduler *scheduler, struct device **chosen, struct error *err) {
     *chosen = NULL;
-    if (!scheduler->has_backlog || scheduler->draining || scheduler->stopping || scheduler->unstored)
+    if (!scheduler->has_backlog || scheduler->draining || scheduler->stopping ||
+        commits_are_behind(scheduler))
         return OK;
     struct pick pick;
     enum status status = pick_make(scheduler, NULL, &pick, err);
     json_auto_t *job = pick.job;
     TRY(status);
-    struct device *device = pick.device, *other;
-    int64_t free_bytes = job ? device_free_bytes(device) : 0;
-    struct attempt *attempt = job ? attempt_begin(device, job) : NULL;
-    if (job && !attempt) return fail_memory(err);
-    scheduler->has_backlog = pick.waiting > (job != NULL);
-    if (!job) return OK;
+    if (!job) {
+        scheduler->has_backlog = pick.waiting > 0;
+        return OK;
+    }
+    struct device *device = pick.device;
+    struct sizes free = {{device_free_bytes(device, MEMORY_DEVICE), device_free_bytes(device, MEMORY_HOST)}};
+    struct attempt *attempt = attempt_begin(device, job);
+    if (!attempt) return fail_memory(err);
+    scheduler->has_backlog = pick.waiting > 1;
     memcpy(attempt->subject, pick.subject, sizeof pick.subject);
-    attempt->allowance = allowance_of(device, attempt->seq);
-    device->free_bytes = MAX(0, free_bytes - json_member_integer(job, "needs_bytes"));
-    TAILQ_FOREACH (other, &scheduler->devices, in_list)
-        if (other->claim.seq == attempt->seq) other->claim.seq = 0;
+    memory_assign(attempt, free);
     *chosen = device;
     return OK;
 }

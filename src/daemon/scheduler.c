@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "db/queue.h"
 #include "src/base/clock.h"
+#include "src/base/file.h"
 #include "src/base/json.h"
 #include "src/base/lock.h"
 #include "src/base/log.h"
@@ -13,6 +13,7 @@
 #define WITHDRAW_SECONDS 0.8
 #define REFRESH_SECONDS 5.0
 #define DRAIN_SECONDS 3.0
+#define STOP_SECONDS 4.0 /* the drain included */
 #define JANITOR_SECONDS 0.25
 
 bool scheduler_pause(struct scheduler *scheduler, double seconds) {
@@ -23,12 +24,27 @@ bool scheduler_pause(struct scheduler *scheduler, double seconds) {
     return !scheduler->stopping;
 }
 
+bool scheduler_is_out_of_time(void *argument) {
+    struct scheduler *scheduler = argument;
+    LOCKED(&scheduler->mutex);
+    return scheduler->stopping && clock_now() > scheduler->stop_by;
+}
+
+/* On a full disk they are recorded later. */
+static void run_times_save(struct scheduler *scheduler, bool is_last) {
+    struct error err;
+    enum status status = run_times_record(scheduler, is_last, &err);
+    if (status != OK && status != ERR_DISK_FULL) log_problem("%s", err.detail);
+}
+
 static void *janitor_run(void *argument) {
     struct scheduler *scheduler = argument;
     struct error err;
     while (scheduler_pause(scheduler, JANITOR_SECONDS)) {
+        run_times_save(scheduler, false);
         LOCKED(&scheduler->mutex);
         suspects_review(scheduler);
+        claims_review(scheduler);
         if (share_enforce(scheduler, &err) != OK) log_problem("%s", err.detail);
     }
     return NULL;
@@ -52,6 +68,9 @@ enum status scheduler_open(struct db *db, const struct settings *settings, const
                                     worker_program,
                                     .has_backlog = true,
                                     .devices = TAILQ_HEAD_INITIALIZER(scheduler->devices),
+                                    .claims = TAILQ_HEAD_INITIALIZER(scheduler->claims),
+                                    .outcomes = STAILQ_HEAD_INITIALIZER(scheduler->outcomes),
+                                    .ledger_file = -1,
                                     .last_turns = json_object(),
                                     .owners_running = json_object(),
                                     .suspects = json_object(),
@@ -82,9 +101,10 @@ static bool any_is_saving(const struct scheduler *scheduler) {
     return false;
 }
 
-void scheduler_drain(struct scheduler *scheduler) {
+static void checkpoints_await(struct scheduler *scheduler) {
     LOCKED(&scheduler->mutex);
     scheduler->draining = true;
+    scheduler->stop_by = clock_now() + STOP_SECONDS;
     double until = clock_now() + DRAIN_SECONDS;
     struct attempt *attempt;
     LIST_FOREACH (attempt, &scheduler->attempts, link) attempt_ask_to_save(attempt, DRAIN_SECONDS);
@@ -92,15 +112,26 @@ void scheduler_drain(struct scheduler *scheduler) {
     }
 }
 
+void scheduler_drain(struct scheduler *scheduler) {
+    checkpoints_await(scheduler);
+    run_times_save(scheduler, true);
+}
+
 void scheduler_stop(struct scheduler *scheduler) {
     LOCKED(&scheduler->mutex);
     scheduler->stopping = true;
+    if (scheduler->stop_by == 0) scheduler->stop_by = clock_now() + STOP_SECONDS;
     struct device *device;
     TAILQ_FOREACH (device, &scheduler->devices, in_list)
         link_break(&device->link), pthread_cond_signal(&device->wake);
     pthread_cond_signal(&scheduler->placing);
     watches_tell(scheduler, NULL, true);
     pthread_cond_broadcast(&scheduler->stopped);
+}
+
+static void committers_await(struct scheduler *scheduler) {
+    LOCKED(&scheduler->mutex);
+    while (scheduler->committers > 0) pthread_cond_wait(&scheduler->settled, &scheduler->mutex);
 }
 
 void scheduler_close(struct scheduler *scheduler) {
@@ -114,6 +145,10 @@ void scheduler_close(struct scheduler *scheduler) {
         else
             local_worker_reap(device);
     }
+    committers_await(scheduler);
+    claims_drop(scheduler, NULL);
+    ledger_close(scheduler->ledger);
+    file_close(&scheduler->ledger_file);
     json_decref(scheduler->last_turns);
     json_decref(scheduler->owners_running);
     json_decref(scheduler->suspects);
@@ -121,15 +156,11 @@ void scheduler_close(struct scheduler *scheduler) {
     free(scheduler);
 }
 
-static bool attempt_is_of(const struct attempt *attempt, const char *id) {
-    return strcmp(attempt->job.text, id) == 0 || strcmp(attempt->batch.text, id) == 0;
-}
-
 static bool attempts_cancel(struct scheduler *scheduler, const char *id) {
     bool any = false;
     struct attempt *attempt;
     LIST_FOREACH (attempt, &scheduler->attempts, link) {
-        if (!attempt_is_of(attempt, id)) continue;
+        if (!queued_is_of(&attempt->job, id)) continue;
         if (!attempt->withdrawn) attempt->must_cancel = true, pthread_cond_signal(&attempt->device->wake);
         attempt->withdrawn = any = true;
     }
@@ -138,9 +169,7 @@ static bool attempts_cancel(struct scheduler *scheduler, const char *id) {
 
 void scheduler_withdraw(struct scheduler *scheduler, const char *id) {
     LOCKED(&scheduler->mutex);
-    /* It may have been the one that waited for memory. If not, that one claims it again. */
-    struct device *device;
-    TAILQ_FOREACH (device, &scheduler->devices, in_list) device->claim.seq = 0;
+    claims_drop(scheduler, id);
     placer_wake(scheduler);
     double until = clock_now() + WITHDRAW_SECONDS;
     while (attempts_cancel(scheduler, id) &&
@@ -152,7 +181,7 @@ void scheduler_withdraw(struct scheduler *scheduler, const char *id) {
 static struct attempt *attempt_of(const struct scheduler *scheduler, const char *job) {
     struct attempt *attempt;
     LIST_FOREACH (attempt, &scheduler->attempts, link)
-        if (strcmp(attempt->job.text, job) == 0) break;
+        if (strcmp(attempt->job.id.text, job) == 0) break;
     return attempt;
 }
 
@@ -169,25 +198,37 @@ void scheduler_refresh(struct scheduler *scheduler, const char *job) {
     }
 }
 
+/* One that has ended shows as running until its outcome is committed, or another job has taken its slot. That
+ * does not hold for a job that is asked for by its own id, which must not seem to be queued again. */
+static void device_running_add(const struct device *device, const char *id, json_t *running) {
+    int64_t free_slots = device->scheduler->settings->slots - device->running;
+    const struct attempt *attempt;
+    TAILQ_FOREACH (attempt, &device->attempts, on_device) {
+        bool has_slot = !attempt->ended || free_slots-- > 0;
+        bool is_named = id && strcmp(attempt->job.id.text, id) == 0;
+        if (!is_named && !(has_slot && (!id || queued_is_of(&attempt->job, id)))) continue;
+        json_object_set_new(running, attempt->job.id.text,
+                            json_pack("{ss sI so*}", "device", device->name, "started_at",
+                                      (json_int_t)attempt->started_at, "progress",
+                                      json_deep_copy(attempt->progress)));
+    }
+}
+
 json_t *scheduler_running(struct scheduler *scheduler, const char *id) {
     json_t *running = json_object();
     LOCKED(&scheduler->mutex);
-    const struct attempt *attempt;
-    LIST_FOREACH (attempt, &scheduler->attempts, link)
-        if (!id || attempt_is_of(attempt, id))
-            json_object_set_new(running, attempt->job.text,
-                                json_pack("{ss sI so*}", "device", attempt->device->name, "started_at",
-                                          (json_int_t)attempt->started_at, "progress",
-                                          json_deep_copy(attempt->progress)));
+    const struct device *device;
+    TAILQ_FOREACH (device, &scheduler->devices, in_list) device_running_add(device, id, running);
     return running;
 }
 
 static json_t *device_view(const struct device *device, int64_t slots) {
     return json_pack("{ss so sb sI sI sI sI si sI}", "name", device->name, "model",
                      json_from_text(device->model), "ready", device->ready, "memory_bytes",
-                     (json_int_t)device->memory_bytes, "free_bytes", (json_int_t)device_free_bytes(device),
-                     "cached_bytes", (json_int_t)device->cached_bytes, "slots", (json_int_t)slots, "running",
-                     device->running, "worker_deaths", (json_int_t)device->deaths);
+                     (json_int_t)device->memory.bytes, "free_bytes",
+                     (json_int_t)device_free_bytes(device, MEMORY_DEVICE), "cached_bytes",
+                     (json_int_t)device->cached_bytes, "slots", (json_int_t)slots, "running", device->running,
+                     "worker_deaths", (json_int_t)device->deaths);
 }
 
 json_t *scheduler_devices(struct scheduler *scheduler) {

@@ -9,6 +9,7 @@
 
 #include "config.h"
 #include "src/base/json.h"
+#include "src/base/protocol.h"
 
 enum { FLAG_MAX = 64 };
 
@@ -24,12 +25,12 @@ static const struct field fields[] = {
      .doc = "Where jobs and files are kept. Default: ~/.local/state/gpusolve"},
     {FIELD(settings, device), .max = 1000, .preset = "auto",
      .doc = "auto, cpu, cuda, a list such as cuda:0,1, or none with Slurm."},
-    {FIELD(settings, slots), .min = 1, .max = 64, .preset = "16",
+    {FIELD(settings, slots), .min = 1, .max = SLOTS_MAX, .preset = "16",
      .doc = "Jobs that run at once on each device."},
     {FIELD(settings, device_memory_mib), .min = 1, .max = 1e9,
      .doc = "Memory that a device's jobs share. Default: what is free on a GPU; half of RAM on the CPU"},
     {FIELD(settings, host_memory_mib), .min = 1, .max = 1e9,
-     .doc = "RAM that one job may use to decode its inputs. Default: half of RAM"},
+     .doc = "RAM that one job may use. Default: what all jobs share, which is 80% of RAM"},
     {FIELD(settings, user_jobs_max), .min = 1, .max = 1e9, .preset = "200000",
      .doc = "Unfinished jobs that one user may have."},
     {FIELD(settings, user_storage_mib), .min = 1, .max = 1e12,
@@ -85,6 +86,7 @@ static void help_print(void) {
     printf("usage: gpusolved [--config FILE] [--SETTING VALUE]...\n"
            "       gpusolved token add USER [--admin] | list | revoke ID|USER   [--data-dir DIR]\n"
            "       gpusolved backup NEW_DIRECTORY   [--data-dir DIR]\n"
+           "       gpusolved check   [--data-dir DIR]\n"
            "Runs numerical jobs, sent over HTTP, on this machine's GPUs. Flags override the file.\n\n");
     for (const struct field *field = fields; field->name; field++) {
         char flag[FLAG_MAX];

@@ -13,18 +13,30 @@ struct reading {
     struct error *err;
 };
 
+/* A line ends in LF, CR LF or CR. */
+static enum status line_read(FILE *file, char *text, int room, struct error *err) {
+    int length = 0, next;
+    while ((next = getc(file)) != EOF && next != '\n' && next != '\r') {
+        if (next == 0) return fail(err, ERR_INVALID, "it is not UTF-8 text; save the file as UTF-8");
+        if (length == room - 2) return fail(err, ERR_INVALID, "it is longer than %d bytes", room - 2);
+        text[length++] = (char)next;
+    }
+    text[length] = 0;
+    if (next == '\r' && (next = getc(file)) != '\n') ungetc(next, file);
+    return OK;
+}
+
 /* To the library an indented line continues the one before, and only a semicolon starts a comment after a
  * value. */
 static char *line_take(char *text, int room, void *context) {
     struct reading *r = context;
-    if (r->bad_line || !fgets(text, room, r->file)) return NULL;
+    if (r->bad_line || feof(r->file) || ferror(r->file)) return NULL;
     r->line++;
-    if (!strchr(text, '\n') && !feof(r->file)) {
-        error_set(r->err, ERR_INVALID, "", "it is longer than %d bytes, or is not UTF-8 text", room - 2);
+    if (line_read(r->file, text, room, r->err) != OK) {
         r->bad_line = r->line;
         return NULL;
     }
-    for (char *mark = text; (mark = strchr(mark + 1, '#'));)
+    for (char *mark = text; *mark && (mark = strchr(mark + 1, '#'));)
         if (isspace((unsigned char)mark[-1])) *mark = ';';
     size_t indent = strspn(text, " \t");
     return memmove(text, text + indent, strlen(text + indent) + 1);

@@ -10,9 +10,6 @@
 #include "src/base/clock.h"
 #include "src/base/json.h"
 
-/* A job that is younger may well end by itself. */
-#define YIELD_AGE_SECONDS 1.0
-#define YIELD_SAVING_SECONDS 2.0
 /* Slurm allows 30 by default. */
 #define LEAVING_SAVING_SECONDS 10.0
 
@@ -39,19 +36,20 @@ void share_note_end(struct scheduler *scheduler, const char *owner) {
 static struct attempt *yielder_find(struct scheduler *scheduler, int64_t *most) {
     struct attempt *attempt, *found = NULL;
     LIST_FOREACH (attempt, &scheduler->attempts, link) {
-        if (attempt->saved_by > 0) return NULL;
+        if (attempt_is_giving_way(attempt)) return NULL;
+        if (attempt->saved_by > 0) continue; /* it hangs */
         bool holds_a_wanted_slot = !attempt->ended && attempt->device->running >= scheduler->settings->slots;
-        int64_t running = !holds_a_wanted_slot ? 0 : owner_running(scheduler, attempt->owner);
+        int64_t running = !holds_a_wanted_slot ? 0 : owner_running(scheduler, attempt->job.owner);
         if (running > *most) *most = running, found = attempt;
     }
-    return found && attempt_age(found) > YIELD_AGE_SECONDS ? found : NULL;
+    return found && attempt_age(found) > YOUNG_SECONDS ? found : NULL;
 }
 
 enum status share_enforce(struct scheduler *scheduler, struct error *err) {
     struct attempt *attempt;
     LIST_FOREACH (attempt, &scheduler->attempts, link) {
         bool is_in_the_way =
-            attempt->device->is_awaited && !attempt->deaths && attempt_age(attempt) > YIELD_AGE_SECONDS;
+            attempt->device->is_awaited && !attempt->deaths && attempt_age(attempt) > YOUNG_SECONDS;
         if (attempt->saved_by == 0 && (is_in_the_way || attempt->device->is_leaving))
             attempt_ask_to_save(attempt,
                                 attempt->device->is_leaving ? LEAVING_SAVING_SECONDS : YIELD_SAVING_SECONDS);

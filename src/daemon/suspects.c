@@ -21,7 +21,7 @@
 void suspect_add(const struct attempt *attempt) {
     double age = clock_now() - attempt->saved_at,
            longest = ldexp(FIRST_TRIAL_SECONDS_MAX, (int)MIN(attempt->deaths_ever, 20));
-    json_object_set_new(attempt->device->scheduler->suspects, attempt->job.text,
+    json_object_set_new(attempt->device->scheduler->suspects, attempt->job.id.text,
                         json_pack("{ss sf sI}", "device", attempt->device->name, "seconds",
                                   fmin(TRIAL_SECONDS + 2 * age, longest), "deaths",
                                   (json_int_t)attempt->deaths + 1));
@@ -46,7 +46,7 @@ bool suspect_must_avoid(const struct device *device, const json_t *job) {
 }
 
 void suspect_clear(struct attempt *attempt) {
-    json_object_del(attempt->device->scheduler->suspects, attempt->job.text);
+    json_object_del(attempt->device->scheduler->suspects, attempt->job.id.text);
     attempt->deaths = 0;
 }
 
@@ -54,8 +54,9 @@ void suspects_review(struct scheduler *scheduler) {
     struct attempt *attempt;
     LIST_FOREACH (attempt, &scheduler->attempts, link) {
         if (!attempt->deaths || attempt->ended ||
-            attempt_age(attempt) < json_number_value(json_object_get(
-                                       json_object_get(scheduler->suspects, attempt->job.text), "seconds")))
+            attempt_age(attempt) <
+                json_number_value(
+                    json_object_get(json_object_get(scheduler->suspects, attempt->job.id.text), "seconds")))
             continue;
         suspect_clear(attempt);
         placer_wake(scheduler);

@@ -23,6 +23,8 @@ struct relay {
     pthread_t thread;
     struct link daemon, worker;
     int index;
+    int ledger_file;
+    struct ledger *ledger;
     bool has_joined;
     bool has_opened; /* the present worker, its device */
 };
@@ -80,7 +82,7 @@ static void *orders_carry(void *argument) {
 static enum status worker_serve(struct relay *relay, struct error *err) {
     pid_t pid;
     pthread_t carrier;
-    TRY(process_spawn("/proc/self/exe", NULL, &pid, &relay->worker.socket, err));
+    TRY(worker_spawn("/proc/self/exe", relay->ledger_file, &pid, &relay->worker.socket, err));
     if (pthread_create(&carrier, NULL, orders_carry, relay) != 0)
         return fail(err, ERR_INTERNAL, "cannot start a thread");
     link_limit_silence(&relay->worker, GREETING_SECONDS);
@@ -89,9 +91,11 @@ static enum status worker_serve(struct relay *relay, struct error *err) {
     while (status == OK) status = answer_carry(relay, err);
     if (status == ERR_TIMEOUT) kill(pid, SIGKILL);
     link_break(&relay->worker);
+    int wait_status = process_reap(&pid, NULL, NULL);
+    ledger_post(relay->ledger, relay->index, (struct balance){0});
     SCOPED(frame_release)
-    struct frame last = {FRAME_EXIT, .body = json_pack("{si sb}", "wait_status", process_reap(&pid),
-                                                       "has_hung", status == ERR_TIMEOUT)};
+    struct frame last = {FRAME_EXIT, .body = json_pack("{si sb}", "wait_status", wait_status, "has_hung",
+                                                       status == ERR_TIMEOUT)};
     /* The daemon closes first. If we did, with orders unread, the reset could overtake this frame. */
     if (frame_send(&relay->daemon, &last, err) != OK) link_break(&relay->daemon);
     pthread_join(carrier, NULL);
@@ -130,14 +134,23 @@ int agent_run(const char *ticket_name) {
         return log_problem("this node has no usable %s from the shared directory: %s", path, cause.text), 1;
     gethostname(host, sizeof host - 1);
     const char *node = getenv("SLURMD_NODENAME");
+    SCOPED(file_close) int ledger_file = -1;
+    struct ledger *ledger;
+    struct error err;
+    if (ledger_open(&ledger_file, &ledger, &err) != OK) {
+        log_problem("%s", err.detail);
+        return 1;
+    }
     struct relay relays[WORKERS_MAX];
     for (int k = 0; k < workers; k++) {
-        relays[k] = (struct relay){ticket_name, node ? node : host, ticket, .index = k};
+        relays[k] = (struct relay){ticket_name, node ? node : host,         ticket,
+                                   .index = k,  .ledger_file = ledger_file, .ledger = ledger};
         if (pthread_create(&relays[k].thread, NULL, relay_run, &relays[k]) != 0)
             log_problem("cannot start a thread"), _exit(1);
     }
     bool all_joined = true;
     for (int k = 0; k < workers; k++)
         pthread_join(relays[k].thread, NULL), all_joined &= relays[k].has_joined;
+    ledger_close(ledger);
     return !all_joined;
 }

@@ -7,6 +7,7 @@
 
 #include "src/base/clock.h"
 #include "src/base/json.h"
+#include "src/base/lock.h"
 #include "src/base/log.h"
 #include "src/base/parallel.h"
 #include "src/kinds/kind.h"
@@ -18,7 +19,7 @@ KINDS(RUNNER_DECLARATION)
 #define RUNNER_ADDRESS(name) &name##_runner,
 static const struct runner *const runners[KIND_COUNT] = {KINDS(RUNNER_ADDRESS)};
 
-static struct frame frame_for(const struct slot *slot, enum frame_type type, json_t *body) {
+struct frame frame_for(const struct slot *slot, enum frame_type type, json_t *body) {
     return (struct frame){.type = type, .job = slot->order.job, .attempt = slot->order.attempt, .body = body};
 }
 
@@ -57,11 +58,14 @@ static enum status plan_and_run(struct slot *slot) {
     struct task *task = &slot->task;
     struct run *run = &task->run;
     json_t *json = json_object_get(slot->order.body, "request");
+    if (slot->is_deferred) return ERR_DEFERRED;
     SCOPED(request_release) struct request request;
     TRY(request_read(json, &request, run->err));
     task->request = json;
     run->timeout_s = request.common.timeout_s;
-    run->started -= (double)json_member_integer(slot->order.body, "ran_us") / 1e6;
+    int64_t ran_us = json_member_integer(slot->order.body, "ran_us");
+    run->started -= (double)ran_us / 1e6;
+    if (ran_us > 0) TRY(run_poll(run));
 
     const struct runner *runner = runners[request.common.kind];
     void *state;
@@ -88,7 +92,7 @@ static void task_begin(struct slot *slot, struct error *err, struct arena *host,
     struct task *task = &slot->task;
     struct run *run = &task->run;
     task->order = &slot->order;
-    task->device_memory = slot->worker->memory;
+    task->device_memory = slot->worker->capacity.of[MEMORY_DEVICE];
     task->report = report;
     task->checkpoint_is_due = checkpoint_is_due;
     task->checkpoint = checkpoint;
@@ -96,15 +100,21 @@ static void task_begin(struct slot *slot, struct error *err, struct arena *host,
     task->cache_publish = cache_publish;
     task->kernel_find = kernel_find;
     task->append = output_append;
-    slot->checkpoint_seconds = 0;
     run->unpacked_max = slot->worker->unpacked_max;
     run->err = err;
     run->host = host;
     run->device = device;
     run->backend = slot->worker->backend;
     run->stream = slot->stream;
-    run->started = run->stage_started = slot->reported = slot->checkpointed = clock_now();
+    run->started = run->stage_started = slot->reported = clock_now();
     run->backend->stream_begin(run->stream, err);
+}
+
+/* Its RAM stays reserved until the outputs are stored. */
+static void device_memory_release(struct slot *slot) {
+    LOCKED(&slot->worker->mutex);
+    budget_release(slot, MEMORY_DEVICE);
+    cache_let_go(slot);
 }
 
 static void attempt_answer(struct slot *slot, struct arena *host, struct frame *end) {
@@ -117,7 +127,7 @@ static void attempt_answer(struct slot *slot, struct arena *host, struct frame *
                                .source = slot->stream,
                                .limit = INT64_MAX,
                                .err = err,
-                               .grow = budget_reserve,
+                               .grow = budget_grow_device,
                                .owner = slot};
     struct arena device = {.pool = &device_pool};
     task_begin(slot, err, host, &device);
@@ -131,9 +141,12 @@ static void attempt_answer(struct slot *slot, struct arena *host, struct frame *
         log_problem("%s: job %s: %s", worker->device, slot->order.job.text, err->detail);
         _exit(1);
     }
-    budget_release(slot);
+    device_memory_release(slot);
+    /* The status may have been changed on its way up, by code that took it for a lack of memory. */
+    if (slot->is_deferred && status != OK && !run_is_over(run)) status = ERR_DEFERRED;
     if (status == ERR_DEFERRED) {
-        *end = frame_for(slot, FRAME_DEFERRED, json_pack("{sI}", "needs_bytes", (json_int_t)slot->needs));
+        *end = frame_for(slot, FRAME_DEFERRED, json_pack("{so}", "needs", sizes_to_json(slot->needs)));
+        json_decref(slot->task.result);
         return;
     }
 
@@ -149,6 +162,8 @@ static void attempt_answer(struct slot *slot, struct arena *host, struct frame *
 void attempt_run(struct slot *slot, void (*deliver)(struct slot *slot, struct frame *end)) {
     struct error err = {0};
     struct pool pool = pool_of_host(slot->worker->host_memory, &err);
+    pool.grow = budget_grow_host;
+    pool.owner = slot;
     SCOPED(arena_release)
     struct arena host = {.pool = &pool}; /* last, since unmapping a large file takes milliseconds */
     SCOPED(frame_release) struct frame end;

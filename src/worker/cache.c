@@ -1,5 +1,5 @@
-/* What jobs have derived from their inputs, kept for the next job that needs the same. An entry's device
- * memory counts against the budget, and gives way to any job that needs the room. */
+/* What jobs have derived from their inputs, kept for the next job that needs the same. An entry's
+ * memory counts against the budgets, and gives way to any job that needs the room. */
 #include "src/worker/worker.h"
 
 #include <stdio.h>
@@ -31,10 +31,16 @@ static bool is_small(const struct cache_entry *entry) {
     return entry->host_pool.used + entry->device_pool.used < SMALL_BYTES;
 }
 
+/* Adds the entry's memory to `sizes`, or with a `sign` of -1 takes it off. It has none until it is published.
+ */
+static void entry_count(const struct cache_entry *entry, int sign, struct sizes *sizes) {
+    sizes->of[MEMORY_DEVICE] += sign * entry->device_pool.used;
+    sizes->of[MEMORY_HOST] += sign * entry->host_pool.used;
+}
+
 static void entry_drop(struct worker *worker, struct cache_entry *entry) {
     TAILQ_REMOVE(&worker->cache, entry, link);
-    worker->cached -= entry->device_pool.used;
-    worker->cached_on_host -= entry->host_pool.used;
+    entry_count(entry, -1, &worker->cached);
     worker->small_entries -= entry->published && is_small(entry);
     if (entry->subject[0]) json_count(worker->subject_changes, entry->subject, -1);
     if (entry->published) worker->backend->stream_begin(worker->housekeeping, &worker->housekeeping_error);
@@ -45,33 +51,29 @@ static void entry_drop(struct worker *worker, struct cache_entry *entry) {
     free(entry);
 }
 
-void cache_evict(struct worker *worker, int64_t device_bytes_max, double used_before) {
-    bool freed_much = false;
+static bool is_overdrawn(const struct worker *worker, enum memory_kind memory) {
+    return budget_balance(worker, memory).resident > worker->capacity.of[memory];
+}
+
+void cache_evict(struct worker *worker, double used_before) {
+    bool freed_much = false, device_is_short = is_overdrawn(worker, MEMORY_DEVICE),
+         host_is_short = is_overdrawn(worker, MEMORY_HOST);
     for (struct cache_entry *entry = TAILQ_FIRST(&worker->cache), *next; entry; entry = next) {
         next = TAILQ_NEXT(entry, link);
-        bool in_the_way = (worker->cached > device_bytes_max && entry->device_pool.used > 0) ||
-                          (worker->cached_on_host > worker->host_memory / HOST_SHARE && !is_small(entry) &&
-                           entry->host_pool.used > entry->device_pool.used) ||
-                          (worker->small_entries > SMALL_ENTRIES_MAX && is_small(entry));
+        bool is_mostly_on_host = !is_small(entry) && entry->host_pool.used > entry->device_pool.used;
+        bool takes_ram = worker->backend->reads_host_memory || entry->host_pool.used >= SMALL_BYTES;
+        bool in_the_way =
+            (device_is_short && entry->device_pool.used > 0) || (host_is_short && takes_ram) ||
+            (worker->cached.of[MEMORY_HOST] > worker->host_memory / HOST_SHARE && is_mostly_on_host) ||
+            (worker->small_entries > SMALL_ENTRIES_MAX && is_small(entry));
         if (entry->users > 0 || (!in_the_way && entry->used_at >= used_before)) continue;
         freed_much |= !is_small(entry);
         entry_drop(worker, entry);
+        device_is_short = is_overdrawn(worker, MEMORY_DEVICE);
+        host_is_short = is_overdrawn(worker, MEMORY_HOST);
     }
     /* Other streams can have the memory only once the frees are done. A fault shows in the next job. */
     if (freed_much && worker->backend->wait(worker->housekeeping) != OK) return;
-}
-
-int64_t cache_bytes_in_use(const struct worker *worker) {
-    int64_t bytes = 0;
-    const struct cache_entry *entry;
-    TAILQ_FOREACH (entry, &worker->cache, link) bytes += entry->users ? entry->device_pool.used : 0;
-    return bytes;
-}
-
-int64_t cache_bytes_held(const struct slot *slot) {
-    int64_t bytes = 0;
-    for (int k = 0; k < slot->held_count; k++) bytes += slot->held[k]->device_pool.used;
-    return bytes;
 }
 
 static struct cache_entry *entry_find(const struct worker *worker, const char *key) {
@@ -94,6 +96,7 @@ static enum status entry_hold(struct slot *slot, char **key, struct cache_entry 
     struct cache_entry *entry;
     while ((entry = entry_find(worker, *key)) && !entry->published) {
         clock_wait_until(&worker->cache_changed, &worker->mutex, clock_now() + POLL_SECONDS);
+        slot->checkpointed = clock_now(); /* waiting is no work that could be lost */
         TRY(run_poll(run));
     }
     if (!entry) {
@@ -105,7 +108,8 @@ static enum status entry_hold(struct slot *slot, char **key, struct cache_entry 
         TAILQ_INSERT_TAIL(&worker->cache, entry, link);
     }
     if (!slot_holds(slot, entry)) {
-        entry->users++;
+        if (entry->users++ == 0) entry_count(entry, 1, &worker->cached_in_use);
+        entry_count(entry, 1, &slot->shared);
         slot->held[slot->held_count++] = entry;
     }
     *held = entry;
@@ -143,25 +147,25 @@ enum status cache_publish(struct task *task, struct cached *cached) {
         snprintf(entry->subject, sizeof entry->subject, "%s", subject);
         json_count(worker->subject_changes, entry->subject, 1);
     }
-    slot->reserved -= entry->device_pool.used;
-    worker->reserved -= entry->device_pool.used;
-    worker->cached += entry->device_pool.used;
-    worker->cached_on_host += entry->host_pool.used;
+    entry_count(entry, -1, &slot->reserved);
+    entry_count(entry, 1, &slot->shared);
+    entry_count(entry, 1, &worker->cached);
+    entry_count(entry, 1, &worker->cached_in_use);
     worker->small_entries += is_small(entry);
     return OK;
 }
 
 void cache_let_go(struct slot *slot) {
     struct worker *worker = slot->worker;
-    LOCKED(&worker->mutex);
+    slot->shared = (struct sizes){0};
     while (slot->held_count > 0) {
         struct cache_entry *entry = slot->held[--slot->held_count];
-        entry->users--;
+        if (--entry->users == 0) entry_count(entry, -1, &worker->cached_in_use);
         entry->used_at = clock_now();
         TAILQ_REMOVE(&worker->cache, entry, link);
         TAILQ_INSERT_TAIL(&worker->cache, entry, link);
         if (!entry->published) entry_drop(worker, entry);
     }
     pthread_cond_broadcast(&worker->cache_changed);
-    cache_evict(worker, INT64_MAX, 0);
+    cache_evict(worker, 0);
 }

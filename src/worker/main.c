@@ -13,9 +13,11 @@
 
 #include "config.h"
 #include "src/base/clock.h"
+#include "src/base/file.h"
 #include "src/base/json.h"
 #include "src/base/lock.h"
 #include "src/base/log.h"
+#include "src/base/process.h"
 #include "src/linalg/direct.h"
 
 enum { TIDYING_MS = 100, EXIT_SECONDS = 2 };
@@ -43,6 +45,7 @@ static bool slot_await_order(struct slot *slot) {
 static bool slot_free(struct slot *slot) {
     LOCKED(&slot->worker->mutex);
     frame_release(&slot->order);
+    budget_release(slot, MEMORY_HOST);
     slot->busy = false;
     slot->worker->idle_since = clock_now();
     return !slot->worker->stopping;
@@ -58,6 +61,22 @@ static void *slot_serve(void *argument) {
     return NULL;
 }
 
+static void order_take(struct slot *slot, struct frame *order) {
+    memset(&slot->task, 0, sizeof slot->task);
+    slot->order = *order;
+    *order = (struct frame){0};
+    const json_t *body = slot->order.body;
+    double now = clock_now(), ran = (double)json_member_integer(body, "ran_us") / 1e6;
+    slot->timeout_s = json_number_value(json_object_get(json_object_get(body, "request"), "timeout_s"));
+    slot->deadline = slot->timeout_s > 0 ? now + slot->timeout_s - ran : (double)INFINITY;
+    slot->checkpointed = slot->polled = slot->unasked = now;
+    slot->checkpoint_seconds = 0;
+    slot->checkpoint_is_wanted = slot->is_reported = false;
+    slot->busy = true;
+    budget_promise(slot); /* here, so that no later order takes the memory while this one reads its inputs */
+    pthread_cond_signal(&slot->wake);
+}
+
 /* The lowest free slot takes a job, so that light loads stay on warm threads. */
 static enum status frame_obey(struct worker *worker, struct frame *frame, struct error *err) {
     LOCKED(&worker->mutex);
@@ -66,18 +85,7 @@ static enum status frame_obey(struct worker *worker, struct frame *frame, struct
         if (is_meant && frame->type == FRAME_CANCEL) slot->task.run.cancelled = true;
         if (is_meant && frame->type == FRAME_CHECKPOINT) slot->checkpoint_is_wanted = true;
         if (frame->type != FRAME_RUN || slot->busy) continue;
-        memset(&slot->task, 0, sizeof slot->task);
-        slot->order = *frame;
-        *frame = (struct frame){0};
-        slot->busy = true;
-        slot->polled = slot->unasked = clock_now();
-        const json_t *timeout = json_object_get(json_object_get(slot->order.body, "request"), "timeout_s");
-        slot->deadline = json_is_number(timeout)
-                             ? slot->polled + json_number_value(timeout) -
-                                   (double)json_member_integer(slot->order.body, "ran_us") / 1e6
-                             : (double)INFINITY;
-        slot->checkpoint_is_wanted = false;
-        pthread_cond_signal(&slot->wake);
+        order_take(slot, frame);
         return OK;
     }
     return frame->type != FRAME_RUN
@@ -85,12 +93,13 @@ static enum status frame_obey(struct worker *worker, struct frame *frame, struct
                : fail(err, ERR_INTERNAL, "the daemon sent a frame that no slot can take");
 }
 
+/* Also gives up what is cached in RAM that another worker's job has taken. */
 static void idle_release(struct worker *worker) {
     LOCKED(&worker->mutex);
-    int64_t before = worker->cached;
+    int64_t before = worker->cached.of[MEMORY_DEVICE];
     double long_ago = clock_now() - worker->idle_s;
-    cache_evict(worker, INT64_MAX, long_ago);
-    if (worker->cached < before || worker->idle_since < long_ago) worker->backend->trim();
+    cache_evict(worker, long_ago);
+    if (worker->cached.of[MEMORY_DEVICE] < before || worker->idle_since < long_ago) worker->backend->trim();
     if (worker->idle_since < long_ago) worker->idle_since = INFINITY;
 }
 
@@ -103,7 +112,8 @@ static enum status link_serve(struct worker *worker, struct error *err) {
         }
         if (tidied - beaten >= worker->heartbeat_s) {
             beaten = tidied;
-            worker_send(worker, &(struct frame){.type = FRAME_MEMORY, .body = json_object()});
+            json_t *body = json_pack("{so}", "holdings", budget_holdings(worker));
+            worker_send(worker, &(struct frame){.type = FRAME_MEMORY, .body = body});
         }
         if (poll(&(struct pollfd){.fd = worker->link.socket, .events = POLLIN}, 1, TIDYING_MS) <= 0) continue;
         SCOPED(frame_release) struct frame frame;
@@ -125,17 +135,29 @@ static enum status backend_find(const char *name, const struct backend **backend
 #endif
 }
 
+static enum status budgets_open(struct worker *worker, const json_t *hello, int64_t device_bytes,
+                                struct error *err) {
+    int64_t cap = json_member_integer(hello, "device_memory"),
+            per_job = json_member_integer(hello, "host_memory");
+    worker->capacity.of[MEMORY_DEVICE] = MIN(cap ? cap : INT64_MAX, device_bytes);
+    /* The rest is for the daemon, the programs themselves and the compiler of kernels. */
+    worker->capacity.of[MEMORY_HOST] = MAX(per_job, host_memory_bytes() / 5 * 4);
+    worker->host_memory = per_job ? per_job : worker->capacity.of[MEMORY_HOST];
+    worker->account = (int)((uint64_t)json_member_integer(hello, "account") % LEDGER_ACCOUNTS);
+    SCOPED(file_close) int file = LEDGER_DESCRIPTOR;
+    return ledger_open(&file, &worker->ledger, err);
+}
+
 static enum status worker_open(struct worker *worker, const json_t *hello, struct device_facts *facts,
                                struct error *err) {
     TRY(backend_find(json_member_text(hello, "backend"), &worker->backend, err));
     snprintf(worker->device, sizeof worker->device, "%s", json_member_text(hello, "device"));
+    int slots = (int)MIN(json_member_integer(hello, "slots"), SLOTS_MAX);
+    int sharers = (int)MAX(1, json_member_integer(hello, "sharers"));
+    *facts = (struct device_facts){.streams = slots + 1, .sharers = sharers};
     TRY(worker->backend->open((int)json_member_integer(hello, "index"), facts, err));
     snprintf(worker->model, sizeof worker->model, "%s", facts->model);
-    int64_t cap = json_member_integer(hello, "device_memory"),
-            sharers = MAX(1, json_member_integer(hello, "sharers"));
-    worker->memory = MIN(cap ? cap : INT64_MAX, facts->memory_bytes / sharers);
-    worker->host_memory = json_member_integer(hello, "host_memory");
-    if (worker->host_memory == 0) worker->host_memory = host_memory_bytes() / 2;
+    TRY(budgets_open(worker, hello, facts->memory_bytes / sharers, err));
     worker->heartbeat_s = json_number_value(json_object_get(hello, "heartbeat_s"));
     worker->unpacked_max = json_member_integer(hello, "unpacked_max");
     worker->storage_quota = json_member_integer(hello, "storage_quota");
@@ -144,7 +166,6 @@ static enum status worker_open(struct worker *worker, const json_t *hello, struc
     worker->idle_s = json_number_value(json_object_get(hello, "idle_s"));
 
     TRY(worker->backend->stream_open(&worker->housekeeping, err));
-    int64_t slots = json_member_integer(hello, "slots");
     worker->slots = calloc((size_t)slots, sizeof *worker->slots);
     if (!worker->slots) return fail_memory(err);
     for (struct slot *slot = worker->slots; worker->slot_count < slots; slot++, worker->slot_count++) {
@@ -170,10 +191,12 @@ static void worker_close(struct worker *worker) {
         pthread_join(worker->slots[k].thread, NULL);
         worker->backend->stream_close(worker->slots[k].stream);
     }
+    if (worker->housekeeping) {
+        cache_evict(worker, INFINITY);
+        worker->backend->stream_close(worker->housekeeping);
+    }
     free(worker->slots);
-    if (!worker->housekeeping) return;
-    cache_evict(worker, 0, INFINITY);
-    worker->backend->stream_close(worker->housekeeping);
+    ledger_close(worker->ledger);
 }
 
 static enum status greet(struct worker *worker, struct error *err) {
@@ -182,8 +205,8 @@ static enum status greet(struct worker *worker, struct error *err) {
     struct device_facts facts = {0};
     bool opened = worker_open(worker, hello.body, &facts, err) == OK;
     struct frame answer = {.type = FRAME_HELLO};
-    answer.body = opened ? json_pack("{ss sI si}", "model", facts.model, "memory_bytes",
-                                     (json_int_t)worker->memory, "siblings", facts.siblings)
+    answer.body = opened ? json_pack("{ss so si}", "model", facts.model, "capacity",
+                                     sizes_to_json(worker->capacity), "siblings", facts.siblings)
                          : json_pack("{so si}", "error", error_to_json(err), "siblings", facts.siblings);
     worker_send(worker, &answer);
     return opened ? OK : fail(err, ERR_UNAVAILABLE, "the daemon has been told");

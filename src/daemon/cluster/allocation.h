@@ -13,15 +13,16 @@ struct allocation {
     LIST_ENTRY(allocation) link;
     struct id id; /* names its ticket and its key */
     char key[LINK_KEY_LENGTH + 1], slurm_id[SLURM_ID_MAX];
-    int visitors;         /* threads that serve its workers */
-    double running_since; /* as Slurm has it; 0 before */
-    double visited_at;    /* when it last had a visitor; 0 before */
-    double needed_at;     /* when it last had a job, or while it is pending, there was a backlog */
-    int greetings;        /* that have ended, well or not */
-    char reason[64];      /* why it is pending, as last logged */
-    bool has_served;      /* a worker of it has been ready */
-    bool is_over;         /* its key no longer counts, and it is cancelled if it stays */
-    bool has_failed;      /* it ended before it served, and not by our wish */
+    struct memory_state host; /* its node's RAM */
+    int visitors;             /* threads that serve its workers */
+    double running_since;     /* as Slurm has it; 0 before */
+    double visited_at;        /* when it last had a visitor; 0 before */
+    double needed_at;         /* when it last had a job, or while it is pending, there was a backlog */
+    int greetings;            /* that have ended, well or not */
+    char reason[64];          /* why it is pending, as last logged */
+    bool has_served;          /* a worker of it has been ready */
+    bool is_over;             /* its key no longer counts, and it is cancelled if it stays */
+    bool has_failed;          /* it ended before it served, and not by our wish */
 };
 
 struct cluster {

@@ -108,6 +108,8 @@ static bool visit_admit(struct visit *visit, const char *id, const json_t *hello
                              .paused_until = allocation->greetings < scheduler->settings->slurm_gpus
                                                  ? clock_now() + GATHERING_SECONDS
                                                  : 0};
+    facts->account = facts->index;
+    facts->memories[MEMORY_HOST] = &allocation->host;
     snprintf(facts->name, sizeof facts->name, "%.64s/%s/%s:%d", node, allocation->slurm_id,
              is_cpu ? "cpu" : "cuda", facts->index);
     for (char *at = facts->name; *at; at++)

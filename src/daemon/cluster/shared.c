@@ -173,7 +173,8 @@ void shared_tidy(struct cluster *cluster, bool wholly) {
 /* Brings `to` up to date with a file that only grows. Only the bytes that the worker has synced are read,
  * since a network's file system may show holes beyond them. The header is written last, so it never promises
  * missing rows. */
-static bool output_catch_up(const char *from_path, const char *to_path, const json_t *output) {
+static bool output_catch_up(struct scheduler *scheduler, const char *from_path, const char *to_path,
+                            const json_t *output) {
     struct array array = {.dtype =
                               (enum dtype)MAX(0, names_find(dtype_names, json_member_text(output, "dtype")))};
     if (array_shape_from_json(&array, json_object_get(output, "shape"), &(struct error){0}) != OK)
@@ -184,9 +185,11 @@ static bool output_catch_up(const char *from_path, const char *to_path, const js
     SCOPED(file_close) int to = from < 0 ? -1 : open(to_path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     off_t done = to < 0 ? -1 : lseek(to, 0, SEEK_END);
     bool is_new = done == 0;
-    for (; done >= 0 && done < bytes; sync_file_range(to, 0, 0, SYNC_FILE_RANGE_WRITE))
-        if (errno = ENODATA, sendfile(to, from, &done, (size_t)MIN(PIECE_BYTES, bytes - done)) <= 0)
-            return false;
+    for (; done >= 0 && done < bytes; sync_file_range(to, 0, 0, SYNC_FILE_RANGE_WRITE)) {
+        bool gives_up = !scheduler_pause(scheduler, 0);
+        errno = gives_up ? ECANCELED : ENODATA;
+        if (gives_up || sendfile(to, from, &done, (size_t)MIN(PIECE_BYTES, bytes - done)) <= 0) return false;
+    }
     return done >= 0 && (is_new || fdatasync(to) == 0) &&
            pwrite(to, header, (size_t)header_bytes, 0) == header_bytes && fdatasync(to) == 0;
 }
@@ -204,7 +207,8 @@ enum status shared_outputs_import(const struct attempt *attempt, const struct fr
         int64_t grows_as = json_member_integer(output, "grows_as");
         snprintf(twin, sizeof twin, "%s/growing-%lld", directory, (long long)grows_as);
         shared_path(attempt->device->scheduler->cluster, from, "%s", to);
-        if (!directory_make(directory) || !output_catch_up(from, grows_as ? twin : to, output) ||
+        if (!directory_make(directory) ||
+            !output_catch_up(attempt->device->scheduler, from, grows_as ? twin : to, output) ||
             (grows_as && link(twin, to) != 0))
             return fail_errno(err, "cannot fetch an output from the shared directory");
         unlink(from);

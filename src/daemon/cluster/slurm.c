@@ -19,7 +19,6 @@
 /* The program and its ticket come as arguments, so the script never changes. */
 #define SCRIPT "#!/bin/sh\nexec \"$1\" " AGENT_ARGUMENT " \"$2\"\n"
 #define COMMAND_SECONDS 120.0
-#define STOPPING_SECONDS 3.0
 enum { POLL_US = 5000 };
 
 static void word_add(json_t *words, const char *format, ...) PRINTF_LIKE(2);
@@ -36,8 +35,7 @@ static void word_add(json_t *words, const char *format, ...) {
 static int command_await(struct scheduler *scheduler, pid_t pid) {
     int status = -1;
     for (double began = clock_now(); waitpid(pid, &status, WNOHANG) == 0; usleep(POLL_US))
-        if (clock_now() - began > (scheduler_pause(scheduler, 0) ? COMMAND_SECONDS : STOPPING_SECONDS))
-            kill(pid, SIGKILL);
+        if (clock_now() - began > COMMAND_SECONDS || scheduler_is_out_of_time(scheduler)) kill(pid, SIGKILL);
     return status;
 }
 

@@ -87,12 +87,18 @@ static enum status delimiter_read(struct multipart *m, struct span *rest) {
     return OK;
 }
 
-/* Hands on what lies before the next delimiter, or before what may be the start of one. */
+/* The next delimiter, or what may be the start of one at the end. NULL if there is neither. */
+static const char *delimiter_find(const struct multipart *m, struct span text) {
+    for (const char *at = text.at; (at = memchr(at, '\r', (size_t)(text.end - at))); at++) {
+        size_t size = MIN(m->delimiter_size, (size_t)(text.end - at));
+        if (at[size - 1] == m->delimiter[size - 1] && memcmp(at, m->delimiter, size) == 0) return at;
+    }
+    return NULL;
+}
+
 static enum status content_read(struct multipart *m, struct span *rest) {
-    size_t size = (size_t)span_size(*rest), tail = MIN(size, m->delimiter_size - 1);
-    const char *found = memmem(rest->at, size, m->delimiter, m->delimiter_size);
-    if (!found) found = memrchr(rest->end - tail, '\r', tail);
-    TRY(content_add(m, rest->at, found ? (size_t)(found - rest->at) : size));
+    const char *found = delimiter_find(m, *rest);
+    TRY(content_add(m, rest->at, (size_t)((found ? found : rest->end) - rest->at)));
     rest->at = found ? found + 1 : rest->end;
     m->matched = found ? 1 : 0;
     return OK;

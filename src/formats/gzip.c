@@ -18,7 +18,7 @@ static void inflater_close(z_stream *inflater) {
 static int64_t size_guess(struct span file, const struct pool *pool) {
     uint32_t stated = 0;
     if (span_size(file) >= (int64_t)sizeof stated) memcpy(&stated, file.end - sizeof stated, sizeof stated);
-    int64_t most = MIN(DEFLATE_RATIO_MAX * span_size(file), (pool->limit - pool->used) / 2);
+    int64_t most = MIN(DEFLATE_RATIO_MAX * span_size(file), MAX(0, pool->limit - pool->used - 1));
     return MIN(MAX(le32toh(stated), span_size(file)), most) + 1;
 }
 

@@ -104,7 +104,11 @@ def small_job_seconds(user):
     reply, seconds = subprocess.check_output(
         [*command, "-d", json.dumps({"kind": "linear", **SMALL})]
     ).splitlines()
-    assert json.loads(reply)["status"] == "succeeded"
+    job = json.loads(reply)
+    assert job["status"] == "succeeded"
+    if float(seconds) > 0.5:
+        times = [job[f"{event}_at"] for event in ("created", "started", "finished")]
+        print(f"a small job took {float(seconds):.2f} s:", *times, job["timing"])
     return float(seconds)
 
 

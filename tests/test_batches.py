@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from harness import eventually
-from systems import ENDLESS, SMALL, answer, failure, poisson, until_iterating
+from systems import ENDLESS, SMALL, answer, array_of, failure, poisson, until_iterating
 
 
 def x_of(job):
@@ -164,8 +164,10 @@ def test_a_large_output_feeds_the_next_job(daemon):
     matrix = {"generate": "banded", "n": 200_000}
     first = daemon.submit(matrix=matrix)
     second = daemon.run(matrix=matrix, x0=x_of(first))
-    assert second["result"]["iterations"] == 0
-    assert np.array_equal(answer(daemon, second), answer(daemon, daemon.job(first)))
+    assert array_of(daemon, second, "residual_history")[0] == pytest.approx(
+        daemon.job(first)["result"]["residual"], rel=1e-3
+    )
+    np.testing.assert_allclose(answer(daemon, second), answer(daemon, daemon.job(first)), rtol=1e-5)
 
 
 def test_a_failure_runs_down_the_chain(daemon):

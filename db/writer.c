@@ -31,7 +31,14 @@ static enum status change_apply(struct sql *sql, struct write *write, struct err
     return sql_run(sql, "RELEASE change", "");
 }
 
-static enum status group_apply(struct sql *sql, struct write_list *group, struct error *err) {
+static enum status room_take(struct sql *sql, enum draw draw) {
+    enum status status = sql_preallocate(sql);
+    while (status == ERR_DISK_FULL && draw != DRAW_NOTHING && reserve_release_piece(draw))
+        status = sql_preallocate(sql);
+    return status;
+}
+
+static enum status group_apply(struct sql *sql, struct write_list *group, enum draw draw, struct error *err) {
     TRY(sql_run(sql, "BEGIN IMMEDIATE", ""));
     struct write *write = STAILQ_FIRST(group);
     if (STAILQ_NEXT(write, link)) {
@@ -40,16 +47,16 @@ static enum status group_apply(struct sql *sql, struct write_list *group, struct
         /* With nothing else to keep, it needs no savepoint, which would copy each page that it changes. */
         TRY(write->status = write->change(sql, write->context));
     }
-    TRY(sql_preallocate(sql));
+    TRY(room_take(sql, draw));
     return sql_run(sql, "COMMIT", "");
 }
 
-static void group_commit(struct db *db, struct write_list *group) {
+static void group_commit(struct db *db, struct write_list *group, enum draw draw) {
     struct sql *sql = db->writer;
     struct error err = {0}, unreported;
     sql->err = &err;
     sql_slice_begin(sql, 1 << (SLICE_STEPS_LOG2 - db->slice_reduction), SLICE_SECONDS);
-    enum status status = group_apply(sql, group, &err);
+    enum status status = group_apply(sql, group, draw, &err);
     sql->err = &unreported;
     if (status != OK && sql_in_transaction(sql) && sql_run(sql, "ROLLBACK", "") != OK) status = ERR_INTERNAL;
     sql->err = NULL;
@@ -105,7 +112,7 @@ enum status db_write(struct db *db, db_change *change, void *context, struct err
     STAILQ_CONCAT(&group, &db->waiting);
     db->is_writing = true;
     pthread_mutex_unlock(&db->mutex);
-    group_commit(db, &group);
+    group_commit(db, &group, DRAW_NOTHING);
     pthread_mutex_lock(&db->mutex);
     writer_pass_on(db, false);
     for (struct write *write = STAILQ_FIRST(&group); write; write = STAILQ_NEXT(write, link)) {
@@ -117,23 +124,23 @@ enum status db_write(struct db *db, db_change *change, void *context, struct err
 
 /* ---- Writing alone. */
 
-static enum status commit_one(struct db *db, struct write *write) {
+static enum status commit_one(struct db *db, enum draw draw, struct write *write) {
     struct write_list group = STAILQ_HEAD_INITIALIZER(group);
     STAILQ_INSERT_TAIL(&group, write, link);
-    group_commit(db, &group);
+    group_commit(db, &group, draw);
     return write->status;
 }
 
-/* Tries an empty log, then ever smaller slices, then ever more of the reserve. No other change can take that
- * room meanwhile. */
+/* The slice is made smaller until it fits in the emptied log. If even one step does not, the log gets more of
+ * the reserve. No other change can take that room meanwhile. */
 static enum status commit_on_reserve(struct db *db, enum draw draw, struct write *write) {
     LOCKED(&db->reserving);
     db->has_reserve = false;
     for (;;) {
         reserve_log_empty(db->writer, READERS_WAIT_MS);
-        if (commit_one(db, write) != ERR_DISK_FULL) break;
+        if (commit_one(db, draw, write) != ERR_DISK_FULL) break;
         if (db->slice_reduction == SLICE_STEPS_LOG2 && !reserve_release_piece(draw)) break;
-        db->slice_reduction = MIN(db->slice_reduction + 5, SLICE_STEPS_LOG2);
+        db->slice_reduction = MIN(db->slice_reduction + 3, SLICE_STEPS_LOG2);
     }
     return write->status;
 }
@@ -142,8 +149,9 @@ static enum status write_alone(struct db *db, enum draw draw, db_change *change,
                                struct error *err) {
     struct write write = {.change = change, .context = context, .err = err};
     ALONE(db);
-    enum status status = commit_one(db, &write);
-    if (status == ERR_DISK_FULL && draw != DRAW_NOTHING) status = commit_on_reserve(db, draw, &write);
+    bool may_draw = draw != DRAW_NOTHING;
+    enum status status = may_draw && !db->has_reserve ? ERR_DISK_FULL : commit_one(db, DRAW_NOTHING, &write);
+    if (status == ERR_DISK_FULL && may_draw) status = commit_on_reserve(db, draw, &write);
     if (status == OK && db->slice_reduction > 0) db->slice_reduction--;
     return status;
 }

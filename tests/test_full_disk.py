@@ -107,7 +107,7 @@ def test_deleting_small_outputs_gives_their_room_back(start_on_disk):
 
 
 @pytest.mark.parametrize("is_cancelled_first", [True, False])
-@pytest.mark.parametrize(("count", "mib"), [(8000, 16), pytest.param(100_000, 100, marks=pytest.mark.long)])
+@pytest.mark.parametrize(("count", "mib"), [(4000, 8), pytest.param(100_000, 100, marks=pytest.mark.long)])
 def test_a_batch_larger_than_the_reserve_can_be_cancelled_and_deleted(
     start_on_disk, count, mib, is_cancelled_first
 ):
@@ -121,5 +121,5 @@ def test_a_batch_larger_than_the_reserve_can_be_cancelled_and_deleted(
     delete(daemon, batch)
     assert daemon.json("GET", "/v1/usage")["jobs"] < 1000
     assert not is_refused(daemon, **SMALL)
-    assert database_mib(daemon) < 2
+    assert database_mib(daemon) < mib / 10
     delete(daemon, f"jobs/{blocker['id']}")

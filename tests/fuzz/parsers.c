@@ -3,9 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "api/long_lists.h"
+#include "api/multipart.h"
 #include "api/sweep.h"
 #include "src/base/file.h"
 #include "src/expr/evaluate.h"
@@ -57,7 +59,8 @@ static enum status request_try(json_t *json, struct error *err) {
 
 /* What is taken for a list must be what the library makes of it. */
 static enum status long_lists_compare(struct run *run, struct span bytes) {
-    for (struct long_list list; long_list_find(&bytes, 0, &list);) {
+    struct list_search search = {.rest = bytes};
+    for (struct long_list list; long_list_find(&search, 0, &list);) {
         json_auto_t *json =
             json_loadb(list.text.at, (size_t)span_size(list.text), JSON_DECODE_INT_AS_REAL, NULL);
         struct array array;
@@ -102,6 +105,39 @@ static enum status equation_fuzz(struct run *run, struct span bytes) {
     return formula_evaluate(run, &formula, (const double[]){1, 2}, 1, &(double){0});
 }
 
+static enum status part_hash_add(void *hash, const char *bytes, size_t size) {
+    for (size_t k = 0; k < size; k++) *(uint64_t *)hash = *(uint64_t *)hash * 31 + (unsigned char)bytes[k];
+    return OK;
+}
+
+static enum status part_hash_begin(void *hash, const char *name, bool is_file) {
+    *(uint64_t *)hash += is_file;
+    return part_hash_add(hash, name, strlen(name) + 1);
+}
+
+/* The first line is the Content-Type. */
+static enum status form_hash(struct run *run, struct span bytes, size_t piece, uint64_t *hash) {
+    const char *line_end = memchr(bytes.at, '\n', (size_t)span_size(bytes));
+    SCOPED(memory_free) char *type = line_end ? strndup(bytes.at, (size_t)(line_end - bytes.at)) : NULL;
+    if (!multipart_is_named(type)) return OK;
+    struct multipart form = {
+        .part_begin = part_hash_begin, .part_add = part_hash_add, .context = hash, .err = run->err};
+    TRY(multipart_open(&form, type));
+    for (const char *at = line_end + 1; at < bytes.end; at += piece) {
+        piece = MIN(piece, (size_t)(bytes.end - at));
+        TRY(multipart_add(&form, at, piece));
+    }
+    return multipart_end(&form);
+}
+
+/* A form's parts do not depend on the pieces in which it arrives. */
+static enum status form_fuzz(struct run *run, struct span bytes) {
+    uint64_t whole = 0, cut = 0;
+    enum status status = form_hash(run, bytes, SIZE_MAX, &whole);
+    if (form_hash(run, bytes, 1 + (size_t)span_size(bytes) % 11, &cut) != status || cut != whole) abort();
+    return status;
+}
+
 static enum status frame_fuzz(struct run *run, struct span bytes) {
     SCOPED(file_close) int link = memfd_create("link", 0);
     if (!file_write_all(link, bytes.at, (size_t)span_size(bytes)) || lseek(link, 0, SEEK_SET) != 0) abort();
@@ -120,7 +156,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         enum status (*fuzz)(struct run *run, struct span bytes);
     } targets[] = {{"mtx", numbers_fuzz},       {"numpy", numbers_fuzz}, {"gmsh", numbers_fuzz},
                    {"table", numbers_fuzz},     {"lists", lists_fuzz},   {"request", request_fuzz},
-                   {"equation", equation_fuzz}, {"frame", frame_fuzz}};
+                   {"equation", equation_fuzz}, {"frame", frame_fuzz},   {"form", form_fuzz}};
     const char *name = getenv("FUZZ_TARGET");
     struct error err;
     struct pool pool = pool_of_host(MEMORY_BYTES, &err);

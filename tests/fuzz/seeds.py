@@ -76,6 +76,7 @@ def seeds():
             *(text + "\n" for text in spectra),
         ],
         "request": requests
+        + ['{"a": [[1, "NaN"], ["-Infinity", "Infinity"]]}']
         + [
             json.dumps(json.loads(text) | {"sweep": sweep})
             for text in requests
@@ -86,6 +87,10 @@ def seeds():
             "where(x < 1e-3, sin(pi*y)**2, max(x, -y, 3))",
             "advect(u, d_dx(u), t) - diffuse(1 + P[0], u)",
             *json.loads((ROOT / "examples/cahn-hilliard.json").read_text())["equations"].values(),
+        ],
+        "form": [
+            'multipart/form-data; boundary="b"; a=1\n--b\r\nContent-Disposition: form-data; name=kind\r\n\r\n'
+            'linear\r\n--b \r\nContent-Disposition: form-data;\r\n name="\\""\r\n\r\n\r\n-\r\n--b--'
         ],
         "frame": [struct.pack("<4I48x", 2, 1, len(body), 4) + body + b"abcd"],
     }

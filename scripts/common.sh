@@ -25,7 +25,7 @@ build() {
 python_tools_install() {
   [[ -x .venv/bin/pip ]] || python3 -m venv .venv
   .venv/bin/pip install --quiet --no-compile --requirement tests/requirements.txt
-  [[ -x .venv/bin/promtool ]] || promtool_install
+  [[ -x .venv/bin/promtool && -x .venv/bin/nginx ]] || servers_unpack
 }
 
 # For the dashboard's tests, which report a skip without it. Ubuntu has Chromium only as a snap, so there Playwright fetches its own.
@@ -34,16 +34,19 @@ browser_install() {
     echo "Chromium could not be installed, so the dashboard's tests will be skipped." >&2
 }
 
-# Only unpacked, since installing Prometheus would start its server. Newer distributions have a package for the tool alone.
-promtool_install() (
+# Only unpacked, since installing Prometheus or nginx would start it. Newer distributions have a package for promtool alone.
+servers_unpack() (
   cd "$(mktemp -d)" || exit
   trap 'rm -r "$PWD"' EXIT
   local lists=(-o Dir::State::Lists="$PWD" -o Dir::Cache="$PWD" -o APT::Sandbox::User="$(id -un)")
   mkdir partial
   apt-get "${lists[@]}" update -qq
   apt-get "${lists[@]}" download -qq promtool 2>/dev/null || apt-get "${lists[@]}" download -qq prometheus
-  dpkg-deb --extract prom*.deb unpacked
+  apt-get "${lists[@]}" download -qq nginx
+  for package in *.deb; do dpkg-deb --extract "$package" unpacked; done
   cp unpacked/usr/bin/promtool "$root/.venv/bin/"
+  # Ubuntu 22.04's package has no program, and its nginx is too old for the test, which reports a skip.
+  [[ ! -e unpacked/usr/sbin/nginx ]] || cp unpacked/usr/sbin/nginx "$root/.venv/bin/"
 )
 
 # usage: tests_run BUILD_DIRECTORY DEVICE [PYTEST_ARGUMENT...]
@@ -52,5 +55,5 @@ tests_run() {
   shift 2
   make -C "$directory" --silent --no-print-directory -j"$(nproc)" unit-tests gpusolve-worker-faulty
   GPUSOLVE_DEVICE=$device "$directory/unit-tests"
-  GPUSOLVE_BUILD=$root/$directory .venv/bin/pytest --quiet --numprocesses 2 --dist worksteal --device "$device" "$@"
+  PATH=$PATH:$root/.venv/bin GPUSOLVE_BUILD=$root/$directory .venv/bin/pytest --quiet --numprocesses 2 --dist worksteal --device "$device" "$@"
 }

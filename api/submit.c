@@ -16,8 +16,8 @@ enum {
     SWEEP_BYTES_MAX = 256 << 20,
     /* Of a request as it is stored, with its long lists as files. It is parsed whenever it is shown or run.
      */
-    REQUEST_BYTES_MAX = 32 << 20,
-    REQUEST_VALUES_MAX = 1100000, /* room for the longest list of snapshot times */
+    REQUEST_BYTES_MAX = 16 << 20,
+    REQUEST_VALUES_MAX = 300000,
     IDEMPOTENCY_KEY_MAX = 255,
 };
 

@@ -104,10 +104,10 @@ def large_pictures(user, scale):
 
 
 def large_requests(user, scale):
-    """Of 8 MB each: as many lists that are each short enough to be shown, and as one that is no array."""
+    """8 MB of lists that are each short enough to be shown, and 6 MB in one list that is no array."""
     lists = {f"p{k}": [k % 10] * 1000 for k in range(4000)}
     model = {"kind": "reaction_diffusion", "shape": [1000], "t_end": 1, "equations": {"u": "p3999"}}
-    times = {"t_end": 2_000_000, "snapshots": list(range(1_000_000, 2_000_000)), "equations": {"u": "0"}}
+    times = {"snapshots": np.linspace(0.1, 0.9, 290_000).tolist(), "equations": {"u": "0"}}
     source = user.cancel(user.submit(**ENDLESS))
     never_run = {"initial": {"u": {"job": source["id"], "output": "x"}}, "shape": [1]}
     bodies = [

@@ -59,6 +59,8 @@ def test_a_body_too_large_to_parse_is_refused_with_its_cause(start):
     assert "at line 3, column 2" in daemon.json("POST", "/v1/jobs", 413, data=stray)["detail"]
     misspelt = stray.replace("array", "aray").replace("null", "1")
     assert daemon.json("POST", "/v1/jobs", 422, data=misspelt)["field"] == "aray"
+    times = {"kind": "vegetation", "shape": [4, 4], "t_end": 1e6, "snapshots": list(range(400_000))}
+    assert "more than 300000 values" in daemon.json("POST", "/v1/jobs", 413, json=times)["detail"]
     assert_peak(daemon, 200)
 
 

@@ -5,6 +5,7 @@
  * status, all of which wait for the stream, except a fold that is given no tally. */
 #pragma once
 
+#include "kernels/accuracy.h"
 #include "kernels/aggregate.h"
 #include "kernels/algebra.h"
 #include "kernels/assemble.h"
@@ -31,7 +32,7 @@
     ALGEBRA_KERNELS(MAP, FOLD) LEVEL_KERNELS(MAP, FOLD) AGGREGATE_KERNELS(MAP, FOLD) \
     PROLONGATOR_KERNELS(MAP, FOLD) AVERAGE_KERNELS(MAP, FOLD) ASSEMBLE_KERNELS(MAP, FOLD) \
     MARGINS_KERNELS(MAP, FOLD) ELIASHBERG_KERNELS(MAP, FOLD) CONVOLUTION_KERNELS(MAP, FOLD) \
-    INTERACTION_KERNELS(MAP, FOLD)
+    INTERACTION_KERNELS(MAP, FOLD) ACCURACY_KERNELS(MAP, FOLD)
 #define CREW_KERNELS(X) ELIASHBERG_CREWS(X) INTERACTION_CREWS(X)
 #define ROWS_KERNELS(X) PRECONDITION_ROWS(X) ALGEBRA_ROWS(X) AVERAGE_ROWS(X)
 /* Each list of phases, and how many of the Krylov vectors it uses. */

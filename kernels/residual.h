@@ -2,7 +2,7 @@
  * its true residual. */
 #pragma once
 
-#include "kernels/matrix.h"
+#include "kernels/survey.h"
 
 /* One column of the user's row-major array; with no `values`, every element is `fill`. */
 struct user_column {
@@ -25,7 +25,9 @@ BODY void column_largest_at(const struct column_largest_args *k, int64_t i, stru
     tally_max(t, 0, fabs(k->column.values[i * k->column.stride]));
 }
 
-enum { NORM_PLAIN, NORM_SCALED, PLAIN_SUM };
+/* The sums and maxima of the folds below. Norms are squared. */
+enum { NORM_PLAIN, NORM_SCALED, PLAIN_SUM, NORM_X, NORM_IN_EMPTY_ROWS = NORM_X };
+enum { LARGEST_X, LARGEST_R, R_SHARE, X_SHARE };
 
 BODY void tally_norms(struct tally *t, real value, real weight) {
     t->sum[NORM_PLAIN] += value * value;
@@ -33,7 +35,8 @@ BODY void tally_norms(struct tally *t, real value, real weight) {
     t->sum[PLAIN_SUM] += value;
 }
 
-/* Sets b and x, solving the rows that have only a diagonal, and r as if x were 0. Tallies b's norms. */
+/* Sets b and x, solving the rows that have only a diagonal, and r as if x were 0. Tallies b's norms, and the
+ * first empty row in which b is not 0. */
 struct column_import_args {
     struct user_column from_b, from_x;
     const int32_t *order;
@@ -45,11 +48,15 @@ struct column_import_args {
 BODY void column_import_at(const struct column_import_args *k, int64_t i, struct tally *t) {
     real b = user_element(&k->from_b, k->order, i);
     k->b[i] = k->r[i] = b;
-    k->x[i] = k->pinned && k->pinned[i] ? b * k->inverse_diagonal[i] : user_element(&k->from_x, k->order, i);
+    int role = k->pinned ? k->pinned[i] : ROW_FREE;
+    k->x[i] = role == ROW_PINNED ? b * k->inverse_diagonal[i] : user_element(&k->from_x, k->order, i);
     tally_norms(t, b, k->weight[i]);
+    if (role != ROW_EMPTY || b == 0) return;
+    t->sum[NORM_IN_EMPTY_ROWS] += b * b;
+    tally_first(t, 0, i);
 }
 
-/* to = x + correction + owed × direction, where the last two may be absent. Tallies the largest magnitudes.
+/* to = x + correction + owed × direction, where the last two may be absent. Tallies its largest magnitude.
  */
 struct solution_sum_args {
     const real *x, *correction, *direction;
@@ -58,40 +65,68 @@ struct solution_sum_args {
     struct user_column to;
 };
 
-enum { LARGEST_X, LARGEST_CHANGE };
-
 BODY void solution_sum_at(const struct solution_sum_args *k, int64_t i, struct tally *t) {
     real change = k->correction ? k->correction[i] + (k->owed != 0 ? k->owed * k->direction[i] : 0) : 0;
     real value = ((k->x ? k->x[i] : 0) + change) * k->to.half_scale[0] * k->to.half_scale[1];
     k->to.values[(k->order ? k->order[i] : i) * k->to.stride] = value;
     tally_max(t, LARGEST_X, fabs(value));
-    tally_max(t, LARGEST_CHANGE, fabs(change));
 }
 
-/* Turns A x, which r holds, into b - A x, and tallies its norms. What stays in r is only what an iteration
- * can remove: 0 in a pinned row, and elsewhere without `unreachable`. */
+/* Turns A x, which r holds, into b - A x, and tallies what struct residual holds. A pinned row is solved, so
+ * r is left 0 there. */
 struct residual_args {
-    const real *b, *weight;
+    const real *b, *x, *weight;
     const uint8_t *pinned;
-    real unreachable;
+    real sign; /* of the diagonal in the rows that are not pinned */
     real *r;
 };
 
+/* Of A x, with each row's diagonal made positive. */
+enum { SOME_POSITIVE = 1, SOME_NEGATIVE = 2 };
+
 BODY void residual_at(const struct residual_args *k, int64_t i, struct tally *t) {
-    real r = k->b[i] - k->r[i];
-    tally_norms(t, r, k->weight[i]);
-    k->r[i] = k->pinned && k->pinned[i] ? 0 : r - k->unreachable;
+    real product = k->r[i], r = k->b[i] - product, x = k->x[i], weight = k->weight[i];
+    bool is_pinned = k->pinned && k->pinned[i];
+    k->r[i] = is_pinned ? 0 : r;
+    tally_norms(t, r, weight);
+    t->sum[NORM_X] += x * x;
+    tally_max(t, LARGEST_X, fabs(x));
+    tally_max(t, LARGEST_R, fabs(weight * r));
+    real signed_product = is_pinned ? x : k->sign * product;
+    t->bits |= (signed_product > 0 ? SOME_POSITIVE : 0) | (signed_product < 0 ? SOME_NEGATIVE : 0);
+    if (is_pinned) return;
+    if (product == 0) t->bits |= SOME_POSITIVE | SOME_NEGATIVE;
+    real inverse = 1 / fabs(weight * product);
+    tally_max(t, R_SHARE, fabs(weight * r) * inverse);
+    tally_max(t, X_SHARE, fabs(x) * inverse);
 }
 
-/* The componentwise backward error of Oettli and Prager, max |r| / (|A| |x| + |b|); the largest row-scaled
- * |r| and |A| |x|; and both sides of x·b ≤ |x|·|A| |x|. */
-struct backward_error_args {
-    struct matrix a;
-    const real *b, *x, *r, *weight;
+/* Tallies the norms of a vector, and of weight × vector, where no weight counts as 1. */
+struct vector_norms_args {
+    const real *vector, *weight;
 };
 
-enum { BACKWARD_ERROR, LARGEST_R, LARGEST_TERMS };
-enum { ENERGY, ENERGY_BOUND };
+BODY void vector_norms_at(const struct vector_norms_args *k, int64_t i, struct tally *t) {
+    real weight = k->weight ? k->weight[i] : 1;
+    tally_norms(t, k->vector[i], weight);
+    tally_max(t, LARGEST_R, fabs(weight * k->vector[i]));
+}
+
+/* to += by / weight, where no weight counts as 1. */
+struct vector_shift_args {
+    real *to, by;
+    const real *weight;
+};
+
+BODY void vector_shift_at(const struct vector_shift_args *k, int64_t i) {
+    k->to[i] += k->weight ? k->by / k->weight[i] : k->by;
+}
+
+/* The componentwise backward error of Oettli and Prager, max |r| / (|A| |x| + |b|). */
+struct backward_error_args {
+    struct matrix a;
+    const real *b, *x, *r;
+};
 
 BODY void backward_error_at(const struct backward_error_args *k, int64_t i, struct tally *t) {
     real magnitude = 0;
@@ -100,12 +135,7 @@ BODY void backward_error_at(const struct backward_error_args *k, int64_t i, stru
         magnitude += fabs(walk.value * k->x[walk.column]);
     /* Summing a long row rounds by more, whatever x is. */
     if (k->r[i] != 0)
-        tally_max(t, BACKWARD_ERROR,
-                  fabs(k->r[i]) / (magnitude + fabs(k->b[i])) / larger(1, (real)length / 100));
-    tally_max(t, LARGEST_R, k->weight[i] * fabs(k->r[i]));
-    tally_max(t, LARGEST_TERMS, k->weight[i] * magnitude);
-    t->sum[ENERGY] += k->x[i] * k->b[i];
-    t->sum[ENERGY_BOUND] += fabs(k->x[i]) * magnitude;
+        tally_max(t, 0, fabs(k->r[i]) / (magnitude + fabs(k->b[i])) / larger(1, (real)length / 100));
 }
 
 #define RESIDUAL_KERNELS(MAP, FOLD)                                                                          \
@@ -113,4 +143,6 @@ BODY void backward_error_at(const struct backward_error_args *k, int64_t i, stru
     FOLD(column_import)                                                                                      \
     FOLD(solution_sum)                                                                                       \
     FOLD(residual)                                                                                           \
+    FOLD(vector_norms)                                                                                       \
+    MAP(vector_shift)                                                                                        \
     FOLD(backward_error)

@@ -41,7 +41,10 @@ BODY void survey_pattern_at(const struct survey_pattern_args *k, int64_t i, stru
     }
 }
 
-/* ---- Each row's scale and diagonal. A pinned row has nothing but its diagonal, as Dirichlet rows do. */
+/* ---- Each row's scale and diagonal. A pinned row has nothing but its diagonal, as Dirichlet rows do. An
+ * empty row counts as pinned too, and its unknown keeps its first guess. */
+
+enum { ROW_FREE, ROW_PINNED, ROW_EMPTY };
 
 struct row_summary {
     real diagonal, largest_other, sum, absolute;
@@ -50,7 +53,7 @@ struct row_summary {
 struct survey_rows_args {
     struct matrix a;
     struct row_summary *stretches; /* NULL unless some row of CSR is long */
-    real *row_max, *diagonal;
+    real *row_max, *diagonal, *absolute;
     uint8_t *pinned;
 };
 
@@ -58,7 +61,9 @@ struct survey_rows_args {
  * rounding. */
 #define EXCESS_SHARE 0.02
 enum { SURVEY_PINNED, SURVEY_EXCESS, SURVEY_ANCHORED };
-enum { SURVEY_LARGEST, SURVEY_EMPTY, SURVEY_POSITIVE, SURVEY_NEGATIVE, SURVEY_ZERO };
+enum { SURVEY_LARGEST, SURVEY_POSITIVE, SURVEY_NEGATIVE, SURVEY_ZERO };
+/* The first says that some row has another entry of its diagonal's sign, or that the others outweigh it. */
+enum { SURVEY_NOT_M_MATRIX = 1, SURVEY_EMPTY_ROW = 2 };
 
 BODY void row_summary_merge(struct row_summary *row, struct row_summary part) {
     row->diagonal += part.diagonal, row->sum += part.sum, row->absolute += part.absolute;
@@ -119,16 +124,37 @@ BODY void survey_rows_at(const struct survey_rows_args *k, int64_t i, struct tal
     bool pinned = largest_other == 0;
     k->row_max[i] = largest;
     k->diagonal[i] = diagonal;
-    k->pinned[i] = pinned;
+    k->absolute[i] = absolute;
+    k->pinned[i] = largest == 0 ? ROW_EMPTY : pinned ? ROW_PINNED : ROW_FREE;
 
     t->sum[SURVEY_PINNED] += pinned;
     t->sum[SURVEY_EXCESS] += !pinned && fabs(sum) >= EXCESS_SHARE * fabs(diagonal);
     t->sum[SURVEY_ANCHORED] += !(fabs(sum) <= 1e-15 * absolute) || isinf(absolute);
     tally_max(t, SURVEY_LARGEST, largest);
-    if (largest == 0) tally_first(t, SURVEY_EMPTY, i);
     if (!pinned && diagonal > 0) tally_first(t, SURVEY_POSITIVE, i);
     if (!pinned && diagonal < 0) tally_first(t, SURVEY_NEGATIVE, i);
-    if (diagonal == 0) tally_first(t, SURVEY_ZERO, i);
+    if (!pinned && diagonal == 0) tally_first(t, SURVEY_ZERO, i);
+    if (largest == 0) t->bits |= SURVEY_EMPTY_ROW;
+    real excess = diagonal < 0 ? -sum : sum, rounding = 1e-14 * absolute;
+    if (!(excess >= -rounding && absolute + excess - 2 * fabs(diagonal) <= rounding))
+        t->bits |= SURVEY_NOT_M_MATRIX;
+}
+
+/* ---- Rows of CSR that sum to zero but for rounding to float32. The tally counts those that do not. With
+ * `mends`, each diagonal is changed to make its row's sum zero. */
+
+struct rows_balance_args {
+    struct csr a;
+    bool mends;
+};
+
+BODY void rows_balance_at(const struct rows_balance_args *k, int64_t i, struct tally *t) {
+    struct row_summary row = {0, 0, 0, 0};
+    int64_t start = k->a.row_start[i], end = k->a.row_start[i + 1];
+    row_summary_add_entries(&row, &k->a, i, start, end);
+    t->sum[0] += row.diagonal == 0 || !(fabs(row.sum) <= 0x1p-22 * row.absolute);
+    for (int64_t e = start; k->mends && e < end; e++)
+        if (k->a.column[e] == i) k->a.value[e] -= row.sum;
 }
 
 /* ---- Symmetry, of CSR or diagonals. An index takes a run of entries of CSR, so that one long row stalls
@@ -178,32 +204,46 @@ BODY void survey_symmetry_at(const struct survey_symmetry_args *k, int64_t index
 }
 
 /* ---- Turns the survey's vectors into the solver's: scaled like the matrix, inverted, and in its order.
- * Where the diagonal is zero, the row's largest entry stands in for it. Tallies the largest diagonal, and the
- * largest inverse of one. */
+ * Where the diagonal is zero, the row's largest entry stands in for it, and an empty row is taken as the
+ * identity's. */
 
 struct survey_invert_args {
     const int32_t *order;
     real scale;
-    const real *row_max, *diagonal;
+    const real *row_max, *diagonal, *absolute;
     const uint8_t *was_pinned;
     real *row_weight, *inverse_diagonal;
     uint8_t *pinned;
 };
 
+/* The tally's maxima. Its first sum is that of the rows' scales. */
+enum { LARGEST_DIAGONAL, LARGEST_INVERSE_DIAGONAL, LARGEST_ROW_NORM, LARGEST_INVERSE_MARGIN };
+
 BODY void survey_invert_at(const struct survey_invert_args *k, int64_t i, struct tally *t) {
     int64_t from = k->order ? k->order[i] : i;
-    real diagonal = k->scale * (k->diagonal[from] != 0 ? k->diagonal[from] : k->row_max[from]),
-         inverse = 1 / diagonal;
-    k->row_weight[i] = 1 / (k->scale * k->row_max[from]);
-    k->inverse_diagonal[i] = inverse;
+    real row_max = k->row_max[from];
     if (k->pinned) k->pinned[i] = k->was_pinned[from];
-    tally_max(t, 0, fabs(diagonal));
-    tally_max(t, 1, fabs(inverse));
+    if (row_max == 0) {
+        k->row_weight[i] = k->inverse_diagonal[i] = 1;
+        return;
+    }
+    real diagonal = k->scale * (k->diagonal[from] != 0 ? k->diagonal[from] : row_max);
+    real inverse = 1 / diagonal, weight = 1 / (k->scale * row_max);
+    k->row_weight[i] = weight;
+    k->inverse_diagonal[i] = inverse;
+    t->sum[0] += k->scale * row_max;
+    tally_max(t, LARGEST_DIAGONAL, fabs(diagonal));
+    tally_max(t, LARGEST_INVERSE_DIAGONAL, fabs(inverse));
+    real norm = k->scale * k->absolute[from] * weight;
+    real margin = 2 * (k->scale * fabs(k->diagonal[from]) * weight) - (1 + 1e-14) * norm;
+    tally_max(t, LARGEST_ROW_NORM, norm);
+    tally_max(t, LARGEST_INVERSE_MARGIN, 1 / larger(0, margin));
 }
 
 #define SURVEY_KERNELS(MAP, FOLD)                                                                            \
     FOLD(survey_pattern)                                                                                     \
     MAP(survey_stretch)                                                                                      \
     FOLD(survey_rows)                                                                                        \
+    FOLD(rows_balance)                                                                                       \
     FOLD(survey_symmetry)                                                                                    \
     FOLD(survey_invert)

@@ -140,7 +140,9 @@ def hard_for_multigrid(rng):
 
 def test_multigrid_copes_and_is_chosen(daemon):
     for name, a, most in hard_for_multigrid(np.random.default_rng(11)):
-        b = a @ np.cos(np.arange(a.shape[0]) * 1e-3)
+        # Where columns are scaled, b keeps no trace of unknowns that are not in the matching units.
+        units = abs(a.diagonal()) ** -0.5 if name == "scaled on both sides" else 1
+        b = a @ (units * np.cos(np.arange(a.shape[0]) * 1e-3))
         last = solved(daemon, a, b)["attempts"][-1]
         assert (last["preconditioner"], last["iterations"] <= most) == ("amg", True), (name, last)
 

@@ -1,17 +1,18 @@
 #include "src/linalg/column.h"
 
-#include <float.h>
+#include "src/linalg/singular.h"
 
-enum { STALLS_MAX = 3 }; /* passes in a row that fail to halve the true residual */
+enum { TIGHTENINGS_MAX = 3 };
 /* A rounded exact solution has a backward error of 1e-16; computing its residual adds a few times that. */
 #define BACKWARD_ERROR_MAX 2e-15
-/* Signs that x has run off along a null vector: a pass still changes it by this share, the residual is this
- * large, or x·A x is this share of |x|·|A||x|, which is rounding noise. */
-#define SETTLED_CHANGE_MAX 1e-3
-#define SETTLED_RESIDUAL_MAX 1e-2
-#define ENERGY_SHARE_MIN 1e-14
-/* A residual that is large, and yet this small beside the terms of A x, means that x is huge. */
-#define HUGE_X_RESIDUAL_SHARE 1e-7
+#define EXACT_GUESS_BACKWARD_ERROR 4e-16
+/* The share of its residual that a guess may keep. Otherwise time steps that change x by less than the
+ * tolerance would never change it at all. */
+#define GUESS_RESIDUAL_SHARE 1e-2
+#define ERROR_GOAL_MIN 1e-6
+#define ERROR_MAX 1e-2
+/* While the condition is unknown, a bound that misses its goal by more than this factor is probably loose. */
+#define TIGHTENING_MAX 1e3
 
 static struct user_column scaled_by(struct user_column column, int exponent) {
     column.half_scale[0] = ldexp(1, exponent / 2);
@@ -19,13 +20,23 @@ static struct user_column scaled_by(struct user_column column, int exponent) {
     return column;
 }
 
+/* ---- Residuals and tolerances. */
+
+static double ratio(double part, double whole) {
+    return part == 0 ? 0 : part / whole;
+}
+
 double column_relative(const struct column *column, double residual_squared) {
-    return residual_squared == 0 ? 0 : sqrt(residual_squared / column->b_norms.sum[NORM_PLAIN]);
+    return ratio(sqrt(residual_squared), column->b_norms.plain);
 }
 
 /* The user's absolute tolerance, relative to ‖b‖. */
 static double absolute_share(const struct column *column) {
-    return ldexp(column->tolerances->absolute, -column->exponent) / sqrt(column->b_norms.sum[NORM_PLAIN]);
+    return ratio(ldexp(column->tolerances->absolute, -column->exponent), column->b_norms.plain);
+}
+
+static double loosest_tolerance(const struct column *column) {
+    return fmax(column->tolerances->relative, absolute_share(column));
 }
 
 static double worst_of(const struct column *column) {
@@ -34,86 +45,195 @@ static double worst_of(const struct column *column) {
                : larger(column->residual, column->scaled_residual);
 }
 
-static void norms_note(struct column *column, const struct tally *norms) {
-    double scaled = norms->sum[NORM_SCALED];
-    column->residual = column_relative(column, norms->sum[NORM_PLAIN]);
-    column->scaled_residual = scaled == 0 ? 0 : sqrt(scaled / column->b_norms.sum[NORM_SCALED]);
-    column->is_solved =
-        worst_of(column) <= column->tolerances->relative || column->residual <= absolute_share(column);
+bool column_meets_tolerance(const struct column *column) {
+    return worst_of(column) <= column->tolerances->relative || column->residual <= absolute_share(column);
 }
 
-/* No x can change the mean of the residual of a floating system. */
-static double unreachable_mean(const struct column *column) {
-    return column->op->traits.is_floating ? column->b_norms.sum[PLAIN_SUM] / (double)column->op->a.rows : 0;
+bool column_is_refuted_by(const struct column *column, double least_residual) {
+    return least_residual > fmax(loosest_tolerance(column), inconsistency_min(column->op));
 }
 
-static enum status residual_measure(struct column *column) {
-    const struct linear_operator *op = column->op;
-    struct tally norms;
-    RUN_MAP(column->run, multiply, op->a.rows, op->a, column->x, 1, column->r);
-    TRY(RUN_FOLD(column->run, residual, op->a.rows, &norms, column->b, op->row_weight, op->pinned,
-                 unreachable_mean(column), column->r));
-    norms_note(column, &norms);
+double column_error_goal(const struct column *column) {
+    double tolerance = loosest_tolerance(column);
+    return fmax(tolerance, fmin(ERROR_MAX, fmax(ERROR_GOAL_MIN, 100 * tolerance)));
+}
+
+static void residuals_note(struct column *column) {
+    column->residual = ratio(column->measured.plain, column->b_norms.plain);
+    column->scaled_residual = ratio(column->measured.scaled.two, column->b_norms.scaled);
+}
+
+enum status column_measure(struct column *column) {
+    TRY(residual_compute(column->run, column->op, column->b, column->x, column->r, &column->measured));
+    residuals_note(column);
     return OK;
 }
 
-static enum status consistency_check(const struct column *column) {
-    double mean = unreachable_mean(column),
-           share = column_relative(column, mean * mean * (double)column->op->a.rows);
-    /* Below the last bound, the sum is the rounding of b's own elements. */
-    if (column->is_solved ||
-        !(share > column->tolerances->relative && share > absolute_share(column) && share > 1e-13))
-        return OK;
-    return fail(
-        column->run->err, ERR_INCONSISTENT,
-        "the system has no solution: every row of the matrix sums to zero, as with pure Neumann conditions, "
-        "so rhs must sum to zero too, and its mean is %.3g; subtract that, or fix one unknown",
-        ldexp(mean, column->exponent));
+static enum status backward_error_find(const struct column *column, double *backward_error) {
+    struct tally found;
+    TRY(RUN_FOLD(column->run, backward_error, column->op->a.rows, &found, .a = column->op->a, .b = column->b,
+                 .x = column->x, .r = column->r));
+    *backward_error = found.max[0];
+    return OK;
+}
+
+/* ---- Verdicts. */
+
+enum status column_accept(struct column *column, double error, bool *is_final) {
+    double goal = column_error_goal(column);
+    bool is_accurate = error <= fmax(goal, ERROR_MAX) || goal >= 1;
+    if (!is_accurate) {
+        *is_final = !column->condition->is_singular;
+        return fail(
+            column->run->err, ERR_ILL_CONDITIONED,
+            "the system is too ill conditioned for float64: rounding leaves an error of about %.1g of "
+            "x's largest element, so not even two digits can be trusted",
+            error);
+    }
+    if (!column_meets_tolerance(column) && !column->tolerances->may_stop_at_rounding) {
+        *is_final = true;
+        return fail(column->run->err, ERR_NOT_CONVERGED,
+                    "the residual stays at %.2g, above the tolerance of %g: %s can do no better on this "
+                    "system; raise tolerance, or leave it out",
+                    worst_of(column), column->tolerances->relative, operator_format(column->op));
+    }
+    column->is_solved = true;
+    column->awaits_check = false;
+    column->error_estimate = error;
+    column->limited_by_rounding |= !column_meets_tolerance(column) || (error > goal && goal < 1);
+    return OK;
+}
+
+enum status column_conclude(struct column *column, bool *is_final) {
+    struct error_bound bound = error_bound_best(column->condition, column->op, &column->measured);
+    double goal = column_error_goal(column);
+    if (column->b_norms.plain == 0) bound.total = 0;
+    bool needs_proof = column->condition->is_singular && !column->awaits_check &&
+                       (!column_meets_tolerance(column) || column->op->traits.digits < DBL_MANT_DIG);
+    /* A tolerance of 1 asks for no digit. */
+    if ((bound.total <= goal || goal >= 1) && !needs_proof)
+        return column_accept(column, bound.total, is_final);
+    bool can_tighten = !needs_proof && !column->is_stalled && column->tightenings < TIGHTENINGS_MAX &&
+                       bound.rounding <= goal / 10 &&
+                       (column->condition->gain > 0 || bound.total <= TIGHTENING_MAX * goal);
+    /* A check has used r. */
+    if (can_tighten && column->awaits_check) TRY(column_measure(column));
+    column->awaits_check = !can_tighten;
+    if (!can_tighten) return OK;
+    column->tightenings++;
+    column->demand = INFINITY;
+    column->scaled_demand = column->scaled_residual * goal / bound.total / (1 + column->tightenings);
+    return OK;
+}
+
+/* ---- Starting. */
+
+/* Some proofs that there is no solution need only sums of b. */
+static enum status consistency_check(struct column *column, const struct tally *of_b) {
+    const struct linear_operator *op = column->op;
+    if (column_is_refuted_by(column, column_relative(column, of_b->sum[NORM_IN_EMPTY_ROWS]))) {
+        int32_t row = (int32_t)tally_found(of_b, 0);
+        if (op->order) TRY(DOWNLOAD(column->run, &row, op->order + row, 1));
+        return fail(column->run->err, ERR_INCONSISTENT,
+                    "the system has no solution: row %d (counting from 0) of the matrix is empty, and rhs is "
+                    "not 0 there",
+                    row);
+    }
+    if (!op->traits.is_floating) return OK;
+    double mean = of_b->sum[PLAIN_SUM] / (double)op->a.rows;
+    double share = column_relative(column, mean * mean * (double)op->a.rows);
+    if (column_is_refuted_by(column, share))
+        return fail(column->run->err, ERR_INCONSISTENT,
+                    "the system has no solution: every row of the matrix sums to zero, as with pure Neumann "
+                    "conditions, "
+                    "so rhs must sum to zero too, and its mean is %.3g; subtract that, or fix one unknown",
+                    ldexp(mean, column->exponent));
+    /* The sum is then the rounding of data in float32. */
+    column->limited_by_rounding = share > loosest_tolerance(column) && op->traits.digits < DBL_MANT_DIG;
+    if (column->limited_by_rounding) residual_project(column->run, op, column->b, of_b->sum[PLAIN_SUM]);
+    return OK;
+}
+
+static enum status guess_demand(struct column *column) {
+    double backward_error = 1;
+    if (column->residual <= absolute_share(column)) return OK;
+    if (column->measured.scaled.two <= 10 * residual_floor(column->op, column->measured.x))
+        TRY(backward_error_find(column, &backward_error));
+    if (backward_error <= EXACT_GUESS_BACKWARD_ERROR) return OK;
+    column->demand = GUESS_RESIDUAL_SHARE * column->residual;
+    column->scaled_demand = GUESS_RESIDUAL_SHARE * column->scaled_residual;
+    return OK;
 }
 
 enum status column_start(struct column *column, struct user_column b, struct user_column x0) {
     const struct linear_operator *op = column->op;
-    column->passes = column->stalls = 0;
-    column->in_pass = false;
-    column->best = column->lowest = INFINITY;
-    TRY(RUN_FOLD(column->run, column_import, op->a.rows, &column->b_norms, scaled_by(b, -column->exponent),
-                 scaled_by(x0, op->exponent - column->exponent), op->order, op->row_weight,
-                 op->inverse_diagonal, op->pinned, column->b, column->x, column->r));
-    if (!isfinite(column->b_norms.sum[NORM_SCALED]))
+    column->passes = column->tightenings = 0;
+    column->in_pass = column->awaits_check = column->is_stalled = column->is_centred =
+        column->limited_by_rounding = false;
+    column->demand = column->scaled_demand = 0;
+    column->progress = (struct progress){.best = INFINITY};
+    column->lowest = column->error_estimate = INFINITY;
+    struct tally of_b;
+    TRY(RUN_FOLD(column->run, column_import, op->a.rows, &of_b, .from_b = scaled_by(b, -column->exponent),
+                 .from_x = scaled_by(x0, op->exponent - column->exponent), .order = op->order,
+                 .weight = op->row_weight, .inverse_diagonal = op->inverse_diagonal, .pinned = op->pinned,
+                 .b = column->b, .x = column->x, .r = column->r));
+    if (!isfinite(of_b.sum[NORM_SCALED]))
         return fail_field(column->run->err, "matrix",
                           "its rows differ in scale by more than 1e150; rescale them");
-    column->has_guess = x0.values || x0.fill != 0;
-    if (column->has_guess || op->pinned || op->traits.is_floating)
-        TRY(residual_measure(column));
-    else
-        norms_note(column, &column->b_norms);
+    column->b_norms.plain = sqrt(of_b.sum[NORM_PLAIN]);
+    column->b_norms.scaled = sqrt(of_b.sum[NORM_SCALED]);
+    column->measured = (struct residual){.plain = column->b_norms.plain,
+                                         .scaled = {column->b_norms.scaled, column->b_norms.scaled},
+                                         .r_share = INFINITY};
+    residuals_note(column);
+    TRY(consistency_check(column, &of_b));
+    bool has_guess = x0.values || x0.fill != 0;
+    if (has_guess || op->pinned || op->traits.is_floating) TRY(column_measure(column));
     /* A guess this far off holds no digit of the answer, and its square may overflow. With b = 0, any guess
      * is. */
-    if (column->has_guess && !(worst_of(column) < 1 / DBL_EPSILON))
+    if (has_guess && (!(worst_of(column) < 1 / DBL_EPSILON) || column->b_norms.plain == 0))
         return column_start(column, b, (struct user_column){0});
-    return consistency_check(column);
+    if (has_guess) TRY(guess_demand(column));
+    bool is_final;
+    return column_meets_tolerance(column) && column->demand == 0 ? column_conclude(column, &is_final) : OK;
+}
+
+/* ---- Passes. */
+
+static double squared(double value) {
+    return value * value;
 }
 
 enum status column_pass_begin(struct column *column, struct iteration *it, int index, int64_t limit) {
     /* The margin keeps a little drift from forcing another pass. At a stall, rounding in the large rows hides
      * what is left in the small ones, so each pass digs deeper. */
-    double margin = (column->passes++ ? 0.5 : 0.99) * pow(1e-3, column->stalls);
-    double relative = margin * column->tolerances->relative, absolute = margin * absolute_share(column);
-    const double *norms = column->b_norms.sum;
+    double margin = (column->passes++ ? 0.5 : 0.99) * pow(1e-3, column->progress.stalls);
+    double plain = column->tolerances->relative, scaled = plain;
+    if (column->demand > 0) {
+        plain = fmin(plain, column->demand);
+        scaled = fmin(scaled, column->scaled_demand);
+    }
+    plain *= margin;
+    scaled *= margin;
+    double absolute = margin * absolute_share(column);
+    if (column->tightenings > 0) {
+        plain = INFINITY;
+        scaled = column->scaled_demand;
+        absolute = 0;
+    }
     double ceiling = larger(1, worst_of(column)) / DBL_EPSILON;
     it->loop.state[index] = (struct krylov_state){
         .iterations = column->iterations,
         .limit = limit,
-        .weigh = column->passes > 1,
-        .goal = {.plain = relative * relative * norms[NORM_PLAIN],
-                 .scaled = relative * relative * norms[NORM_SCALED],
-                 .absolute = absolute * absolute * norms[NORM_PLAIN],
-                 .ceiling = ceiling * ceiling * larger(norms[NORM_PLAIN], norms[NORM_SCALED])}};
+        .weigh = column->passes > 1 || column->tightenings > 0,
+        .goal = {.plain = squared(plain * column->b_norms.plain),
+                 .scaled = squared(scaled * column->b_norms.scaled),
+                 .absolute = squared(absolute * column->b_norms.plain),
+                 .ceiling = squared(ceiling * larger(column->b_norms.plain, column->b_norms.scaled))}};
     column->in_pass = true;
     bool holds_true_residual = !column->op->pinned && !column->op->traits.is_floating;
-    return iteration_begin(it, index,
-                           holds_true_residual ? column->residual * column->residual * norms[NORM_PLAIN]
-                                               : (double)NAN);
+    return iteration_begin(it, index, holds_true_residual ? squared(column->measured.plain) : (double)NAN);
 }
 
 static enum status solution_sum(const struct column *column, const struct iteration *it, int index,
@@ -130,62 +250,51 @@ static enum status solution_sum(const struct column *column, const struct iterat
 }
 
 enum status column_pass_end(struct column *column, const struct iteration *it, int index) {
-    /* The first pass is never a stall, so nothing waits for the size of its change. */
-    struct tally largest = {.max = {1, 1}};
-    TRY(solution_sum(column, it, index, NULL, scaled_by((struct user_column){column->x, 1}, 0),
-                     column->passes > 1 ? &largest : NULL));
+    TRY(solution_sum(column, it, index, NULL, scaled_by((struct user_column){column->x, 1}, 0), NULL));
     column->in_pass = false;
-    column->change = largest.max[LARGEST_CHANGE] / largest.max[LARGEST_X];
-    TRY(residual_measure(column));
-    /* GMRES restarts by design, lowers only the scaled residual for sure, and has stalled only if that hardly
-     * falls. */
-    bool restarted = it->loop.state[index].stop == STOP_RESTART;
-    double reached = restarted ? column->scaled_residual : worst_of(column);
-    column->stalls = reached < (restarted ? 0.999 : 0.5) * column->best ? 0 : column->stalls + 1;
-    column->best = fmin(column->best, reached);
+    TRY(column_measure(column));
+    /* GMRES lowers only the scaled residual for sure. */
+    enum stop stop = it->loop.state[index].stop;
+    progress_note(&column->progress, stop == STOP_RESTART ? column->scaled_residual : worst_of(column), stop);
+    if (stop == STOP_CONVERGED) column->demand = 0;
     return OK;
 }
 
-/* The true residual no longer falls. That is an answer if rounding x alone explains it. */
+static enum status factors_fail(const struct column *column) {
+    return fail(column->run->err, ERR_ILL_CONDITIONED,
+                "the matrix is singular, or too close to that for float64: the residual stays at %.2g",
+                worst_of(column));
+}
+
+/* The true residual no longer falls. That may be an answer if rounding alone explains it. */
 static enum status stall_judge(struct column *column, const struct iteration *it, bool *is_final) {
-    enum method method = it->attempt->method;
-    struct error *err = column->run->err;
-    struct tally found;
-    TRY(RUN_FOLD(column->run, backward_error, column->op->a.rows, &found, column->op->a, column->b, column->x,
-                 column->r, column->op->row_weight));
-    double worst = worst_of(column), backward_error = found.max[BACKWARD_ERROR];
-    /* CG can run along a null vector, and a guess can bring one. */
-    bool has_energy = (method != METHOD_CG && !column->has_guess) ||
-                      fabs(found.sum[ENERGY]) > ENERGY_SHARE_MIN * found.sum[ENERGY_BOUND];
-    bool grows = !has_energy || !(column->change < SETTLED_CHANGE_MAX);
-    /* Refinement with LU shows that x is right by itself. An iteration may only have got stuck. */
-    bool has_settled = !grows && (method == METHOD_DIRECT || worst < SETTLED_RESIDUAL_MAX);
-    bool is_at_rounding = has_settled && !it->direct.is_singular && backward_error <= BACKWARD_ERROR_MAX;
-    column->is_solved = column->limited_by_rounding =
-        is_at_rounding && column->tolerances->may_stop_at_rounding;
-    if (column->is_solved || column->stalls < STALLS_MAX) return OK;
-    *is_final |= is_at_rounding;
-    if (is_at_rounding)
-        return fail(err, ERR_NOT_CONVERGED,
-                    "the residual stays at %.2g, above the tolerance of %g, with a backward error of %.1g: "
-                    "float64 can do no better on this system; raise tolerance, or leave it out",
-                    worst, column->tolerances->relative, backward_error);
-    if (it->direct.is_singular ||
-        (grows && found.max[LARGEST_R] < HUGE_X_RESIDUAL_SHARE * found.max[LARGEST_TERMS]))
-        return fail(err, ERR_INCONSISTENT,
-                    "the system has no solution: the matrix is singular to float64 precision, and the "
-                    "residual stays at %.2g, so rhs is not in its range",
-                    worst);
-    return fail(err, ERR_NOT_CONVERGED,
+    /* A guess may have brought a constant so large that it leaves no digits for the rest. */
+    if (column->op->traits.is_floating && !column->is_centred) {
+        column->is_centred = true;
+        TRY(vector_centre(column->run, column->op->a.rows, column->x));
+        return column_measure(column);
+    }
+    double backward_error;
+    TRY(backward_error_find(column, &backward_error));
+    bool is_last = column->progress.stalls >= STALLS_MAX;
+    double floor =
+        ldexp(residual_floor(column->op, column->measured.x), DBL_MANT_DIG - column->op->traits.digits);
+    column->is_stalled = backward_error <= BACKWARD_ERROR_MAX ||
+                         (is_last && column->measured.scaled.two <= 10 * floor) ||
+                         (is_last && it->attempt->is_least_squares && column_meets_tolerance(column));
+    if (column->is_stalled) return column_conclude(column, is_final);
+    if (!is_last) return OK;
+    if (it->attempt->method == METHOD_DIRECT) return factors_fail(column);
+    return fail(column->run->err, ERR_NOT_CONVERGED,
                 "%s has stalled at a residual of %.2g; the matrix may be singular, or need another method",
-                method_names[method], worst);
+                method_names[it->attempt->method], worst_of(column));
 }
 
 enum status column_judge(struct column *column, const struct iteration *it, int index, bool *is_final) {
     enum method method = it->attempt->method;
     enum stop stop = it->loop.state[index].stop;
     struct error *err = column->run->err;
-    if (column->is_solved) return OK;
+    if (column_meets_tolerance(column) && column->demand == 0) return column_conclude(column, is_final);
     if (stop == STOP_INDEFINITE)
         return fail(err, ERR_NOT_DEFINITE,
                     "the matrix is indefinite or singular, and cg needs a positive definite one: iteration "
@@ -195,12 +304,13 @@ enum status column_judge(struct column *column, const struct iteration *it, int 
         return fail(err, ERR_NOT_DEFINITE,
                     "the preconditioner is not positive definite, which cg needs; the matrix may be "
                     "indefinite or singular");
+    if (method == METHOD_DIRECT && isinf(worst_of(column))) return factors_fail(column);
     if (stop == STOP_DIVERGED || isinf(worst_of(column)))
         return fail(err, ERR_DIVERGED,
                     "the residual of %s blew up by iteration %lld; the matrix may be singular, or need "
                     "another method",
                     method_names[method], (long long)column->iterations);
-    return column->stalls > 0 && stop != STOP_LIMIT ? stall_judge(column, it, is_final) : OK;
+    return column->progress.stalls > 0 && stop != STOP_LIMIT ? stall_judge(column, it, is_final) : OK;
 }
 
 enum status column_export(const struct column *column, const struct iteration *it, int index,
@@ -209,13 +319,13 @@ enum status column_export(const struct column *column, const struct iteration *i
     TRY(solution_sum(column, it, index, column->op->order,
                      scaled_by(to, column->exponent - column->op->exponent), &largest));
     bool is_lost = isinf(largest.max[LARGEST_X]) || largest.max[LARGEST_X] < DBL_MIN / DBL_EPSILON;
-    if (is_lost && column->is_solved && column->residual < 1 && column->b_norms.sum[NORM_PLAIN] > 0)
+    if (is_lost && column->is_solved && column->residual < 1 && column->b_norms.plain > 0)
         return fail_field(column->run->err, "rhs",
                           "the solution is too large or too small for float64; rescale the system");
     return OK;
 }
 
 double column_fraction(const struct column *column) {
-    double goal = fmax(column->tolerances->relative, absolute_share(column));
-    return column->is_solved ? 1 : fmin(1, fmax(0, log(fmin(column->lowest, column->residual)) / log(goal)));
+    if (column->is_solved) return 1;
+    return fmin(1, fmax(0, log(fmin(column->lowest, column->residual)) / log(loosest_tolerance(column))));
 }

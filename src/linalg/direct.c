@@ -1,5 +1,6 @@
 #include "src/linalg/direct.h"
 
+#include <float.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/wait.h>
@@ -24,7 +25,7 @@ static enum status answer_read(struct run *run, const struct direct *direct, voi
 }
 
 enum status direct_open(struct run *run, struct arena *host, const struct linear_operator *op,
-                        struct direct *direct) {
+                        bool is_least_squares, struct direct *direct) {
     *direct = (struct direct){.link = -1, .rows = op->a.rows};
     TRY(process_spawn("/proc/self/exe", DIRECT_ARGUMENT, &direct->child, &direct->link, run->err));
     TRY(ALLOC(host, direct->vector, op->a.rows));
@@ -32,14 +33,20 @@ enum status direct_open(struct run *run, struct arena *host, const struct linear
     SCRATCH(scratch, host);
     struct csr a;
     TRY(csr_unpack_to_host(run, &scratch, &op->a, &a));
-    struct direct_order order = {a.rows, a.entries, direct->memory_bytes};
+    struct direct_order order = {.rows = a.rows, .entries = a.entries, .memory_bytes = direct->memory_bytes};
+    /* Far above the rounding of the entries, and far below the singular values of an ordinary matrix. */
+    if (is_least_squares) order.regularisation = op->traits.digits == DBL_MANT_DIG ? 1e-10 : 1e-5;
     if (!file_write_all(direct->link, &order, sizeof order) ||
         !file_write_all(direct->link, a.row_start, sizeof *a.row_start * (size_t)(a.rows + 1)) ||
         !file_write_all(direct->link, a.column, sizeof *a.column * (size_t)a.entries) ||
         !file_write_all(direct->link, a.value, sizeof *a.value * (size_t)a.entries))
         return no_memory(run, direct);
     arena_release(&scratch);
-    return answer_read(run, direct, &direct->is_singular, sizeof direct->is_singular);
+    bool has_zero_pivot;
+    TRY(answer_read(run, direct, &has_zero_pivot, sizeof has_zero_pivot));
+    if (!has_zero_pivot) return OK;
+    return fail(run->err, ERR_ILL_CONDITIONED,
+                "LU met a zero pivot: the matrix is singular, or too close to that for float64");
 }
 
 enum status direct_solve(struct run *run, struct direct *direct, const real *b, real *x) {

@@ -10,24 +10,26 @@
 #define DIRECT_ARGUMENT "--direct"
 int direct_serve(int link);
 
-/* What the child is sent first, followed by the CSR arrays. It answers with one byte, which says whether the
- * matrix is singular, or exits if it has no memory. Then each vector that it is sent comes back solved. */
+/* What the child is sent first, followed by the CSR arrays. It answers with one byte, which says whether a
+ * pivot was zero, or exits if it has no memory. Then each vector that it is sent comes back solved. */
 struct direct_order {
     int64_t rows, entries, memory_bytes;
+    /* 0 for plain LU. Otherwise the singular value, with rows scaled to 1, below which least squares leaves x
+     * alone. */
+    double regularisation;
 };
 
 struct direct {
     pid_t child; /* 0 if there is none */
     int link;
     int64_t rows, memory_bytes;
-    bool is_singular;
     real *vector;
 };
 
-/* For an exactly singular matrix, solves give least-squares solutions. Call direct_close whatever the result.
- */
+/* With `is_least_squares`, solves give regularised least-squares solutions. Without, a zero pivot is
+ * ERR_ILL_CONDITIONED. Call direct_close whatever the result. */
 MUST_USE enum status direct_open(struct run *run, struct arena *host, const struct linear_operator *op,
-                                 struct direct *direct);
+                                 bool is_least_squares, struct direct *direct);
 
 /* Both vectors are on the device. */
 MUST_USE enum status direct_solve(struct run *run, struct direct *direct, const real *b, real *x);

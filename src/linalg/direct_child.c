@@ -10,10 +10,6 @@
 
 #include "src/base/file.h"
 
-/* Of rows whose largest entry is 1. Refinement removes it from every part of x whose singular value is
- * larger. */
-#define REGULARISATION 1e-10
-
 struct lu {
     int rows;
     int *column_order, *row_order, *tree;
@@ -83,14 +79,13 @@ static bool factorise(struct lu *lu, const struct csr *a) {
     dCreate_Dense_Matrix(&lu->x_view, lu->rows, 1, lu->x, lu->rows, SLU_DN, SLU_D, SLU_GE);
     int info = drive(lu, 0);
     if (info < 0 || info > lu->rows) _exit(1);
-    if (info > 0) Destroy_SuperNode_Matrix(&lu->l), Destroy_CompCol_Matrix(&lu->u);
     lu->options.Fact = FACTORED;
     return info == 0;
 }
 
 /* With W scaling each row to a largest entry of 1, [[εI, W A], [(W A)ᵀ, -εI]] is never singular. For a
  * right-hand side of (W b, 0), the second half of its solution is the regularised least-squares x. */
-static struct csr augmented(const struct csr *a, double *weight) {
+static struct csr augmented(const struct csr *a, double epsilon, double *weight) {
     int64_t n = a->rows, entries = 2 * (a->entries + n);
     struct csr k = {2 * n, entries, array_new(2 * n + 1, sizeof(int64_t)),
                     array_new(entries, sizeof(int32_t)), array_new(entries, sizeof(real))};
@@ -98,13 +93,15 @@ static struct csr augmented(const struct csr *a, double *weight) {
     for (int64_t i = 0; i < n; i++) next[i + 1] = a->row_start[i + 1] - a->row_start[i];
     for (int64_t e = 0; e < a->entries; e++) next[n + a->column[e] + 1]++;
     for (int64_t i = 0; i < 2 * n; i++) next[i + 1] += next[i] + 1;
-    for (int32_t i = 0; i < 2 * n; i++)
-        k.column[next[i]] = i, k.value[next[i]++] = i < n ? REGULARISATION : -REGULARISATION;
+    for (int32_t i = 0; i < 2 * n; i++) {
+        k.column[next[i]] = i;
+        k.value[next[i]++] = i < n ? epsilon : -epsilon;
+    }
     for (int32_t i = 0; i < n; i++) {
         double largest = 0;
         for (int64_t e = a->row_start[i]; e < a->row_start[i + 1]; e++)
             largest = larger(largest, fabs(a->value[e]));
-        weight[i] = 1 / largest;
+        weight[i] = largest > 0 ? 1 / largest : 1;
         for (int64_t e = a->row_start[i]; e < a->row_start[i + 1]; e++) {
             int32_t j = (int32_t)n + a->column[e];
             k.column[next[i]] = j, k.column[next[j]] = i;
@@ -125,16 +122,14 @@ int direct_serve(int link) {
     a.value = array_receive(link, a.entries, sizeof *a.value);
 
     static struct lu lu;
-    bool is_singular = !factorise(&lu, &a);
-    double *weight = is_singular ? array_new(a.rows, sizeof *weight) : NULL;
-    struct csr stand_in = is_singular ? augmented(&a, weight) : a;
-    if ((is_singular && !factorise(&lu, &stand_in)) ||
-        !file_write_all(link, &is_singular, sizeof is_singular))
-        _exit(1);
+    double *weight = order.regularisation > 0 ? array_new(a.rows, sizeof *weight) : NULL;
+    struct csr factorised = weight ? augmented(&a, order.regularisation, weight) : a;
+    bool has_zero_pivot = !factorise(&lu, &factorised);
+    if (!file_write_all(link, &has_zero_pivot, sizeof has_zero_pivot) || has_zero_pivot) _exit(1);
 
     size_t bytes = sizeof(double) * (size_t)a.rows;
     while (file_read_all(link, lu.b, bytes)) {
-        for (int64_t i = 0; is_singular && i < a.rows; i++) lu.b[i] *= weight[i], lu.b[a.rows + i] = 0;
+        for (int64_t i = 0; weight && i < a.rows; i++) lu.b[i] *= weight[i], lu.b[a.rows + i] = 0;
         if (drive(&lu, 1) != 0 || !file_write_all(link, lu.x + lu.rows - a.rows, bytes)) break;
     }
     _exit(0);

@@ -7,4 +7,7 @@ libcompute_a_SOURCES += \
   src/linalg/iteration.h src/linalg/operator.c src/linalg/operator.h src/linalg/pack.h \
   src/linalg/pack_diagonals.c src/linalg/pack_slices.c src/linalg/precondition.c src/linalg/shelf.c \
   src/linalg/shelf.h src/linalg/solve.c src/linalg/solve.h src/linalg/strategy.c src/linalg/strategy.h \
-  src/linalg/tuples.c src/linalg/tuples.h
+  src/linalg/tuples.c src/linalg/tuples.h \
+  src/linalg/check.c src/linalg/check.h src/linalg/condition.c src/linalg/condition.h \
+  src/linalg/correction.c src/linalg/correction.h src/linalg/refine.c src/linalg/refine.h \
+  src/linalg/residual.c src/linalg/residual.h src/linalg/singular.c src/linalg/singular.h

@@ -34,6 +34,11 @@ enum status gmres_open(struct iteration *it) {
     return ALLOC(&it->device, gmres->z, gmres->restart * gmres->stride);
 }
 
+void gmres_stop(struct gmres *gmres) {
+    gmres->step = 0;
+    for (int column = 0; column < COLUMNS_MAX; column++) gmres->column[column].is_active = false;
+}
+
 static enum status cycle_begin(struct iteration *it, int column) {
     int64_t rows = it->op->a.rows;
     const real *r = it->loop.vectors.r + column * rows;

@@ -7,9 +7,24 @@
 #include "src/linalg/algebra.h"
 
 /* Each level is a launch. Beyond this many, a colouring's weaker factors are still quicker. */
-enum { NATURAL_LEVELS_MAX = 64, NATURAL_ROWS_MAX = 4096, POLL_ROWS = 4096 };
+enum { NATURAL_LEVELS_MAX = 64, NATURAL_ROWS_MAX = 4096 };
+/* Entries that are visited between two polls, which is about a millisecond. */
+enum { POLL_WORK = 1 << 20 };
 /* A pivot below this share of its row is replaced, which keeps the factors finite. */
 #define PIVOT_SHARE_MIN 1e-10
+
+/* Polls whenever enough work has been done. A row may be of any length, so counting rows would not do. */
+struct pace {
+    struct run *run;
+    int64_t work;
+};
+
+static enum status pace_keep(struct pace *pace, const struct csr *a, int64_t row) {
+    pace->work += 1 + a->row_start[row + 1] - a->row_start[row];
+    if (pace->work < POLL_WORK) return OK;
+    pace->work = 0;
+    return run_poll(pace->run);
+}
 
 struct schedule {
     int32_t *level;    /* of each unknown */
@@ -20,7 +35,7 @@ struct schedule {
 
 /* A row comes after each earlier row that it touches or is touched by, so one schedule serves both triangles.
  */
-static void levels_find(const struct csr *a, struct schedule *schedule) {
+static enum status levels_find(struct pace *pace, const struct csr *a, struct schedule *schedule) {
     int32_t *level = memset(schedule->level, 0, sizeof *level * (size_t)a->rows);
     schedule->level_count = 1;
     for (int32_t t = 0; t < a->rows; t++) schedule->rank[schedule->sequence[t]] = t;
@@ -32,12 +47,15 @@ static void levels_find(const struct csr *a, struct schedule *schedule) {
             if (schedule->rank[a->column[e]] > t)
                 level[a->column[e]] = MAX(level[a->column[e]], level[i] + 1);
         schedule->level_count = MAX(schedule->level_count, level[i] + 1);
+        TRY(pace_keep(pace, a, i));
     }
+    return OK;
 }
 
 /* Greedy colouring, into `level`. Rows that need more than 64 colours share the last, and levels_find sorts
  * them out. */
-static void colours_find(const struct csr *a, struct schedule *schedule, uint64_t *taken) {
+static enum status colours_find(struct pace *pace, const struct csr *a, struct schedule *schedule,
+                                uint64_t *taken) {
     enum { COLOURS = 64 };
     memset(taken, 0, sizeof *taken * (size_t)a->rows);
     for (int32_t t = 0; t < a->rows; t++) {
@@ -47,8 +65,10 @@ static void colours_find(const struct csr *a, struct schedule *schedule, uint64_
         schedule->level[i] = __builtin_ctzll(~taken[i] | UINT64_C(1) << (COLOURS - 1));
         for (int64_t e = a->row_start[i]; e < a->row_start[i + 1]; e++)
             taken[a->column[e]] |= UINT64_C(1) << schedule->level[i];
+        TRY(pace_keep(pace, a, i));
     }
     schedule->level_count = COLOURS;
+    return OK;
 }
 
 /* A stable sort of the sequence by level. */
@@ -71,16 +91,15 @@ static enum status schedule_make(struct run *run, struct arena *scratch, const s
     TRY(ALLOC(scratch, schedule->rank, a->rows));
     if (op->order) TRY(DOWNLOAD(run, schedule->rank, op->order, a->rows));
     for (int32_t i = 0; i < a->rows; i++) schedule->sequence[op->order ? schedule->rank[i] : i] = i;
-    levels_find(a, schedule);
+    struct pace pace = {.run = run};
+    TRY(levels_find(&pace, a, schedule));
     if (schedule->level_count <= NATURAL_LEVELS_MAX || a->rows <= NATURAL_ROWS_MAX) return OK;
     uint64_t *taken;
     int64_t *unused;
-    TRY(run_poll(run));
     TRY(ALLOC(scratch, taken, a->rows));
-    colours_find(a, schedule, taken);
+    TRY(colours_find(&pace, a, schedule, taken));
     TRY(sequence_sort(scratch, a->rows, schedule, &unused));
-    levels_find(a, schedule);
-    return run_poll(run);
+    return levels_find(&pace, a, schedule);
 }
 
 struct factors {
@@ -94,8 +113,8 @@ static int by_rank(const void *left, const void *right, void *rank) {
     return ((int32_t *)rank)[*(const int32_t *)left] - ((int32_t *)rank)[*(const int32_t *)right];
 }
 
-static void row_eliminate(const struct csr *a, const struct schedule *schedule, int32_t t,
-                          struct factors *f) {
+static enum status row_eliminate(struct pace *pace, const struct csr *a, const struct schedule *schedule,
+                                 int32_t t, struct factors *f) {
     int32_t i = schedule->sequence[t];
     int64_t first = f->lower.entries;
     real largest = 0;
@@ -116,12 +135,15 @@ static void row_eliminate(const struct csr *a, const struct schedule *schedule, 
         real factor = f->lower.value[e] = f->row[f->lower.column[e]] * f->inverse_pivot[pivot_row];
         for (int64_t u = f->upper.row_start[pivot_row]; u < f->upper.row_start[pivot_row + 1]; u++)
             if (f->owner[f->upper.column[u]] == t) f->row[f->upper.column[u]] -= factor * f->upper.value[u];
+        TRY(pace_keep(pace, &f->upper, pivot_row));
     }
     for (int64_t e = f->upper.row_start[t]; e < f->upper.entries; e++)
         f->upper.value[e] = f->row[f->upper.column[e]];
+    if (largest == 0) largest = 1;
     f->inverse_pivot[t] =
         1 / (fabs(f->row[i]) > PIVOT_SHARE_MIN * largest ? f->row[i]
                                                          : copysign(largest, a->value[a->row_start[i]]));
+    return pace_keep(pace, a, i);
 }
 
 static enum status factorise(struct run *run, struct arena *scratch, const struct csr *a,
@@ -133,10 +155,8 @@ static enum status factorise(struct run *run, struct arena *scratch, const struc
     TRY(ALLOC(scratch, f->owner, a->rows));
     memset(f->owner, -1, sizeof *f->owner * (size_t)a->rows);
     f->lower.entries = f->upper.entries = f->lower.row_start[0] = f->upper.row_start[0] = 0;
-    for (int32_t t = 0; t < a->rows; t++) {
-        row_eliminate(a, schedule, t, f);
-        if (t % POLL_ROWS == 0) TRY(run_poll(run));
-    }
+    struct pace pace = {.run = run};
+    for (int32_t t = 0; t < a->rows; t++) TRY(row_eliminate(&pace, a, schedule, t, f));
     return OK;
 }
 

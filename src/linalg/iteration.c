@@ -1,5 +1,12 @@
 #include "src/linalg/iteration.h"
 
+void progress_note(struct progress *progress, double residual, enum stop stop) {
+    /* GMRES restarts by design, and has stalled only if the residual hardly falls. */
+    bool has_fallen = residual < (stop == STOP_RESTART ? 0.999 : 0.5) * progress->best;
+    progress->stalls = has_fallen ? 0 : progress->stalls + 1;
+    progress->best = fmin(progress->best, residual);
+}
+
 static enum status loop_open(struct iteration *it) {
     const struct attempt *attempt = it->attempt;
     struct loop *loop = &it->loop;
@@ -27,9 +34,11 @@ enum status iteration_open(struct iteration *it, const struct keeper *keeper) {
     struct krylov_vectors *v = &it->loop.vectors;
     v->y = v->z = v->u = v->w = v->q;
     v->weight = it->op->row_weight;
+    v->inverse_diagonal = NULL;
     it->loop.precondition = precondition_apply;
     it->loop.context = it;
-    if (it->attempt->method == METHOD_DIRECT) return direct_open(it->run, &it->host, it->op, &it->direct);
+    if (it->attempt->method == METHOD_DIRECT)
+        return direct_open(it->run, &it->host, it->op, it->attempt->is_least_squares, &it->direct);
     TRY(precondition_open(it, keeper));
     return it->attempt->method == METHOD_GMRES ? gmres_open(it) : loop_open(it);
 }
@@ -95,6 +104,11 @@ static enum status direct_advance(struct iteration *it) {
         iteration_end(state, it->loop.history[column][0] = 0, 0);
     }
     return OK;
+}
+
+void iteration_stop(struct iteration *it) {
+    for (int column = 0; column < it->loop.columns; column++) it->loop.state[column].stop = STOP_CONVERGED;
+    if (it->gmres) gmres_stop(it->gmres);
 }
 
 enum status iteration_advance(struct iteration *it) {

@@ -1,5 +1,6 @@
 #include "src/linalg/operator.h"
 
+#include <float.h>
 #include <sys/param.h>
 
 #include "src/linalg/algebra.h"
@@ -57,14 +58,15 @@ static enum status rows_survey(struct run *run, struct arena *scratch, struct su
     int64_t count = rows->a.rows;
     TRY(ALLOC(scratch, rows->row_max, count));
     TRY(ALLOC(scratch, rows->diagonal, count));
+    TRY(ALLOC(scratch, rows->absolute, count));
     TRY(ALLOC(scratch, rows->pinned, count));
     TRY(run->backend->kernels->survey_rows(run->stream, rows, count, found));
-    if (tally_found(found, SURVEY_EMPTY) >= 0)
-        return fail(run->err, ERR_INVALID, "row %lld (counting from 0) is empty, so the matrix is singular",
-                    (long long)tally_found(found, SURVEY_EMPTY));
     traits->zero_diagonal_row = tally_found(found, SURVEY_ZERO);
     traits->positive_row = tally_found(found, SURVEY_POSITIVE);
     traits->negative_row = tally_found(found, SURVEY_NEGATIVE);
+    traits->is_m_matrix =
+        !(found->bits & SURVEY_NOT_M_MATRIX) && (traits->positive_row < 0 || traits->negative_row < 0);
+    traits->has_empty_row = found->bits & SURVEY_EMPTY_ROW;
     double free_rows = (double)count - found->sum[SURVEY_PINNED];
     traits->excess = free_rows > 0 ? found->sum[SURVEY_EXCESS] / free_rows : 1;
     return OK;
@@ -74,7 +76,7 @@ static enum status rows_survey(struct run *run, struct arena *scratch, struct su
 enum status operator_build(struct run *run, struct arena *arena, struct csr a, struct linear_operator *op) {
     *op =
         (struct linear_operator){.a = {.layout = LAYOUT_CSR, .rows = a.rows, .entries = a.entries, .csr = a},
-                                 .traits.unknowns_per_node = 1};
+                                 .traits = {.unknowns_per_node = 1, .digits = DBL_MANT_DIG}};
     struct packing packing = {.a = a};
     bool is_worth_packing = a.entries >= PACKED_ENTRIES_MIN;
     if (is_worth_packing) TRY(pattern_survey(run, &packing, op));
@@ -88,7 +90,9 @@ enum status operator_build(struct run *run, struct arena *arena, struct csr a, s
     TRY(rows_survey(run, &scratch, &rows, &op->traits, &found));
     TRY(symmetry_survey(run, &rows, &op->traits, &flaws));
     op->sign = op->traits.negative_row >= 0 && op->traits.positive_row < 0 ? -1 : 1;
-    op->traits.is_floating = found.sum[SURVEY_ANCHORED] == 0 && !(flaws & SYMMETRY_BEYOND_ROUNDING);
+    op->traits.is_own_transpose = !(flaws & SYMMETRY_BEYOND_ROUNDING);
+    op->traits.is_floating =
+        op->traits.is_own_transpose && found.sum[SURVEY_ANCHORED] + found.sum[SURVEY_PINNED] == 0;
     TRY(run_poll(run));
 
     bool is_scaled = op->a.layout == LAYOUT_DIAGONALS;
@@ -104,8 +108,28 @@ enum status operator_build(struct run *run, struct arena *arena, struct csr a, s
     TRY(ALLOC(arena, op->row_weight, a.rows));
     TRY(ALLOC(arena, op->inverse_diagonal, a.rows));
     if (found.sum[SURVEY_PINNED] > 0) TRY(ALLOC(arena, op->pinned, a.rows));
-    TRY(RUN_FOLD(run, survey_invert, a.rows, &found, op->order, is_scaled ? 1 : packing.scale, rows.row_max,
-                 rows.diagonal, rows.pinned, op->row_weight, op->inverse_diagonal, op->pinned));
-    op->traits.diagonal_spread = found.max[0] * found.max[1];
+    TRY(RUN_FOLD(run, survey_invert, a.rows, &found, .order = op->order,
+                 .scale = is_scaled ? 1 : packing.scale, .row_max = rows.row_max, .diagonal = rows.diagonal,
+                 .absolute = rows.absolute, .was_pinned = rows.pinned, .row_weight = op->row_weight,
+                 .inverse_diagonal = op->inverse_diagonal, .pinned = op->pinned));
+    op->traits.diagonal_spread = found.max[LARGEST_DIAGONAL] * found.max[LARGEST_INVERSE_DIAGONAL];
+    /* A row of entries near float64's limit overflows when it is summed. */
+    op->traits.row_norm = fmin(found.max[LARGEST_ROW_NORM], (double)a.rows);
+    op->traits.inverse_margin = found.max[LARGEST_INVERSE_MARGIN];
+    op->traits.scale_sum = found.sum[0];
     return OK;
+}
+
+enum status operator_build_float32(struct run *run, struct arena *arena, struct csr a,
+                                   struct linear_operator *op) {
+    struct tally unbalanced;
+    TRY(RUN_FOLD(run, rows_balance, a.rows, &unbalanced, .a = a));
+    if (unbalanced.sum[0] == 0) TRY(RUN_FOLD(run, rows_balance, a.rows, NULL, .a = a, .mends = true));
+    TRY(operator_build(run, arena, a, op));
+    op->traits.digits = FLT_MANT_DIG;
+    return OK;
+}
+
+const char *operator_format(const struct linear_operator *op) {
+    return op->traits.digits == FLT_MANT_DIG ? "float32" : "float64";
 }

@@ -18,6 +18,15 @@ struct traits {
     double diagonal_spread; /* the largest magnitude on the diagonal over the smallest */
     bool is_floating;       /* symmetric, with rows that all sum to zero: constants are its null vectors */
     int unknowns_per_node;  /* by the pattern: consecutive rows with the same columns, as in elasticity */
+    bool has_empty_row;
+    bool is_own_transpose; /* to rounding, pinned rows included */
+    bool is_m_matrix;      /* up to its sign: the other entries oppose the diagonal, and never outweigh it */
+    int digits;            /* binary, of the format that the entries came in */
+
+    /* With each row divided by its scale, which is its largest magnitude: */
+    double row_norm;       /* the ∞-norm */
+    double inverse_margin; /* 1 / the least by which a diagonal outweighs the rest of its row, or infinity */
+    double scale_sum;      /* of all those scales */
 };
 
 struct linear_operator {
@@ -28,13 +37,21 @@ struct linear_operator {
     const int32_t *order; /* row i is the user's row order[i]; NULL if not renumbered */
     real *row_weight;     /* 1 / the row's largest magnitude */
     real *inverse_diagonal;
-    uint8_t *pinned; /* rows with nothing but a diagonal; NULL if there are none */
+    uint8_t *pinned; /* ROW_PINNED or ROW_EMPTY, if any row is; otherwise NULL */
     struct traits traits;
 };
 
 /* A bound on the device memory that a CSR matrix and operator_build take together. */
 double operator_bytes(double rows, double entries);
 
-/* Consumes `a`, which `arena` must own, and leaves the operator there. An empty row is ERR_INVALID. */
+/* Consumes `a`, which `arena` must own, and leaves the operator there. */
 MUST_USE enum status operator_build(struct run *run, struct arena *arena, struct csr a,
                                     struct linear_operator *op);
+
+/* The same for entries that came as float32. If every row sums to zero within that precision, the diagonal is
+ * changed so that each does so exactly. */
+MUST_USE enum status operator_build_float32(struct run *run, struct arena *arena, struct csr a,
+                                            struct linear_operator *op);
+
+/* "float64" or "float32", whichever the entries came as. */
+const char *operator_format(const struct linear_operator *op);

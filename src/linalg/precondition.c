@@ -3,9 +3,8 @@
 
 #include <string.h>
 
-/* Publishes what was built. After a failure it publishes nothing, so that other jobs stop waiting for it. */
-static enum status keep(const struct keeper *keeper, struct cached *cached, enum status built,
-                        const void *value, size_t bytes) {
+enum status keeper_store(const struct keeper *keeper, struct cached *cached, enum status built,
+                         const void *value, size_t bytes) {
     if (built == OK) built = arena_alloc(&cached->host, 1, bytes, &cached->value);
     if (built == OK) memcpy(cached->value, value, bytes);
     if (built != OK) arena_release(&cached->device), arena_release(&cached->host), cached->value = NULL;
@@ -24,7 +23,7 @@ static enum status hierarchy_build(struct iteration *it, const struct keeper *ke
     SCRATCH(scratch, &it->device);
     enum status built = amg_build(it->run, &home->device, it->op, &coarsening,
                                   kept->value ? &scratch : &kept->device, hierarchy);
-    return kept->value ? built : keep(keeper, kept, built, &coarsening, sizeof coarsening);
+    return kept->value ? built : keeper_store(keeper, kept, built, &coarsening, sizeof coarsening);
 }
 
 static enum status amg_open(struct iteration *it, const struct keeper *keeper) {
@@ -32,7 +31,7 @@ static enum status amg_open(struct iteration *it, const struct keeper *keeper) {
     TRY(keeper->open(keeper->context, KEEP_HIERARCHY, &cached));
     struct hierarchy built;
     if (!cached->value)
-        TRY(keep(keeper, cached, hierarchy_build(it, keeper, cached, &built), &built, sizeof built));
+        TRY(keeper_store(keeper, cached, hierarchy_build(it, keeper, cached, &built), &built, sizeof built));
     it->cycle = (struct amg_cycle){it->run, it->op, cached->value, it->loop.columns};
     memcpy(it->cycle.size, it->size, sizeof it->size);
     it->attempt->levels = it->cycle.hierarchy->count;
@@ -45,8 +44,8 @@ static enum status ilu_open(struct iteration *it, const struct keeper *keeper) {
     TRY(keeper->open(keeper->context, KEEP_ILU, &cached));
     struct ilu built;
     if (!cached->value)
-        TRY(keep(keeper, cached, ilu_build(it->run, &cached->host, &cached->device, it->op, &built), &built,
-                 sizeof built));
+        TRY(keeper_store(keeper, cached, ilu_build(it->run, &cached->host, &cached->device, it->op, &built),
+                         &built, sizeof built));
     it->ilu = cached->value;
     return OK;
 }

@@ -4,7 +4,7 @@
 #include "src/linalg/iteration.h"
 
 struct shelf {
-    struct cached entries[KEEP_ILU + 1];
+    struct cached entries[KEEPSAKE_COUNT];
 };
 
 struct keeper shelf_open(struct shelf *shelf, const struct run *run);

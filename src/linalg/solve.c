@@ -6,7 +6,8 @@
 enum { GROUP_VECTORS = 6, STAGED_ARRAYS = 3 };
 
 double solve_bytes(double rows, double columns) {
-    return sizeof(real) * rows * (GROUP_VECTORS * fmin(columns, COLUMNS_MAX) + STAGED_ARRAYS * columns) +
+    return sizeof(real) * rows *
+               (GROUP_VECTORS * fmin(columns, COLUMNS_MAX) + STAGED_ARRAYS * columns + CORRECTOR_VECTORS) +
            (256 << 10);
 }
 
@@ -60,17 +61,24 @@ static enum status group_begin(struct solve *solve) {
             TRY(RUN_FOLD(solve->run, column_largest, rows, &largest,
                          user_column_of(solve->staged_b, &solve->request.b, solve->first_column + index)));
         solve->columns[solve->column_count++] =
-            (struct column){solve->run,
-                            solve->op,
-                            &solve->request.tolerances,
-                            solve->b + index * rows,
-                            solve->x + index * rows,
-                            solve->vectors.r + index * rows,
-                            largest.max[0] > 0 ? ilogb(largest.max[0]) : 0,
+            (struct column){.run = solve->run,
+                            .op = solve->op,
+                            .tolerances = &solve->request.tolerances,
+                            .condition = &solve->condition,
+                            .b = solve->b + index * rows,
+                            .x = solve->x + index * rows,
+                            .r = solve->vectors.r + index * rows,
+                            .exponent = largest.max[0] > 0 ? ilogb(largest.max[0]) : 0,
                             .iterations = solve->first_iteration};
         TRY(column_restart(solve, index, true));
     }
     return OK;
+}
+
+static bool group_is_solved(const struct solve *solve) {
+    for (int index = 0; index < solve->column_count; index++)
+        if (!solve->columns[index].is_solved) return false;
+    return true;
 }
 
 static enum status group_export(struct solve *solve) {
@@ -92,6 +100,7 @@ static enum status group_end(struct solve *solve) {
         if (column->in_pass) TRY(column_pass_end(column, &solve->it, index));
         worst_keep(&solve->residual, column->residual);
         worst_keep(&solve->scaled_residual, column->scaled_residual);
+        worst_keep(&solve->error_estimate, column->error_estimate);
         solve->limited_by_rounding |= column->limited_by_rounding;
     }
     solve->attempt->residual = solve->history[solve->iterations] = solve->residual;
@@ -103,7 +112,7 @@ static enum status group_end(struct solve *solve) {
 static enum status passes_begin(struct solve *solve) {
     for (int index = 0; index < solve->column_count; index++) {
         struct column *column = &solve->columns[index];
-        if (column->is_solved)
+        if (!column_needs_pass(column))
             solve->it.loop.state[index].stop = STOP_CONVERGED;
         else if (!column->in_pass)
             TRY(column_pass_begin(column, &solve->it, index, solve->request.max_iterations));
@@ -118,8 +127,9 @@ static enum status attempt_open(struct solve *solve) {
         const struct column *column = &solve->columns[index];
         solve->attempt_start[index] = column->iterations;
         /* A guess gains LU nothing, and a large one would cost it digits. */
-        if (attempt->method == METHOD_DIRECT && !column->is_solved) TRY(column_restart(solve, index, false));
-        it->size[index] = larger(1, sqrt(column->b_norms.sum[NORM_SCALED]));
+        if (attempt->method == METHOD_DIRECT && column_needs_pass(column))
+            TRY(column_restart(solve, index, false));
+        it->size[index] = ldexp(1, ilogb(larger(1, column->b_norms.scaled)));
     }
     it->loop.columns = solve->column_count;
     if (it->run) return passes_begin(solve);
@@ -144,6 +154,13 @@ static bool is_hopeless(const struct solve *solve, int index) {
     return column->lowest > 0.5 || spent >= 2 * budget || (spent >= budget && column_fraction(column) < 0.7);
 }
 
+static enum status iterations_fail(const struct column *column) {
+    return fail(column->run->err, ERR_NOT_CONVERGED,
+                "after %lld iterations the residual is %.3g, but x is not yet known to be accurate; raise "
+                "max_iterations",
+                (long long)column->iterations, column->residual);
+}
+
 /* Iterations are judged one by one, so that the outcome does not depend on how many an advance took. */
 static enum status column_follow(struct solve *solve, int index, bool *is_final) {
     struct column *column = &solve->columns[index];
@@ -164,7 +181,8 @@ static enum status column_follow(struct solve *solve, int index, bool *is_final)
     TRY(history_note(solve, column->iterations, column->residual));
     *is_final = column->iterations >= solve->request.max_iterations;
     TRY(column_judge(column, &solve->it, index, is_final));
-    if (column->is_solved || !*is_final) return OK;
+    if (!column_needs_pass(column) || !*is_final) return OK;
+    if (column_meets_tolerance(column)) return iterations_fail(column);
     return fail(solve->run->err, ERR_NOT_CONVERGED,
                 "after %lld iterations the residual is %.3g and the row-scaled residual %.3g, against a "
                 "tolerance of %g; raise max_iterations",
@@ -178,26 +196,93 @@ static bool any_in_pass(const struct solve *solve) {
     return false;
 }
 
-static enum status attempt_advance(struct solve *solve, bool *is_final) {
-    if (!any_in_pass(solve)) TRY(attempt_open(solve));
+static enum status passes_advance(struct solve *solve, bool *is_final) {
     int64_t before = solve->iterations;
     TRY(iteration_advance(&solve->it));
     enum status status = OK;
-    for (int index = 0; index < solve->column_count && status == OK; index++)
-        if (solve->columns[index].in_pass) *is_final = false, status = column_follow(solve, index, is_final);
+    for (int index = 0; index < solve->column_count && status == OK; index++) {
+        if (!solve->columns[index].in_pass) continue;
+        *is_final = false;
+        status = column_follow(solve, index, is_final);
+    }
     solve->attempt->iterations += solve->iterations - before;
     return status == OK ? passes_begin(solve) : status;
 }
 
+/* A test system may be harder than the user's, and is solved further. */
+static struct corrector corrector_of(struct solve *solve) {
+    int64_t budget = solve->attempt->budget, most = solve->request.max_iterations;
+    return (struct corrector){
+        .it = &solve->it, .observer = solve->observer, .limit = budget ? MIN(4 * budget, most) : most};
+}
+
+static enum status columns_check(struct solve *solve, struct corrector *corrector, bool *is_final) {
+    if (solve->condition.gain == 0)
+        TRY(check_prepare(corrector, &solve->request.keeper, solve->attempt->iterations, &solve->condition,
+                          is_final));
+    /* Checks work in the first column's r, so that one goes last. */
+    for (int index = solve->column_count - 1; index >= 0; index--) {
+        struct column *column = &solve->columns[index];
+        if (!column->awaits_check) continue;
+        TRY(check_column(corrector, column, is_final));
+        *is_final = column_needs_pass(column) && column->iterations >= solve->request.max_iterations;
+        if (*is_final) return iterations_fail(column);
+    }
+    return OK;
+}
+
+static enum status attempt_advance(struct solve *solve, bool *is_final) {
+    if (!any_in_pass(solve)) TRY(attempt_open(solve));
+    if (any_in_pass(solve)) TRY(passes_advance(solve, is_final));
+    if (any_in_pass(solve) || group_is_solved(solve)) return OK;
+    *is_final = false;
+    SCRATCH(scratch, solve->run->device);
+    struct corrector corrector = corrector_of(solve);
+    TRY(corrector_open(&corrector, &scratch));
+    enum status status = columns_check(solve, &corrector, is_final);
+    solve->check_iterations += corrector.iterations;
+    return status == OK ? passes_begin(solve) : status;
+}
+
 static bool is_worth_another_attempt(enum status status) {
-    return status == ERR_NOT_CONVERGED || status == ERR_DIVERGED || status == ERR_NOT_DEFINITE ||
-           status == ERR_INCONSISTENT || status == ERR_MEMORY || status == ERR_TOO_LARGE;
+    return is_numerical_failure(status) || status == ERR_INCONSISTENT || status == ERR_MEMORY ||
+           status == ERR_TOO_LARGE;
+}
+
+/* At the last attempt, and before it where a proof is cheap and the failure looks like a singular matrix. */
+static bool may_be_inconsistent(const struct solve *solve, enum status status, bool is_last) {
+    if (solve->attempt->method == METHOD_DIRECT)
+        return solve->attempt->is_least_squares && solve->attempt->iterations > 0;
+    bool has_broken_down = status == ERR_DIVERGED || status == ERR_NOT_DEFINITE;
+    return is_numerical_failure(status) &&
+           (is_last || (has_broken_down && solve->op->traits.is_own_transpose));
+}
+
+/* ERR_INCONSISTENT if that can be proved of the column with the largest residual. */
+static enum status failure_explain(struct solve *solve) {
+    const struct column *worst = NULL;
+    for (int index = 0; index < solve->column_count; index++) {
+        struct column *column = &solve->columns[index];
+        if (column->in_pass) TRY(column_pass_end(column, &solve->it, index));
+        if (!column->is_solved && (!worst || !(column->residual <= worst->residual))) worst = column;
+    }
+    SCRATCH(scratch, solve->run->device);
+    struct corrector corrector = corrector_of(solve);
+    corrector.limit = MIN(corrector.limit, 10 * solve->attempt->iterations + 100);
+    TRY(corrector_open(&corrector, &scratch));
+    enum status status = check_consistency(&corrector, worst);
+    solve->check_iterations += corrector.iterations;
+    return status;
 }
 
 static enum status attempt_fail(struct solve *solve, enum status status, bool is_final) {
     struct attempt *failed = solve->attempt;
     failed->outcome = *solve->run->err;
     struct attempt *next = is_final ? NULL : strategy_next(&solve->strategy, failed);
+    enum status proof = !is_final && may_be_inconsistent(solve, status, !next) ? failure_explain(solve) : OK;
+    if (proof == ERR_INCONSISTENT) return attempt_fail(solve, proof, true);
+    if (proof != ERR_MEMORY) TRY(proof);
+    *solve->run->err = failed->outcome;
     if (!next) {
         TRY(solve_abandon(solve));
         return status;
@@ -221,9 +306,14 @@ static enum status stage(struct solve *solve, const struct host_columns *source,
     return OK;
 }
 
+static enum status poll_only(void *run) {
+    return run_poll(run);
+}
+
 enum status solve_begin(struct solve *solve, struct run *run, const struct linear_operator *op,
                         const struct solve_request *request) {
-    *solve = (struct solve){.run = run, .op = op, .request = *request, .iterations = -1};
+    *solve = (struct solve){
+        .run = run, .op = op, .request = *request, .iterations = -1, .observer = {poll_only, run}};
     TRY(strategy_choose(op, request->method, request->preconditioner, &solve->strategy, run->err));
     solve->attempt = solve->strategy.attempts;
     solve->attempt->was_tried = true;
@@ -245,12 +335,6 @@ enum status solve_begin(struct solve *solve, struct run *run, const struct linea
         TRY(history_note(solve, k, array_get(&request->history, k)));
     run_enter(run, STAGE_SOLVE);
     return group_begin(solve);
-}
-
-static bool group_is_solved(const struct solve *solve) {
-    for (int index = 0; index < solve->column_count; index++)
-        if (!solve->columns[index].is_solved) return false;
-    return true;
 }
 
 enum status solve_advance(struct solve *solve) {

@@ -3,7 +3,7 @@
  * unsolved columns again from x0. */
 #pragma once
 
-#include "src/linalg/column.h"
+#include "src/linalg/check.h"
 
 /* Finite numbers on the host: rows × columns, row-major, or one column for all. With no `values`, every
  * element is `fill`. */
@@ -26,11 +26,16 @@ struct solve_request {
 struct solve {
     /* For the caller to read. The residuals are the worst column's, and true once `finished` is set. */
     bool finished, limited_by_rounding, reused_coarsening;
-    double residual, scaled_residual;
-    double *history; /* the relative residual at the start and after each iteration */
+    double residual, scaled_residual, error_estimate;
+    struct condition condition;
+    int64_t check_iterations; /* spent on estimating the error and refining x */
+    double *history;          /* the relative residual at the start and after each iteration */
     int64_t iterations;
     struct strategy strategy;
     struct attempt *attempt; /* the newest */
+
+    /* The caller may set this. A check runs to its end within one advance, and tells it on the way. */
+    struct observer observer;
 
     struct run *run;
     const struct linear_operator *op;

@@ -42,6 +42,13 @@ static void quick_tries_add(struct choosing *c, enum method method) {
             "the system is large, with a diagonal of one sign, like a discretised diffusion");
 }
 
+static void least_squares_add(struct choosing *c) {
+    struct attempt *attempt = add(c, METHOD_DIRECT, PRECONDITIONER_NONE, 0,
+                                  "the matrix may be singular, which least squares allows");
+    attempt->only_if = ERR_ILL_CONDITIONED;
+    attempt->is_least_squares = true;
+}
+
 static void all_auto(struct choosing *c) {
     bool is_large = c->op->a.rows > DIRECT_ROWS;
     if (c->symmetric) {
@@ -121,6 +128,8 @@ enum status strategy_choose(const struct linear_operator *op, enum method method
         method_auto(&c, preconditioner);
     else
         all_auto(&c);
+    if (method == METHOD_DIRECT || (method == METHOD_AUTO && preconditioner == PRECONDITIONER_AUTO))
+        least_squares_add(&c);
     return OK;
 }
 

@@ -8,8 +8,9 @@ struct attempt {
     enum method method;
     enum preconditioner preconditioner;
     const char *reason;
-    int64_t budget;      /* iterations, around which the next one takes over; 0 for no limit */
-    enum status only_if; /* OK, or how an earlier one must have failed for this one to be worth trying */
+    int64_t budget;        /* iterations, around which the next one takes over; 0 for no limit */
+    enum status only_if;   /* OK, or how an earlier one must have failed for this one to be worth trying */
+    bool is_least_squares; /* the direct method, in the form that suits a singular matrix */
 
     /* How it went. */
     bool was_tried;

@@ -11,8 +11,10 @@ static const struct field fields[] = {
      .doc = "The right-hand side b, or several as the columns of an array."},
     {FIELD(linear_params, x0), .preset = "0", .doc = "The first guess at x."},
     {FIELD(linear_params, tolerance), .min = 0, .max = 1, .preset = PRESET(USUAL_TOLERANCE),
-     .doc = "The relative residual to reach, both plain and row-scaled. If it is left out, an answer as good "
-            "as float64 allows also succeeds."},
+     .doc = "The relative residual to reach, both plain and row-scaled. The estimated error in x must also "
+            "fall to 100 times this, within 1e-6 to 1e-2. If it is left out, an answer as good as float64 "
+            "allows "
+            "also succeeds."},
     {FIELD(linear_params, absolute_tolerance), .min = 0, .max = 1e308,
      .doc = "A norm of the residual that is also good enough."},
     {FIELD(linear_params, max_iterations), .min = 1, .max = 1e8, .preset = PRESET(USUAL_ITERATIONS_MAX),

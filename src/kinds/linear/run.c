@@ -43,7 +43,8 @@ static enum status matrix_plan(struct task *task, json_t *spec, struct linear_st
     /* Said now, so that a short file cannot make us build long arrays. */
     if (matrix->entries < matrix->rows && matrix->rows > 1 << 20)
         return fail_field(task->run.err, "matrix",
-                          "has %lld rows and only %lld entries, so a row is empty and the matrix is singular",
+                          "has %lld rows and only %lld entries, so a row is empty, and such a matrix may "
+                          "have at most 1,048,576 rows",
                           (long long)matrix->rows, (long long)matrix->entries);
     return OK;
 }
@@ -68,6 +69,12 @@ static enum status linear_plan(struct task *task, const void *untyped_params, vo
 
 /* ---- What stays on the device. */
 
+static bool came_as_float32(const struct matrix_input *matrix) {
+    const struct contents *contents = &matrix->contents;
+    const struct array *values = contents->is_sparse ? &contents->sparse.values : &contents->dense;
+    return (matrix->new_values.data ? &matrix->new_values : values)->dtype == DTYPE_FLOAT32;
+}
+
 static enum status operator_make(struct task *task, struct linear_state *state) {
     struct run *run = &task->run;
     if (state->rows > ROWS_MAX)
@@ -77,17 +84,25 @@ static enum status operator_make(struct task *task, struct linear_state *state) 
     TRY(run->backend->wait(run->stream));
     run_enter(run, STAGE_SETUP);
     TRY(arena_alloc(&state->op->host, 1, sizeof(struct linear_operator), &state->op->value));
-    TRY(error_blame(run->err, "matrix", operator_build(run, &state->op->device, csr, state->op->value)));
+    TRY(came_as_float32(&state->matrix)
+            ? operator_build_float32(run, &state->op->device, csr, state->op->value)
+            : operator_build(run, &state->op->device, csr, state->op->value));
     return task->cache_publish(task, state->op);
 }
 
-/* A hierarchy on a reused coarsening is kept apart, so that a job which did not ask for one never gets it. */
+/* A hierarchy on a reused coarsening is kept apart, so that a job which did not ask for one never gets it.
+ * So is each way of estimating the condition, so that no job's bits depend on which came first. */
 static enum status keeper_open(void *context, enum keepsake what, struct cached **cached) {
     const struct linear_state *state = context;
     json_t *matrix = state->params->matrix, *pattern = json_object_get(matrix, "pattern");
     json_t *key = json_pack("[s i b O]", "preconditioner", (int)what,
-                            what == KEEP_HIERARCHY && state->request.keeper.may_reuse_coarsening,
+                            (what == KEEP_HIERARCHY || what == KEEP_CONDITION) &&
+                                state->request.keeper.may_reuse_coarsening,
                             what == KEEP_COARSENING && pattern ? pattern : matrix);
+    const struct attempt *attempt = state->solve.attempt;
+    if (what == KEEP_CONDITION)
+        json_array_append_new(key, json_pack("[i i b i]", (int)attempt->method, (int)attempt->preconditioner,
+                                             attempt->is_least_squares, state->solve.column_count));
     return state->task->cache_open(state->task, key, cached);
 }
 

@@ -2,26 +2,39 @@
 
 #include "src/base/json.h"
 
-static enum status iterate(struct task *task, struct solve *solve, enum status (*outputs_set)(void *context),
-                           void *context) {
-    for (;;) {
-        TRY(solve_advance(solve));
-        if (solve->finished) return OK;
-        TRY(run_poll(&task->run));
-        task->report(task, json_pack("{sf sI so}", "fraction", solve_fraction(solve), "iterations",
-                                     (json_int_t)solve->iterations, "residual",
-                                     json_from_double(solve->history[solve->iterations])));
-        if (!outputs_set || !task->checkpoint_is_due(task)) continue;
-        run_enter(&task->run, STAGE_STORE);
-        TRY(outputs_set(context));
-        task->checkpoint(task);
-        run_enter(&task->run, STAGE_SOLVE);
-    }
+struct reporter {
+    struct task *task;
+    const struct solve *solve;
+    enum status (*outputs_set)(void *context);
+    void *context;
+};
+
+static enum status report(void *untyped) {
+    const struct reporter *reporter = untyped;
+    struct task *task = reporter->task;
+    const struct solve *solve = reporter->solve;
+    TRY(run_poll(&task->run));
+    task->report(task, json_pack("{sf sI so}", "fraction", solve_fraction(solve), "iterations",
+                                 (json_int_t)solve->iterations, "residual",
+                                 json_from_double(solve->history[solve->iterations])));
+    if (!reporter->outputs_set || !task->checkpoint_is_due(task)) return OK;
+    run_enter(&task->run, STAGE_STORE);
+    TRY(reporter->outputs_set(reporter->context));
+    task->checkpoint(task);
+    run_enter(&task->run, STAGE_SOLVE);
+    return OK;
 }
 
 enum status solving_run(struct task *task, struct solve *solve, enum status (*outputs_set)(void *context),
                         void *context) {
-    enum status status = iterate(task, solve, outputs_set, context);
+    struct reporter reporter = {.task = task, .solve = solve, .outputs_set = outputs_set, .context = context};
+    solve->observer = (struct observer){.notify = report, .context = &reporter};
+    enum status status = OK;
+    while (status == OK && !solve->finished) {
+        status = solve_advance(solve);
+        if (status == OK && !solve->finished) status = report(&reporter);
+    }
+    solve->observer = (struct observer){0};
     if (status == ERR_CANCELLED || status == ERR_TIMEOUT) TRY(solve_abandon(solve));
     return status;
 }
@@ -46,10 +59,18 @@ static json_t *attempts_view(const struct solve *solve, enum status status) {
 }
 
 json_t *solving_result(const struct solve *solve, enum status status) {
-    return json_pack(
-        "{sb sI so so ss? ss ss so}", "converged", status == OK, "iterations", (json_int_t)solve->iterations,
-        "residual", json_from_double(solve->residual), "scaled_residual",
-        json_from_double(solve->scaled_residual), "limited_by", solve->limited_by_rounding ? "float64" : NULL,
-        "method", method_names[solve->attempt->method], "preconditioner",
-        preconditioner_names[solve->attempt->preconditioner], "attempts", attempts_view(solve, status));
+    json_t *result = json_pack(
+        "{sb sI sI so so}", "converged", status == OK, "iterations", (json_int_t)solve->iterations,
+        "check_iterations", (json_int_t)solve->check_iterations, "residual",
+        json_from_double(solve->residual), "scaled_residual", json_from_double(solve->scaled_residual));
+    bool is_singular =
+        solve->condition.is_singular || solve->op->traits.is_floating || solve->op->traits.has_empty_row;
+    json_object_update_new(
+        result, json_pack("{so ss? sb ss ss so}", "error_estimate",
+                          isfinite(solve->error_estimate) ? json_real(solve->error_estimate) : json_null(),
+                          "limited_by", solve->limited_by_rounding ? operator_format(solve->op) : NULL,
+                          "singular", is_singular, "method", method_names[solve->attempt->method],
+                          "preconditioner", preconditioner_names[solve->attempt->preconditioner], "attempts",
+                          attempts_view(solve, status)));
+    return result;
 }

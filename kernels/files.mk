@@ -1,5 +1,5 @@
 libcompute_a_SOURCES += \
-  kernels/accuracy.h \
+  kernels/accuracy.h kernels/contact.h kernels/simplex.h \
   kernels/aggregate.h kernels/algebra.h kernels/assemble.h kernels/average.h kernels/backend.c \
   kernels/backend.h kernels/bicgstab.h kernels/body.h kernels/cg.h kernels/convolution.h kernels/cpu.c \
   kernels/cpu.h kernels/cpu_crews.c kernels/cpu_loop.c kernels/cpu_product.c kernels/cpu_sort.c \

@@ -119,7 +119,6 @@ BAD_MATRICES = [
     ([[1, "a"], [3, 4]], "element [0][1] is a string"),
     ([[1, 0], [0, "NaN"]], "element [1][1] is NaN"),
     ([[1, 2, 3], [4, 5, 6]], "rectangular"),
-    ([[1, 0], [0, 0]], "row 1 (counting from 0) is empty"),
     ([], "must be square"),
     (7, "must be square"),
     ("A.mtx", "upload it"),

@@ -39,12 +39,26 @@ static enum status singular_accept(struct corrector *corrector, struct column *c
     return OK;
 }
 
+/* A sample may be small by chance, so more are taken once one matters. */
+static enum status sensitivity_find(struct corrector *corrector, struct refinement problem, double *largest) {
+    enum { SAMPLES = 3 };
+    *largest = 0;
+    for (uint64_t seed = 0; seed < SAMPLES; seed++) {
+        double sample;
+        TRY(rounding_sensitivity(corrector, &problem, DBL_MANT_DIG, seed, &sample));
+        *largest = fmax(*largest, sample);
+        if (*largest < problem.goal / 10) break;
+        problem.goal = fmax(problem.goal, *largest);
+    }
+    return OK;
+}
+
 static enum status refined_accept(struct corrector *corrector, struct column *column, bool *is_final) {
     struct refinement problem = {
         .b = column->b, .x = column->x, .gain = column->condition->gain, .goal = column_error_goal(column)};
     double error, sensitivity;
     TRY(refine(corrector, &problem, INFINITY, &error));
-    TRY(rounding_sensitivity(corrector, &problem, DBL_MANT_DIG, 0, &sensitivity));
+    TRY(sensitivity_find(corrector, problem, &sensitivity));
     TRY(column_measure(column));
     return column_accept(column, error + sensitivity, is_final);
 }

@@ -13,6 +13,7 @@ enum { TIGHTENINGS_MAX = 3 };
 #define ERROR_MAX 1e-2
 /* While the condition is unknown, a bound that misses its goal by more than this factor is probably loose. */
 #define TIGHTENING_MAX 1e3
+#define DOMINANT_INVERSE_MARGIN 10
 
 static struct user_column scaled_by(struct user_column column, int exponent) {
     column.half_scale[0] = ldexp(1, exponent / 2);
@@ -209,6 +210,9 @@ enum status column_pass_begin(struct column *column, struct iteration *it, int i
     /* The margin keeps a little drift from forcing another pass. At a stall, rounding in the large rows hides
      * what is left in the small ones, so each pass digs deeper. */
     double margin = (column->passes++ ? 0.5 : 0.99) * pow(1e-3, column->progress.stalls);
+    /* Under a dominant diagonal the residual gathers in a few rows, where it is larger than its norm
+     * suggests. One more iteration then costs less than another pass. */
+    if (column->passes == 1 && column->op->traits.inverse_margin <= DOMINANT_INVERSE_MARGIN) margin = 0.25;
     double plain = column->tolerances->relative, scaled = plain;
     if (column->demand > 0) {
         plain = fmin(plain, column->demand);

@@ -8,8 +8,11 @@
 /* A random right-hand side holds about 1 of every mode, so this is the chance that one stays hidden. */
 #define RANDOM_RESIDUAL_MAX 1e-4
 /* An element of its solution is the 2-norm of a row of the inverse times a standard normal number, which may
- * be small by chance. */
-#define RANDOM_MARGIN 4
+ * be small by chance. A residual over many rows is seldom aligned with that row, which is a margin too. */
+static double random_margin(int64_t rows) {
+    return fmax(16, 3000 / sqrt((double)rows));
+}
+
 /* For an M-matrix, if W A v ≥ 1 - s in every row, then ‖A⁻¹W⁻¹‖∞ ≤ ‖v‖∞ / (1 - s). */
 #define POSITIVE_RESIDUAL_MAX 0.5
 /* If rounding the entries changes the test solution by more, it has decided the smallest singular value. */
@@ -73,8 +76,8 @@ static enum status probe_solve(struct corrector *corrector, struct condition *co
     struct correction made;
     TRY(probe_load(corrector));
     TRY(correction_solve(corrector, goal, &made));
-    struct condition found = {.gain = fmax(1, made.d.largest) *
-                                      (is_positive ? 1 / (1 - POSITIVE_RESIDUAL_MAX) : RANDOM_MARGIN),
+    struct condition found = {.gain = fmax(1, made.d.largest) * (is_positive ? 1 / (1 - POSITIVE_RESIDUAL_MAX)
+                                                                             : random_margin(op->a.rows)),
                               .is_of_largest = is_positive};
     double rounding = ldexp(error_bound_by(&found, op, &(struct residual){.x = made.d}).rounding,
                             DBL_MANT_DIG - op->traits.digits);

@@ -19,14 +19,27 @@ static enum status no_memory(struct run *run, const struct direct *direct) {
                 (long long)direct->memory_bytes);
 }
 
-static enum status answer_read(struct run *run, const struct direct *direct, void *bytes, size_t size) {
-    while (poll(&(struct pollfd){.fd = direct->link, .events = POLLIN}, 1, POLL_MS) <= 0) TRY(run_poll(run));
+/* Nobody knows the size of the factors beforehand, so the child's memory is counted as it grows. */
+static enum status child_charge(struct direct *direct) {
+    int64_t more = process_private_bytes(direct->child) - direct->charged_bytes;
+    if (more <= 0) return OK;
+    TRY(arena_charge(direct->host, more));
+    direct->charged_bytes += more;
+    return OK;
+}
+
+static enum status answer_read(struct run *run, struct direct *direct, void *bytes, size_t size) {
+    while (poll(&(struct pollfd){.fd = direct->link, .events = POLLIN}, 1, POLL_MS) <= 0) {
+        TRY(run_poll(run));
+        enum status status = child_charge(direct);
+        TRY(status == ERR_MEMORY ? no_memory(run, direct) : status);
+    }
     return file_read_all(direct->link, bytes, size) ? OK : no_memory(run, direct);
 }
 
 enum status direct_open(struct run *run, struct arena *host, const struct linear_operator *op,
                         bool is_least_squares, struct direct *direct) {
-    *direct = (struct direct){.link = -1, .rows = op->a.rows};
+    *direct = (struct direct){.link = -1, .rows = op->a.rows, .host = host};
     TRY(process_spawn("/proc/self/exe", DIRECT_ARGUMENT, &direct->child, &direct->link, run->err));
     TRY(ALLOC(host, direct->vector, op->a.rows));
     direct->memory_bytes = host->pool->limit - host->pool->used;

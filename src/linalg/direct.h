@@ -24,6 +24,8 @@ struct direct {
     int link;
     int64_t rows, memory_bytes;
     real *vector;
+    struct arena *host; /* is charged for the child's memory */
+    int64_t charged_bytes;
 };
 
 /* With `is_least_squares`, solves give regularised least-squares solutions. Without, a zero pivot is

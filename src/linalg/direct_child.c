@@ -83,9 +83,23 @@ static bool factorise(struct lu *lu, const struct csr *a) {
     return info == 0;
 }
 
-/* With W scaling each row to a largest entry of 1, [[εI, W A], [(W A)ᵀ, -εI]] is never singular. For a
- * right-hand side of (W b, 0), the second half of its solution is the regularised least-squares x. */
-static struct csr augmented(const struct csr *a, double epsilon, double *weight) {
+/* Scales each row to a largest entry near 1, and returns the factors. Pivoting by the sizes of unscaled rows
+ * would let the rounding of the large ones swamp the small ones. */
+static double *rows_scale(const struct csr *a) {
+    double *weight = array_new(a->rows, sizeof *weight);
+    for (int64_t i = 0; i < a->rows; i++) {
+        double largest = 0;
+        for (int64_t e = a->row_start[i]; e < a->row_start[i + 1]; e++)
+            largest = larger(largest, fabs(a->value[e]));
+        weight[i] = largest > 0 ? ldexp(1, -ilogb(largest)) : 1;
+        for (int64_t e = a->row_start[i]; e < a->row_start[i + 1]; e++) a->value[e] *= weight[i];
+    }
+    return weight;
+}
+
+/* [[εI, A], [Aᵀ, -εI]] is never singular. For a right-hand side of (b, 0), the second half of its solution is
+ * the regularised least-squares x. */
+static struct csr augmented(const struct csr *a, double epsilon) {
     int64_t n = a->rows, entries = 2 * (a->entries + n);
     struct csr k = {2 * n, entries, array_new(2 * n + 1, sizeof(int64_t)),
                     array_new(entries, sizeof(int32_t)), array_new(entries, sizeof(real))};
@@ -98,14 +112,10 @@ static struct csr augmented(const struct csr *a, double epsilon, double *weight)
         k.value[next[i]++] = i < n ? epsilon : -epsilon;
     }
     for (int32_t i = 0; i < n; i++) {
-        double largest = 0;
-        for (int64_t e = a->row_start[i]; e < a->row_start[i + 1]; e++)
-            largest = larger(largest, fabs(a->value[e]));
-        weight[i] = largest > 0 ? 1 / largest : 1;
         for (int64_t e = a->row_start[i]; e < a->row_start[i + 1]; e++) {
             int32_t j = (int32_t)n + a->column[e];
             k.column[next[i]] = j, k.column[next[j]] = i;
-            k.value[next[i]++] = k.value[next[j]++] = weight[i] * a->value[e];
+            k.value[next[i]++] = k.value[next[j]++] = a->value[e];
         }
     }
     return k;
@@ -122,14 +132,14 @@ int direct_serve(int link) {
     a.value = array_receive(link, a.entries, sizeof *a.value);
 
     static struct lu lu;
-    double *weight = order.regularisation > 0 ? array_new(a.rows, sizeof *weight) : NULL;
-    struct csr factorised = weight ? augmented(&a, order.regularisation, weight) : a;
+    double *weight = rows_scale(&a);
+    struct csr factorised = order.regularisation > 0 ? augmented(&a, order.regularisation) : a;
     bool has_zero_pivot = !factorise(&lu, &factorised);
     if (!file_write_all(link, &has_zero_pivot, sizeof has_zero_pivot) || has_zero_pivot) _exit(1);
 
     size_t bytes = sizeof(double) * (size_t)a.rows;
     while (file_read_all(link, lu.b, bytes)) {
-        for (int64_t i = 0; weight && i < a.rows; i++) lu.b[i] *= weight[i], lu.b[a.rows + i] = 0;
+        for (int64_t i = 0; i < lu.rows; i++) lu.b[i] = i < a.rows ? weight[i] * lu.b[i] : 0;
         if (drive(&lu, 1) != 0 || !file_write_all(link, lu.x + lu.rows - a.rows, bytes)) break;
     }
     _exit(0);

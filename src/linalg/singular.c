@@ -46,7 +46,8 @@ enum status null_vector_find(struct corrector *corrector, real *x, struct null_v
         double level = null_level(op) * fmax(terms, found->norms.largest);
         /* A direct solve gets there at once, and only a second one shows how well. */
         if (corrector->r_norms.two <= level && pass >= 2) {
-            found->uncertainty = found->gain * level / found->norms.largest;
+            /* The gain counts each move at the end of its pass, and the middle is likelier. */
+            found->uncertainty = sqrt(PASS_DEPTH) * found->gain * level / found->norms.largest;
             return verdict_reach(it, x, found);
         }
         double goal = fmax(PASS_DEPTH * corrector->r_norms.two, level / 2);

@@ -139,9 +139,7 @@ BODY void null_survey_at(const struct null_survey_args *k, int64_t i, struct tal
         sum += product;
         magnitude += fabs(product);
     }
-    /* An entry that is only the rounding left by assembly has nothing to cancel against. */
-    if (k->weight[i] * magnitude > 1e-6 * k->negligible)
-        tally_max(t, NULL_UNCANCELLED, fabs(sum) / magnitude);
+    if (magnitude > 0) tally_max(t, NULL_UNCANCELLED, fabs(sum) / magnitude);
     if (!(fabs(k->x[i]) > k->negligible)) return;
     tally_max(t, NULL_LARGEST_WEIGHT, k->weight[i]);
     tally_max(t, NULL_LARGEST_SCALE, 1 / k->weight[i]);

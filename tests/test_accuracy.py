@@ -11,6 +11,7 @@ from systems import (
     convection,
     diffusion,
     failure,
+    laplacian,
     npy,
     poisson,
     read_mtx,
@@ -39,6 +40,22 @@ def test_layers_that_float64_cannot_hold_are_refused(daemon, contrast):
     job = send(daemon, *two_layers(20, contrast))
     failure(job, "ill_conditioned")
     assert job["result"]["error_estimate"] is None
+
+
+@pytest.mark.parametrize("method", ["auto", "direct"])
+def test_a_link_below_rounding_is_not_taken_for_none(daemon, method):
+    a = laplacian(np.arange(5), np.arange(1, 6), [0.3, 0.7, 1e-20, 0.9, 1.1], 6) + sp.diags(np.eye(6)[0])
+    failure(send(daemon, a, np.eye(6)[0], method=method), "ill_conditioned")
+
+
+def test_a_mesh_between_insulating_layers(daemon):
+    side = 41
+    y, x = np.divmod(np.arange(side * side), side)
+    corner = np.flatnonzero((x < side - 1) & (y < side - 1))
+    cells = np.r_[corner[:, None] + [0, 1, side + 1], corner[:, None] + [0, side + 1, side]]
+    conductivity = np.where(y[cells[:, 0]] // 8 % 2, 1e-10, 1)
+    job = daemon.run(MESHFIELDS)
+    assert abs(array_of(daemon, job, "values")[y == 20] - 0.5).max() <= job["result"]["error_estimate"] < 1e-3
 
 
 def random_choice(rng, a):

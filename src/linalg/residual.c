@@ -66,7 +66,7 @@ struct error_bound error_bound_best(const struct condition *condition, const str
     bound_keep(&best, error_bound_by(&dominance, op, measured));
     /* An M-matrix has no negative entry in its inverse. So if |r| ≤ s |A x| in every row, and A x has one
      * sign, as with a source everywhere, then |error| ≤ s |x|. */
-    double rounding = ROUNDOFF * op->traits.row_norm * measured->x_share;
+    double rounding = ROUNDOFF * op->traits.row_norm * fmax(1, measured->x_share);
     if (op->traits.is_m_matrix)
         bound_keep(&best, (struct error_bound){.total = measured->r_share + rounding, .rounding = rounding});
     return best;

@@ -149,7 +149,9 @@ def loose_body(rng, rows, contrast):
     n = a.shape[0]
     soft = sp.diags(rng.uniform(1, 2, n))
     links = sp.bmat([[soft, -soft], [-soft, soft]]) / contrast
-    pairs = sp.kron(laplacian(np.arange(n // 3 - 1), np.arange(1, n // 3), np.ones(n // 3 - 1), n // 3), np.eye(3) + 0.3)
+    pairs = sp.kron(
+        laplacian(np.arange(n // 3 - 1), np.arange(1, n // 3), np.ones(n // 3 - 1), n // 3), np.eye(3) + 0.3
+    )
     return sp.block_diag([a, pairs]) + links, np.r_[np.ones(n), np.zeros(n)]
 
 
@@ -169,7 +171,19 @@ def flow(rng, rows, contrast):
     return a @ sp.diags(contrast ** -(1.0 * (rng.random(a.shape[0]) < rng.random() ** 3))), None
 
 
-FAMILIES = [layers, inclusions, patches, clusters, drifting, scaled, resonant, saddle, loose_body, spectrum, flow]
+FAMILIES = [
+    layers,
+    inclusions,
+    patches,
+    clusters,
+    drifting,
+    scaled,
+    resonant,
+    saddle,
+    loose_body,
+    spectrum,
+    flow,
+]
 
 
 def random_system(rng, family, rows, contrast):

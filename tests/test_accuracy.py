@@ -54,7 +54,12 @@ def test_a_mesh_between_insulating_layers(daemon):
     corner = np.flatnonzero((x < side - 1) & (y < side - 1))
     cells = np.r_[corner[:, None] + [0, 1, side + 1], corner[:, None] + [0, side + 1, side]]
     conductivity = np.where(y[cells[:, 0]] // 8 % 2, 1e-10, 1)
-    job = daemon.run(MESHFIELDS)
+    job = daemon.run(
+        kind="mesh",
+        mesh={"points": np.c_[x, y].tolist(), "cells": cells.tolist()},
+        conductivity=conductivity.tolist(),
+        fixed={"nodes": np.flatnonzero(y % 40 == 0).tolist(), "values": [0] * side + [1] * side},
+    )
     assert abs(array_of(daemon, job, "values")[y == 20] - 0.5).max() <= job["result"]["error_estimate"] < 1e-3
 
 
@@ -67,7 +72,9 @@ def random_choice(rng, a):
 
 
 @pytest.mark.parametrize(
-    ("sizes", "count"), [([12, 80, 500], 7), pytest.param([2000, 7000, 25_000], 6, marks=pytest.mark.long)], ids=str
+    ("sizes", "count"),
+    [([12, 80, 500], 7), pytest.param([2000, 7000, 25_000], 6, marks=pytest.mark.long)],
+    ids=str,
 )
 @pytest.mark.parametrize("family", FAMILIES)
 def test_no_random_system_succeeds_wrongly(daemon, family, sizes, count):
@@ -93,7 +100,9 @@ def test_public_matrices_whose_residual_hides_the_error(daemon, data, name):
     assert_within_estimate(daemon, send(daemon, a, b), exact_solution(a, b))
 
 
-@pytest.mark.parametrize(("fields", "goal"), [({"tolerance": 1e-3}, 1e-2), ({"absolute_tolerance": 1e-5}, 1e-4)])
+@pytest.mark.parametrize(
+    ("fields", "goal"), [({"tolerance": 1e-3}, 1e-2), ({"absolute_tolerance": 1e-5}, 1e-4)]
+)
 def test_a_loose_tolerance_still_bounds_the_error(daemon, fields, goal):
     a, b = two_layers(40, 1e8)
     job = send(daemon, a, b, **fields)

@@ -11,8 +11,6 @@ struct observer {
     void *context;
 };
 
-enum { CORRECTOR_VECTORS = 2 };
-
 struct corrector {
     struct iteration *it;
     struct observer observer;

@@ -6,8 +6,7 @@
 enum { GROUP_VECTORS = 6, STAGED_ARRAYS = 3 };
 
 double solve_bytes(double rows, double columns) {
-    return sizeof(real) * rows *
-               (GROUP_VECTORS * fmin(columns, COLUMNS_MAX) + STAGED_ARRAYS * columns + CORRECTOR_VECTORS) +
+    return sizeof(real) * rows * (GROUP_VECTORS * fmin(columns, COLUMNS_MAX) + STAGED_ARRAYS * columns) +
            (256 << 10);
 }
 

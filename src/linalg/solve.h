@@ -51,7 +51,8 @@ struct solve {
     struct iteration it; /* open while it has a run */
 };
 
-/* The device memory that the cheapest method takes beside the operator. Others ask the pool for more. */
+/* The device memory that the cheapest method takes beside the operator. Others, and checks, ask the pool for
+ * more. */
 double solve_bytes(double rows, double columns);
 
 /* Memory comes from the run's arenas. Call solve_close whatever happens. */

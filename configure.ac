@@ -42,6 +42,6 @@ AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
 
 AS_IF([test -n "$NVCC"],
-  [AC_MSG_NOTICE([building with CUDA, for compute capabilities $cuda_archs, plus PTX for newer GPUs])],
+  [AC_MSG_NOTICE([building with CUDA, for compute capabilities $cuda_archs${cuda_ptx:+, plus PTX for newer GPUs}])],
   [AC_MSG_NOTICE([building for the CPU only: $why_no_cuda])])
 AS_IF([test "$have_cmocka" = no], [AC_MSG_NOTICE([cmocka was not found, so make check has no unit tests to run])])

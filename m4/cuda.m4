@@ -4,7 +4,7 @@ AC_ARG_WITH([cuda],
   [AS_HELP_STRING([--with-cuda@<:@=DIR@:>@], [require CUDA Toolkit 12.9 or newer, in DIR if given; --without-cuda builds for the CPU only @<:@default: use it if found@:>@])],
   [], [with_cuda=auto])
 AC_ARG_WITH([cuda-archs],
-  [AS_HELP_STRING([--with-cuda-archs=LIST], [compute capabilities to build for, as in 80,90, or native for this machine's GPUs; the highest also goes in as PTX @<:@default: all, from V100 or T4 to Blackwell@:>@])],
+  [AS_HELP_STRING([--with-cuda-archs=LIST], [compute capabilities to build for, as in 80,90, or native for this machine's GPUs; newer GPUs run PTX @<:@default: all, from V100 or T4 to Blackwell@:>@])],
   [], [with_cuda_archs=all])
 AC_ARG_VAR([NVCC], [the CUDA compiler])
 AC_ARG_VAR([NVCCFLAGS], [flags for the CUDA compiler])
@@ -29,7 +29,10 @@ AS_IF([test -n "$NVCC"], [
   for arch in $cuda_archs; do
     CUDA_GENCODE="$CUDA_GENCODE -gencode arch=compute_$arch,code=sm_$arch"
   done
-  CUDA_GENCODE="$CUDA_GENCODE -gencode arch=compute_$arch,code=compute_$arch"
+  dnl Newer GPUs run PTX. That for 90 has float64 tensor instructions, at which most of them are slow, so they get 100's.
+  dnl A native build, which they never run, is spared that second compilation.
+  AS_CASE([$with_cuda_archs:$arch], [native:90], [cuda_ptx=], [*:90], [cuda_ptx=100], [cuda_ptx=$arch])
+  AS_IF([test -n "$cuda_ptx"], [CUDA_GENCODE="$CUDA_GENCODE -gencode arch=compute_$cuda_ptx,code=compute_$cuda_ptx"])
   dnl NVRTC loads a second library by name. That search follows the program's DT_RPATH, and not the DT_RUNPATH of new tags.
   CUDA_LIBS="-L$cuda_libdir -Wl,--disable-new-dtags,-rpath,$cuda_libdir"
   dnl The static runtime loads the driver by itself, so the worker also starts on a machine that has none.

@@ -89,7 +89,7 @@ def test_steps_are_plain_iterations(daemon, count, points, steps):
     state, kernel = (np.ones(count), 0 * x), (mu(x[:, None] + x) - mu(x[:, None] - x)) / 20
     for _ in range(steps):
         state = z_chi_step(0.02, fields["g"], x, kernel, *state)
-    np.testing.assert_allclose(np.r_[run["z"], run["chi"]], np.r_[*state], rtol=1e-11, atol=1e-13)
+    np.testing.assert_allclose(np.r_[run["z"], run["chi"]], np.concatenate(state), rtol=1e-11, atol=1e-13)
     assert run.result["iterations"] == steps
 
 

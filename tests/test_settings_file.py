@@ -6,7 +6,7 @@ import pytest
 
 from harness import BUILD
 
-LINES = ["# ours", "", "slots = 3", "user_jobs_max = 7 # few"]
+LINES = ["# ours", "", "slots = 3", "user_jobs_max = 7 # few", "behind_proxy = FALSE"]
 
 
 @pytest.mark.parametrize("end", ["\r", "\r\r\n", "\n\r"])
@@ -20,8 +20,8 @@ def test_any_line_end_is_read(start, tmp_path, end):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        ("\r".join([*LINES, "slots"]).encode(), "line 5: "),
-        ("\r\n".join([*LINES, "slots"]).encode(), "line 5: "),
+        ("\r".join([*LINES, "slots"]).encode(), "line 6: "),
+        ("\r\n".join([*LINES, "slots"]).encode(), "line 6: "),
         *(("\r".join(LINES).encode(code), "as UTF-8") for code in ("utf-16", "utf-16-le", "utf-16-be")),
     ],
     ids=["cr", "crlf", "utf-16", "utf-16-le", "utf-16-be"],

@@ -100,6 +100,7 @@ void attempt_drop(struct attempt *attempt) {
     pthread_cond_broadcast(&scheduler->settled);
     if (attempt->shared_files) shared_files_release(attempt);
     json_decref(attempt->progress);
+    scheduler->outcome_bytes -= attempt->outcome_bytes;
     frame_release(&attempt->outcome);
     free(attempt);
 }

@@ -14,7 +14,7 @@
 #include "src/daemon/cluster/cluster.h"
 
 #define COMMIT_RETRY_SECONDS 1.0
-enum { SETBACKS_MAX = 5, COMMITTERS_MAX = 64 };
+enum { SETBACKS_MAX = 5, COMMITTERS_MAX = 64, OUTCOME_BYTES_MAX = 32 << 20 };
 
 void attempt_finish(struct attempt *attempt) {
     char directory[FILE_PATH_MAX];
@@ -112,6 +112,7 @@ void checkpoint_commit(struct attempt *attempt, const struct frame *frame) {
 static void unstored_count(struct scheduler *scheduler, int change) {
     LOCKED(&scheduler->mutex);
     scheduler->unstored += change;
+    pthread_cond_broadcast(&scheduler->settled);
 }
 
 static bool is_withdrawn(const struct attempt *attempt) {
@@ -167,10 +168,15 @@ static void *committer_run(void *scheduler) {
     return NULL;
 }
 
-/* Returns whether a new committer has been counted in, which the caller must start. */
+/* Returns whether a new committer has been counted in, which the caller must start. While the outcomes take
+ * too much memory it waits, and so does the worker. */
 static bool outcome_put(struct attempt *attempt) {
     struct scheduler *scheduler = attempt->device->scheduler;
     LOCKED(&scheduler->mutex);
+    while (scheduler->outcome_bytes > OUTCOME_BYTES_MAX && !scheduler->unstored)
+        pthread_cond_wait(&scheduler->settled, &scheduler->mutex);
+    attempt->outcome_bytes = attempt->outcome.payload_bytes;
+    scheduler->outcome_bytes += attempt->outcome_bytes;
     STAILQ_INSERT_TAIL(&scheduler->outcomes, attempt, to_commit);
     if (scheduler->committers == COMMITTERS_MAX) return false;
     scheduler->committers++;

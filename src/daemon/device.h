@@ -55,8 +55,9 @@ struct attempt {
     bool is_void;    /* and so it has ended */
     bool is_evicted; /* by the end of its allocation */
     struct frame outcome;
-    int end;         /* a RUN_ value once its job's end is committed, and -1 before */
-    bool is_settled; /* its job has ended, and no other waited for that */
+    int64_t outcome_bytes; /* its part of the scheduler's */
+    int end;               /* a RUN_ value once its job's end is committed, and -1 before */
+    bool is_settled;       /* its job has ended, and no other waited for that */
 };
 
 /* A device's own memory, or the RAM of a machine, which all its devices share. */
@@ -110,8 +111,9 @@ struct scheduler {
     double stop_by; /* once it drains or stops: when it waits for no other process any more */
     STAILQ_HEAD(, attempt) outcomes; /* that wait for a committer */
     int committers;
-    int unstored;     /* outcomes that wait for room on the disk; no job starts meanwhile */
-    bool has_backlog; /* a job may be waiting to start; otherwise the placer is left asleep */
+    int64_t outcome_bytes; /* of those, and of the ones that are being committed */
+    int unstored;          /* outcomes that wait for room on the disk; no job starts meanwhile */
+    bool has_backlog;      /* a job may be waiting to start; otherwise the placer is left asleep */
     bool has_threads;
     pthread_t placer, janitor;
     TAILQ_HEAD(device_list, device) devices; /* this machine's first */

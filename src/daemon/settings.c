@@ -107,6 +107,8 @@ enum status setting_find(const char *name, const struct field **field, struct er
 
 enum status setting_put(json_t *given, const struct field *field, const char *value, struct error *err) {
     if (!*value) return fail_field(err, field->name, "needs a value");
+    if (field->type == FIELD_BOOLEAN && strcasecmp(value, "true") == 0) value = "true";
+    if (field->type == FIELD_BOOLEAN && strcasecmp(value, "false") == 0) value = "false";
     /* Paths need not be UTF-8. */
     json_object_set_new(given, field->name,
                         field->type == FIELD_TEXT ? json_string_nocheck(value)

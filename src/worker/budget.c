@@ -47,13 +47,14 @@ static bool fits_now(const struct slot *slot, enum memory_kind memory) {
 }
 
 void budget_promise(struct slot *slot) {
-    slot->needs = sizes_from_json(json_object_get(slot->order.body, "needs"));
+    const struct sizes *capacity = &slot->worker->capacity;
+    struct sizes needs = sizes_from_json(json_object_get(slot->order.body, "needs"));
+    /* Such needs were found on a larger device or machine. The job finds out whether it gets by here. */
+    if (needs.of[MEMORY_DEVICE] > capacity->of[MEMORY_DEVICE]) needs.of[MEMORY_DEVICE] = 0;
+    needs.of[MEMORY_HOST] = MIN(needs.of[MEMORY_HOST], capacity->of[MEMORY_HOST]);
+    slot->needs = slot->promised = needs;
     slot->allowance = sizes_from_json(json_object_get(slot->order.body, "allowance"));
-    slot->is_deferred = false;
-    for (enum memory_kind memory = 0; memory < MEMORIES; memory++) {
-        slot->promised.of[memory] = MIN(slot->needs.of[memory], slot->worker->capacity.of[memory]);
-        slot->is_deferred |= !fits_now(slot, memory);
-    }
+    slot->is_deferred = !fits_now(slot, MEMORY_DEVICE) || !fits_now(slot, MEMORY_HOST);
     if (slot->is_deferred) slot->promised = (struct sizes){0};
 }
 

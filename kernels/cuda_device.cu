@@ -36,10 +36,13 @@ enum status describe(cudaError_t result, const char *call, struct error *err) {
 __global__ void probe() {
 }
 
-/* Streams share 8 hardware queues by default, where one job's kernels would wait behind another's. */
+/* Streams share 8 hardware queues by default, where one job's kernels would wait behind another's. But a GPU
+ * has only so many for all its processes: twenty that ask for 32 each are told that it is out of memory. */
 void queues_choose(const struct device_facts *facts) {
-    setenv("CUDA_DEVICE_MAX_CONNECTIONS", std::to_string(std::clamp(facts->streams, 1, 32)).c_str(), 0);
-    setenv("CUDA_DEVICE_MAX_COPY_CONNECTIONS", "8", 0);
+    constexpr int QUEUES_MIN = 8, QUEUES_MAX = 32;
+    int queues = QUEUES_MIN;
+    while (queues < facts->streams && 2 * queues * std::max(1, facts->sharers) <= QUEUES_MAX) queues *= 2;
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", std::to_string(queues).c_str(), 0);
 }
 
 enum status pool_prepare(struct error *err) {
@@ -59,7 +62,14 @@ enum status open_device(int index, struct device_facts *facts, struct error *err
     DEVICE_TRY(err, cudaGetDeviceCount(&facts->siblings));
     if (index >= facts->siblings) return fail(err, ERR_DEVICE, "this machine has %d GPUs", facts->siblings);
     device_index = index;
-    DEVICE_TRY(err, cudaSetDevice(index));
+    enum status status = describe(cudaSetDevice(index), "cudaSetDevice", err);
+    if (status == ERR_MEMORY)
+        return fail(
+            err, status,
+            "%s; if the GPU has memory free, too many processes use it, and CUDA_DEVICE_MAX_CONNECTIONS=8 "
+            "in their environment lets more in",
+            err->detail);
+    TRY(status);
     DEVICE_TRY(err, cudaSetDeviceFlags(cudaDeviceScheduleYield));
     DEVICE_TRY(err, cudaGetDeviceProperties(&device_properties, index));
     snprintf(facts->model, sizeof facts->model, "%s", device_properties.name);

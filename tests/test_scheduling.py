@@ -100,7 +100,9 @@ def test_no_job_starts_while_the_database_is_far_behind(start):
 @pytest.mark.parametrize("ending", ["stop", "kill", pytest.param("signal_worker", marks=pytest.mark.long)])
 def test_a_timeout_counts_the_time_before_a_restart(start, ending):
     daemon = start()
-    job = daemon.submit(**ENDLESS, timeout_s=2.5)
+    # Its steps are short, so it saves and stops promptly also on a busy machine.
+    model = {"kind": "reaction_diffusion", "shape": [64, 64], "equations": {"u": 1}, "dt": 1, "t_end": 10**9}
+    job = daemon.submit(**model, timeout_s=2.5)
     time.sleep(1.7)
     getattr(daemon, ending)()
     if ending != "signal_worker":
@@ -109,3 +111,12 @@ def test_a_timeout_counts_the_time_before_a_restart(start, ending):
     assert "timeout_s of 2.5" in failure(ended, "timeout")
     # An attempt that had the whole time again would have taken at least that.
     assert sum(ended["timing"][f"{stage}_s"] for stage in ("load", "setup", "solve")) < 2.4
+
+
+def test_a_users_first_job_does_not_wait_for_a_slot(start):
+    daemon = start("--slots", "2")
+    long = [until_iterating(daemon, daemon.submit(**ENDLESS)) for _ in range(2)]
+    starts, own = [daemon.job(job)["started_at"] for job in long], daemon.submit(**SMALL)
+    assert daemon.user("bob").run(**SMALL)["status"] == "succeeded"
+    assert [daemon.job(job)["started_at"] for job in long] == starts
+    assert daemon.job(own)["status"] == "queued"

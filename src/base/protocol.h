@@ -10,6 +10,7 @@
 enum {
     PROTOCOL_VERSION = 4,
     SLOTS_MAX = 64,
+    SPARE_SLOTS = 2, /* that a worker has beyond the setting, so that a user's first job need not wait */
     GREETING_SECONDS = 120, /* that a worker has to open its device */
     /* Files up to this size live in the database and travel inside frames; larger ones go by path. */
     INLINE_FILE_MAX = 1 << 20,

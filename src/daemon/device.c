@@ -83,7 +83,7 @@ static json_t *settings_view(const struct device *device) {
     return json_pack(
         "{ss ss si si si sI sI sI sI sI sf sf sf sf}", "device", device->name, "backend",
         device->is_cpu ? "cpu" : "cuda", "index", device->index, "sharers", device->sharers, "account",
-        device->account, "slots", (json_int_t)settings->slots, "device_memory",
+        device->account, "slots", (json_int_t)settings->slots + SPARE_SLOTS, "device_memory",
         (json_int_t)settings->device_memory_mib << 20, "host_memory",
         (json_int_t)settings->host_memory_mib << 20, "unpacked_max", (json_int_t)settings->unpacked_mib << 20,
         "storage_quota", (json_int_t)settings->quotas.stored_bytes, "checkpoint_s", settings->checkpoint_s,

@@ -114,6 +114,7 @@ struct scheduler {
     int64_t outcome_bytes; /* of those, and of the ones that are being committed */
     int unstored;          /* outcomes that wait for room on the disk; no job starts meanwhile */
     bool has_backlog;      /* a job may be waiting to start; otherwise the placer is left asleep */
+    bool has_newcomer;     /* and it may be of a user who runs none */
     bool has_threads;
     pthread_t placer, janitor;
     TAILQ_HEAD(device_list, device) devices; /* this machine's first */
@@ -236,6 +237,9 @@ void attempt_ask_to_save(struct attempt *attempt, double seconds);
 bool attempt_is_saving(const struct attempt *attempt);
 /* From the request to save until it has stopped, or should long have. */
 bool attempt_is_giving_way(const struct attempt *attempt);
+int64_t owner_running(const struct scheduler *scheduler, const char *owner);
+/* Whether a user who runs no job may start one there although its slots are full. */
+bool device_has_spare_slot(const struct device *device);
 /* The lower goes first. */
 int64_t share_rank(const struct scheduler *scheduler, const char *owner);
 void share_note_start(struct scheduler *scheduler, const char *owner);

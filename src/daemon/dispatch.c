@@ -66,11 +66,19 @@ static enum status order_make(struct attempt *attempt, int64_t largest, struct f
     return status;
 }
 
+/* That of the user who runs the fewest jobs, so that it does not wait behind another's many large orders. */
+static struct attempt *unsent_find(const struct device *device) {
+    struct attempt *attempt, *first = NULL;
+    TAILQ_FOREACH (attempt, &device->attempts, on_device)
+        if (attempt->must_start && (!first || owner_running(device->scheduler, attempt->job.owner) <
+                                                  owner_running(device->scheduler, first->job.owner)))
+            first = attempt;
+    return first;
+}
+
 static bool order_send(struct device *device) {
     struct scheduler *scheduler = device->scheduler;
-    struct attempt *attempt;
-    TAILQ_FOREACH (attempt, &device->attempts, on_device)
-        if (attempt->must_start) break;
+    struct attempt *attempt = unsent_find(device);
     if (!attempt) return false;
     SCOPED(frame_release) struct frame order = {FRAME_RUN, attempt->job.id, attempt->id};
     struct error err;

@@ -20,7 +20,8 @@ enum { JOBS_ON_ONE_COPY = 2 };
 struct pick {
     struct scheduler *scheduler;
     int candidates;
-    bool has_misfit; /* the owner whose jobs are being read has one that waits for memory */
+    bool is_for_spare; /* slots, which only users who run nothing may take */
+    bool has_misfit;   /* the owner whose jobs are being read has one that waits for memory */
     int64_t largest_memory;
     int64_t waiting; /* jobs seen, that one included */
     json_t *job;
@@ -139,6 +140,9 @@ static bool consider(void *context, json_t *job) {
     struct pick *pick = context;
     pick->waiting++;
     if (pick->job || pick->candidates == 0) return false;
+    /* Those users come first. */
+    if (pick->is_for_spare && owner_running(pick->scheduler, json_member_text(job, "owner")) > 0)
+        return false;
     int64_t deaths = suspect_deaths(pick->scheduler, job);
     struct device *device = device_choose(pick, job, deaths);
     if (device && deaths >= DEATHS_TO_RUN_ALONE && device->running > 0) {
@@ -150,18 +154,19 @@ static bool consider(void *context, json_t *job) {
     return true;
 }
 
-static bool has_room(const struct device *device) {
-    return device_takes_jobs(device) && device->running < device->scheduler->settings->slots &&
-           most_deaths_running(device) < DEATHS_TO_RUN_ALONE;
+static bool has_room(const struct device *device, bool is_for_spare) {
+    bool is_full = device->running >= device->scheduler->settings->slots;
+    bool has_slot = is_for_spare ? is_full && !device->is_awaited && device_has_spare_slot(device) : !is_full;
+    return has_slot && device_takes_jobs(device) && most_deaths_running(device) < DEATHS_TO_RUN_ALONE;
 }
 
 /* Among the devices with room, or for `only` as if it had. */
-static enum status pick_make(struct scheduler *scheduler, const struct device *only, struct pick *pick,
-                             struct error *err) {
-    *pick = (struct pick){scheduler, .largest_memory = largest_memory(scheduler, false)};
+static enum status pick_make(struct pick *pick, const struct device *only, struct error *err) {
+    struct scheduler *scheduler = pick->scheduler;
+    pick->largest_memory = largest_memory(scheduler, false);
     struct device *device;
     TAILQ_FOREACH (device, &scheduler->devices, in_list) {
-        device->is_candidate = only ? device == only : has_room(device);
+        device->is_candidate = only ? device == only : has_room(device, pick->is_for_spare);
         device->is_awaited &= !device->is_candidate;
         pick->candidates += device->is_candidate;
     }
@@ -176,8 +181,8 @@ static enum status pick_make(struct scheduler *scheduler, const struct device *o
 }
 
 enum status next_job_find(struct device *device, json_t **job, struct error *err) {
-    struct pick pick;
-    enum status status = pick_make(device->scheduler, device, &pick, err);
+    struct pick pick = {.scheduler = device->scheduler};
+    enum status status = pick_make(&pick, device, err);
     *job = pick.job;
     return status;
 }
@@ -224,19 +229,23 @@ static enum status place_next(struct scheduler *scheduler, struct device **chose
     if (!scheduler->has_backlog || scheduler->draining || scheduler->stopping ||
         commits_are_behind(scheduler))
         return OK;
-    struct pick pick;
-    enum status status = pick_make(scheduler, NULL, &pick, err);
+    struct pick pick = {.scheduler = scheduler};
+    enum status status = pick_make(&pick, NULL, err);
+    bool others_wait = pick.waiting > (pick.job != NULL);
+    if (status == OK && !pick.job && others_wait && scheduler->has_newcomer) {
+        pick = (struct pick){.scheduler = scheduler, .is_for_spare = true};
+        status = pick_make(&pick, NULL, err);
+        scheduler->has_newcomer = pick.job || pick.candidates == 0;
+    }
     json_auto_t *job = pick.job;
     TRY(status);
-    if (!job) {
-        scheduler->has_backlog = pick.waiting > 0;
-        return OK;
-    }
+    scheduler->has_backlog = others_wait;
+    if (!job) return OK;
     struct device *device = pick.device;
     struct sizes free = {{device_free_bytes(device, MEMORY_DEVICE), device_free_bytes(device, MEMORY_HOST)}};
     struct attempt *attempt = attempt_begin(device, job);
+    scheduler->has_backlog |= !attempt;
     if (!attempt) return fail_memory(err);
-    scheduler->has_backlog = pick.waiting > 1;
     memcpy(attempt->subject, pick.subject, sizeof pick.subject);
     memory_assign(attempt, free);
     *chosen = device;
@@ -270,7 +279,7 @@ void *placer_run(void *scheduler) {
 /* An idle daemon starts the job on the caller's thread, which is quicker than waking two others. */
 void scheduler_wake(struct scheduler *scheduler) {
     LOCKED(&scheduler->mutex);
-    scheduler->has_backlog = true;
+    scheduler->has_backlog = scheduler->has_newcomer = true;
     struct device *device = NULL;
     struct error unreported; /* the placer will try again */
     if (LIST_EMPTY(&scheduler->attempts) && place_next(scheduler, &device, &unreported) != OK) device = NULL;

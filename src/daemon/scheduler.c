@@ -254,7 +254,7 @@ void scheduler_counts(struct scheduler *scheduler, struct run_counts counts[KIND
 
 void scheduler_review(struct scheduler *scheduler) {
     LOCKED(&scheduler->mutex);
-    scheduler->has_backlog = true;
+    scheduler->has_backlog = scheduler->has_newcomer = true;
     placer_wake(scheduler);
     watches_tell(scheduler, NULL, true);
 }

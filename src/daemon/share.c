@@ -1,6 +1,8 @@
 /* Users share the devices evenly. A free slot goes to whoever runs the fewest jobs, and among those to
  * whoever has waited longest. Where one user's long jobs fill the slots, the youngest saves its state and
- * gives way. So do all jobs on a device that a suspect must have alone, or whose allocation is ending. */
+ * gives way. So do all jobs on a device that a suspect must have alone, or whose allocation is ending.
+ *
+ * A user's first job does not wait for that. It starts in a spare slot, and a short one thus stops nobody. */
 #include "src/daemon/device.h"
 
 #include <stdlib.h>
@@ -13,7 +15,7 @@
 /* Slurm allows 30 by default. */
 #define LEAVING_SAVING_SECONDS 10.0
 
-static int64_t owner_running(const struct scheduler *scheduler, const char *owner) {
+int64_t owner_running(const struct scheduler *scheduler, const char *owner) {
     return json_member_integer(scheduler->owners_running, owner);
 }
 
@@ -30,6 +32,35 @@ void share_note_start(struct scheduler *scheduler, const char *owner) {
 
 void share_note_end(struct scheduler *scheduler, const char *owner) {
     json_count(scheduler->owners_running, owner, -1);
+    scheduler->has_newcomer |= owner_running(scheduler, owner) == 0;
+}
+
+/* The youngest job of the user who runs the most, if that user can spare one. */
+static struct attempt *dispensable_find(const struct device *device) {
+    struct attempt *attempt, *found = NULL;
+    int64_t most = 2;
+    TAILQ_FOREACH (attempt, &device->attempts, on_device) {
+        int64_t running = attempt->ended ? 0 : owner_running(device->scheduler, attempt->job.owner);
+        if (running < most) continue;
+        most = running;
+        found = attempt;
+    }
+    return found;
+}
+
+bool device_has_spare_slot(const struct device *device) {
+    int64_t slots = device->scheduler->settings->slots;
+    return slots > 1 && device->running < slots + SPARE_SLOTS && dispensable_find(device);
+}
+
+/* Once a job has stayed in a spare slot for a while, another gives way to it. */
+static void spare_slots_free(struct device *device) {
+    int64_t staying = 0;
+    struct attempt *attempt;
+    TAILQ_FOREACH (attempt, &device->attempts, on_device)
+        staying += !attempt->ended && attempt->saved_by == 0 && attempt_age(attempt) > YOUNG_SECONDS;
+    attempt = staying > device->scheduler->settings->slots ? dispensable_find(device) : NULL;
+    if (attempt && attempt->saved_by == 0) attempt_ask_to_save(attempt, YIELD_SAVING_SECONDS);
 }
 
 /* On a full device, the youngest job of the user who runs the most. NULL while a job is giving way. */
@@ -57,6 +88,8 @@ enum status share_enforce(struct scheduler *scheduler, struct error *err) {
         attempt->gives_way = attempt->must_cancel = true;
         pthread_cond_signal(&attempt->device->wake);
     }
+    struct device *device;
+    TAILQ_FOREACH (device, &scheduler->devices, in_list) spare_slots_free(device);
     int64_t most = 0;
     attempt = scheduler->has_backlog && !scheduler->draining ? yielder_find(scheduler, &most) : NULL;
     if (!attempt) return OK;

@@ -63,7 +63,7 @@ static struct frame hang_report(struct slot *slot) {
 }
 
 /* Fills `reports`, and returns whether it is time to leave. */
-static bool slots_check(struct worker *worker, struct frame reports[SLOTS_MAX]) {
+static bool slots_check(struct worker *worker, struct frame *reports) {
     LOCKED(&worker->mutex);
     bool any_has_hung = false;
     for (int k = 0; k < worker->slot_count; k++) {
@@ -96,7 +96,7 @@ static bool device_has_failed(struct worker *worker) {
 }
 
 void health_check(struct worker *worker) {
-    struct frame reports[SLOTS_MAX] = {0};
+    struct frame reports[SLOTS_MAX + SPARE_SLOTS] = {0};
     bool must_leave = slots_check(worker, reports);
     for (int k = 0; k < worker->slot_count; k++)
         if (reports[k].body) worker_send(worker, &reports[k]);

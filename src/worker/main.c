@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -20,7 +21,7 @@
 #include "src/base/process.h"
 #include "src/linalg/direct.h"
 
-enum { TIDYING_MS = 100, EXIT_SECONDS = 2 };
+enum { TIDYING_MS = 100, EXIT_SECONDS = 2, JOB_NICENESS = 5 };
 
 void worker_send(struct worker *worker, struct frame *frame) {
     LOCKED(&worker->sending);
@@ -57,6 +58,9 @@ static void slot_deliver(struct slot *slot, struct frame *end) {
 
 static void *slot_serve(void *argument) {
     struct slot *slot = argument;
+    /* On Linux this is for the thread, and those that it starts. Jobs then leave the daemon its share of the
+     * cores. */
+    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + JOB_NICENESS);
     while (slot_await_order(slot)) attempt_run(slot, slot_deliver);
     return NULL;
 }
@@ -152,7 +156,7 @@ static enum status worker_open(struct worker *worker, const json_t *hello, struc
                                struct error *err) {
     TRY(backend_find(json_member_text(hello, "backend"), &worker->backend, err));
     snprintf(worker->device, sizeof worker->device, "%s", json_member_text(hello, "device"));
-    int slots = (int)MIN(json_member_integer(hello, "slots"), SLOTS_MAX);
+    int slots = (int)MIN(json_member_integer(hello, "slots"), SLOTS_MAX + SPARE_SLOTS);
     int sharers = (int)MAX(1, json_member_integer(hello, "sharers"));
     *facts = (struct device_facts){.streams = slots + 1, .sharers = sharers};
     TRY(worker->backend->open((int)json_member_integer(hello, "index"), facts, err));

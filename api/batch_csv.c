@@ -18,6 +18,7 @@ struct table {
 
 static void table_free(void *state) {
     struct table *table = state;
+    job_walk_close(&table->walk);
     json_decref(table->swept);
     json_decref(table->columns);
     free(table);
@@ -89,13 +90,13 @@ static bool columns_add(struct exchange *x, void *context, const json_t *row, co
 }
 
 /* The swept names come first, and results are named apart from them. So a late one means another pass. */
-static enum status columns_find(struct exchange *x, const struct selection *batch, struct table *table) {
+static enum status columns_find(struct exchange *x, struct table *table) {
     table->walk.visit = columns_add;
     do {
         json_decref(table->columns);
         table->columns = batch_columns(table->swept);
         table->has_late_names = false;
-        for (job_walk_over_batch(&table->walk, batch); !table->walk.is_at_end; memory_release(x)) {
+        for (job_walk_rewind(&table->walk); !table->walk.is_at_end; memory_release(x)) {
             TRY(exchange_check(x));
             TRY(job_walk_step(x, &table->walk));
         }
@@ -139,13 +140,14 @@ enum status handle_batch_csv(struct exchange *x) {
     struct table *table = malloc(sizeof *table);
     if (!table) return fail_memory(&x->err);
     *table = (struct table){.walk = {.is_brief = true, .context = table}, .swept = json_object()};
-    enum status status = columns_find(x, &batch, table);
+    job_walk_over_batch(x, &table->walk, &batch);
+    enum status status = columns_find(x, table);
     if (status != OK) {
         table_free(table);
         return status;
     }
     line_write(&x->out, table->columns, NULL);
-    job_walk_over_batch(&table->walk, &batch);
+    job_walk_rewind(&table->walk);
     table->walk.visit = row_write;
     return reply_stream(x, MHD_HTTP_OK, "text/csv; charset=utf-8",
                         (struct stream){.write = rows_write, .release = table_free, .state = table});

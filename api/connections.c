@@ -16,6 +16,11 @@ void connections_close(struct connections *c) {
     json_decref(c->served_by_owner);
 }
 
+int64_t connections_count(struct connections *c) {
+    LOCKED(&c->mutex);
+    return c->open;
+}
+
 struct client *client_arrive(struct connections *c, int socket) {
     struct client *client = calloc(1, sizeof *client);
     if (!client) return NULL;

@@ -27,6 +27,7 @@ struct connections {
 
 void connections_open(struct connections *connections, int64_t limit);
 void connections_close(struct connections *connections);
+int64_t connections_count(struct connections *connections);
 
 /* NULL if there is no memory. The socket must stay open until client_leave. */
 struct client *client_arrive(struct connections *connections, int socket);

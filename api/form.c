@@ -6,6 +6,7 @@
 
 #include "api/multipart.h"
 #include "src/base/json.h"
+#include "src/base/protocol.h"
 #include "src/base/text.h"
 #include "src/kinds/array_spec.h"
 #include "src/kinds/kind.h"
@@ -151,8 +152,9 @@ static enum status part_value(struct intake *intake, const struct field *field, 
             (!field || field->type >= FIELD_ARRAY) && (SPAN_STARTS(text, "[") || SPAN_STARTS(text, "{"));
         if (is_json && json_body_parse(intake, whole, value) != OK) return part_blame(part, err);
         if (is_json) return OK;
-        /* Several lines are a file's content, as curl -F 'matrix=<A.mtx' sends it. */
-        if (!takes_files || !memchr(text.at, '\n', (size_t)span_size(text))) {
+        /* Several lines, or a very long one, are a file's content, as curl -F 'matrix=<A.mtx' sends it. */
+        if (!takes_files ||
+            (part->content.bytes <= INLINE_FILE_MAX && !memchr(text.at, '\n', (size_t)span_size(text)))) {
             if (intake_reserve(intake, JSON_BYTES_PER_CHARACTER * span_size(text)) != OK)
                 return part_blame(part, err);
             json_auto_t *terminated = json_stringn_nocheck(text.at, (size_t)span_size(text));

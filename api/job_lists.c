@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "db/expiry.h"
 #include "src/base/json.h"
 #include "src/kinds/kind.h"
 
@@ -19,10 +20,20 @@ static bool step_visit(void *context, json_t *row) {
     return step->walk->visit(step->x, step->walk->context, row, step->running);
 }
 
-void job_walk_over_batch(struct job_walk *walk, const struct selection *batch) {
+void job_walk_over_batch(struct exchange *x, struct job_walk *walk, const struct selection *batch) {
     snprintf(walk->batch, sizeof walk->batch, "%s", batch->id);
     walk->filter = (struct job_filter){.owner = batch->owner, .batch = walk->batch, .is_whole_batch = true};
+    walk->holding = x->server->db;
+    expiry_hold(walk->holding, walk->batch);
+}
+
+void job_walk_rewind(struct job_walk *walk) {
+    walk->filter.cursor = 0;
     walk->is_at_end = false;
+}
+
+void job_walk_close(struct job_walk *walk) {
+    if (walk->holding) expiry_let_go(walk->holding, walk->batch);
 }
 
 enum status job_walk_step(struct exchange *x, struct job_walk *walk) {
@@ -78,11 +89,16 @@ static struct listing *listing_new(int64_t limit) {
     return listing;
 }
 
+static void listing_free(void *state) {
+    job_walk_close(&((struct listing *)state)->walk);
+    free(state);
+}
+
 /* Takes over the listing. The reply so far is in x->out. */
 static enum status reply_listing(struct exchange *x, unsigned http_status, struct listing *listing) {
     buffer_add_text(&x->out, "\"jobs\": [");
     return reply_stream(x, http_status, "application/json",
-                        (struct stream){.write = listing_write, .release = free, .state = listing});
+                        (struct stream){.write = listing_write, .release = listing_free, .state = listing});
 }
 
 enum status handle_jobs(struct exchange *x) {
@@ -107,7 +123,7 @@ enum status reply_batch(struct exchange *x, unsigned http_status, const struct s
     if (x->query.offset > 0) TRY(jobs_skip(x->server->db, batch->id, x->query.offset, &cursor, &x->err));
     struct listing *listing = listing_new(x->query.limit);
     if (!listing) return fail_memory(&x->err);
-    job_walk_over_batch(&listing->walk, batch);
+    job_walk_over_batch(x, &listing->walk, batch);
     listing->walk.filter.cursor = cursor;
     buffer_add_text(&x->out, "{");
     buffer_add_json(&x->out, summary, JSON_EMBED);

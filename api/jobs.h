@@ -22,6 +22,7 @@ MUST_USE enum status batch_summary_read(struct exchange *x, const struct selecti
 struct job_walk {
     struct job_filter filter;
     char batch[CAPTURE_TEXT_MAX]; /* of a whole batch: what the filter points to */
+    struct db *holding;           /* where that is kept from expiring */
     bool is_brief;
     /* Gets each job's row, and returns whether this step should go on. */
     bool (*visit)(struct exchange *x, void *context, const json_t *row, const json_t *running);
@@ -29,8 +30,10 @@ struct job_walk {
     int64_t wanted; /* the memory for the next job */
     bool is_at_end;
 };
-/* Sets the filter to all the jobs of a batch. */
-void job_walk_over_batch(struct job_walk *walk, const struct selection *batch);
+/* Sets the filter to all the jobs of a batch, which does not expire until the walk is closed. */
+void job_walk_over_batch(struct exchange *x, struct job_walk *walk, const struct selection *batch);
+void job_walk_rewind(struct job_walk *walk);
+void job_walk_close(struct job_walk *walk);
 /* It claims the memory that it needs. A step may visit no job, and the next one then does. */
 MUST_USE enum status job_walk_step(struct exchange *x, struct job_walk *walk);
 

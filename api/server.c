@@ -15,6 +15,8 @@
 enum {
     CONNECTIONS_SPARE = 4096,     /* for those that have been ended, and are on their way out */
     CONNECTION_BYTES = 256 << 10, /* uploads are twice as fast as with the default 32 KiB */
+    /* The library clears all those bytes to reuse a connection, so in a crowd each is used only once. */
+    KEPT_CONNECTIONS_MAX = 200,
     IDLE_SECONDS = 120,
     /* Many clients see no reply until they have sent everything, so this much of a refused body is read and
        dropped. */
@@ -73,6 +75,8 @@ static enum MHD_Result exchange_finish(struct exchange *x) {
     memory_release(x);
     if (status != OK) reply_problem(x, status);
     if (x->is_watched) revocation_watch(&x->server->revocation, x);
+    if (x->response && connections_count(&x->server->connections) > KEPT_CONNECTIONS_MAX)
+        reply_header(x, MHD_HTTP_HEADER_CONNECTION, "close");
     x->server->replies[x->http_status]++;
     return x->response ? MHD_queue_response(x->connection, x->http_status, x->response) : MHD_NO;
 }

@@ -27,6 +27,7 @@ enum status db_open(const char *directory, struct db **opened, struct error *err
     *db = (struct db){.lock = -1,
                       .mutex = PTHREAD_MUTEX_INITIALIZER,
                       .reserving = PTHREAD_MUTEX_INITIALIZER,
+                      .held_batches = json_object(),
                       .turn_ended = PTHREAD_COND_INITIALIZER,
                       .waiting = STAILQ_HEAD_INITIALIZER(db->waiting)};
     TRY(directory_claim(directory, &db->lock, err));
@@ -53,6 +54,7 @@ void db_close(struct db *db) {
         sql_close(reader);
     }
     sql_close(db->writer);
+    json_decref(db->held_batches);
     file_close(&db->lock);
     free(db);
 }

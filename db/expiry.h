@@ -10,3 +10,7 @@ struct expiry {
 
 /* Deletes a few thousand at most, and sets *has_more if there were so many that more are likely. */
 MUST_USE enum status expiry_advance(struct db *db, struct expiry *expiry, bool *has_more, struct error *err);
+
+/* Between these calls the batch does not expire, so that a long reply can show all of it. Holds add up. */
+void expiry_hold(struct db *db, const char *batch);
+void expiry_let_go(struct db *db, const char *batch);

@@ -32,9 +32,10 @@ static enum status outputs_attach(struct sql *sql, json_t *row) {
 
 /* About the most memory that a job takes as JSON: a number of one digit takes 24 times its text, and an
  * output may show SHOWN_VALUES_MAX of them. */
+#define BRIEF_BYTES "24 * (ifnull(length(swept), 0) + ifnull(length(result), 0))"
 #define VIEW_BYTES                                                                                           \
-    "(24 * (length(CAST(request AS BLOB)) + ifnull(length(swept), 0) + ifnull(length(result), 0))"           \
-    " + 65536 * (SELECT count(*) FROM job_outputs WHERE job = seq))"
+    BRIEF_BYTES                                                                                              \
+        " + 24 * length(CAST(request AS BLOB)) + 65536 * (SELECT count(*) FROM job_outputs WHERE job = seq)"
 #define ONE_JOB " FROM jobs WHERE id = ?2 AND " IS_VISIBLE
 #define BRIEF_COLUMNS "seq, id, status, swept, result, timing, error, created_at, started_at, ran_us"
 
@@ -42,14 +43,17 @@ static enum status job_visit(struct sql *sql, const char *owner, const char *id,
                              bool *goes_on) {
     json_auto_t *row = NULL;
     TRY(sql_row(sql, &row,
-                reader->is_brief ? "SELECT " BRIEF_COLUMNS ONE_JOB " AND " VIEW_BYTES " <= ?3"
+                reader->is_brief ? "SELECT " BRIEF_COLUMNS ONE_JOB " AND " BRIEF_BYTES " <= ?3"
                                  : "SELECT *" ONE_JOB " AND " VIEW_BYTES " <= ?3",
                 "tti", owner, id, reader->allowance));
     if (row && !reader->is_brief) TRY(outputs_attach(sql, row));
     *goes_on = row && reader->visit(reader->context, row);
     reader->wanted = 0;
     if (row) return OK;
-    TRY(sql_row(sql, &row, "SELECT " VIEW_BYTES " AS bytes" ONE_JOB, "tt", owner, id));
+    TRY(sql_row(sql, &row,
+                reader->is_brief ? "SELECT " BRIEF_BYTES " AS bytes" ONE_JOB
+                                 : "SELECT " VIEW_BYTES " AS bytes" ONE_JOB,
+                "tt", owner, id));
     reader->wanted = json_member_integer(row, "bytes");
     return row ? OK : not_found(sql, &(struct selection){.owner = owner, .id = id});
 }

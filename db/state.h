@@ -14,6 +14,7 @@ struct db {
     pthread_mutex_t mutex; /* guards what follows */
     struct sql *idle_readers;
     int idle_reader_count;
+    json_t *held_batches;                   /* each id → how many hold off its expiry */
     STAILQ_HEAD(write_list, write) waiting; /* for the next group commit */
     int64_t turns_asked, turns_served;      /* of those who want the writer alone */
     pthread_cond_t turn_ended;

@@ -36,8 +36,8 @@ def posting(user, request, query=""):
 @pytest.mark.parametrize(
     ("load", "scale", "most_mb"),
     [
-        (loads.large_sweep, 0.05, 40),
-        (loads.sweep_as_csv, 0.1, 50),
+        pytest.param(loads.large_sweep, 1, 50, marks=pytest.mark.long),
+        (loads.sweep_as_csv, 0.06, 40),
         (loads.large_pictures, 0.13, 70),
         (loads.large_requests, 0.15, 130),
         (loads.bodies_of_empty_objects, 0.15, 170),
@@ -119,6 +119,29 @@ def test_a_long_batch_reads_the_same_in_every_way(daemon):
     ]
 
 
+def test_a_batch_does_not_expire_under_a_slow_reader(start):
+    daemon = start()
+    padded = {"kind": "reaction_diffusion", "shape": [1], "t_end": 0, "equations": {"u": "0" + " " * 60_000}}
+    request = padded | {"keep_s": 0, "sweep": {"seed": list(range(200))}}
+    reply = daemon.call("POST", "/v1/jobs?wait=60", json=request, stream=True)
+    other = daemon.run(**SMALL, keep_s=0)
+    eventually(lambda: daemon.call("GET", f"/v1/jobs/{other['id']}").status_code == 404)
+    assert [job["position"] for job in reply.json()["jobs"]] == list(range(200))
+    eventually(lambda: daemon.json("GET", "/v1/usage")["jobs"] == 0)
+
+
+def test_a_crowd_of_idle_connections_takes_little_memory(start):
+    daemon = start()
+    with contextlib.ExitStack() as connections:
+        for _ in range(700):
+            connection = connections.enter_context(
+                socket.create_connection(("127.0.0.1", urlsplit(daemon.url).port))
+            )
+            connection.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            assert connection.recv(1000).startswith(b"HTTP/1.1 200")
+        assert_peak(daemon, 100)
+
+
 def test_a_sweep_in_slices_is_whole_or_absent_and_is_stored_once(start):
     daemon = start("--slots", "1")
     daemon.submit(**ENDLESS)
@@ -149,8 +172,8 @@ def test_a_crash_while_a_sweep_is_stored_leaves_none_of_it(start):
     eventually(lambda: alice.json("GET", "/v1/usage")["jobs"] == 0)
 
 
-@pytest.mark.parametrize("end", ["client", "token", "daemon"])
-def test_checking_a_sweep_holds_up_nobody_and_ends_with_its(start, end):
+@pytest.mark.parametrize("end", ["client", pytest.param("token", marks=pytest.mark.long), "daemon"])
+def test_checking_a_sweep_holds_up_nobody_and_can_be_ended(start, end):
     daemon = start()
     alice, bob = daemon.user("alice"), daemon.user("bob")
     with contextlib.ExitStack() as connections:

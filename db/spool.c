@@ -37,12 +37,11 @@ struct stage {
 };
 
 struct spool {
-    char *ring; /* byte k of the stream is at k % RING_BYTES */
+    char *ring; /* byte k of the stream is at k % RING_BYTES; NULL if it goes straight to the file */
     int64_t room, received;
     gnutls_hash_hd_t hash;
     int file;
     char path[FILE_PATH_MAX];
-    bool is_direct; /* it has a file, and neither ring nor threads */
 
     pthread_mutex_t mutex; /* guards what follows */
     pthread_cond_t changed;
@@ -143,7 +142,6 @@ static enum status direct_write(struct spool *spool, const char *bytes, size_t s
 
 enum status spool_keep_on_disk(struct spool *spool, struct error *err) {
     if (spool->path[0]) return OK;
-    spool->is_direct = true;
     TRY(file_open(spool, err));
     if (spool->received > 0) TRY(direct_write(spool, spool->ring, (size_t)spool->received, err));
     room_release(spool);
@@ -175,9 +173,10 @@ static int publish(struct spool *spool, bool ended) {
 }
 
 enum status spool_add(struct spool *spool, const char *bytes, size_t size, struct error *err) {
+    if (size == 0) return OK;
     int64_t total = spool->received + (int64_t)size;
     if (!spool->path[0]) TRY(room_make(spool, total, err));
-    if (spool->is_direct) {
+    if (!spool->ring) {
         spool->received = total;
         return direct_write(spool, bytes, size, err);
     }

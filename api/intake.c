@@ -183,6 +183,19 @@ static enum status list_attach(struct intake *intake, json_t *json, const char *
     return *reference ? OK : fail_memory(&intake->x->err);
 }
 
+/* A list that other jobs of a sweep share is walked once. It is kept, so that its address stays its own. */
+static enum status list_reference(struct intake *intake, json_t *list, const char *path, json_t **reference) {
+    char address[32];
+    snprintf(address, sizeof address, "%p", (void *)list);
+    *reference = json_incref(json_array_get(json_object_get(intake->stored_lists, address), 1));
+    if (*reference) return OK;
+    TRY(list_attach(intake, list, path, reference));
+    /* If this fails, the list is only walked again. */
+    if (list->refcount > 1)
+        json_object_set_new(intake->stored_lists, address, json_pack("[O O]", list, *reference));
+    return OK;
+}
+
 static bool refers_to_list(const struct intake *intake, const json_t *spec) {
     const json_t *place = json_object_get(intake->places, json_member_text(spec, "dataset"));
     return place && intake->sources[json_integer_value(place)].is_list;
@@ -200,15 +213,8 @@ static enum status array_take(void *context, json_t *holder, const char *key, co
     json_t *spec = json_object_get(holder, key);
     struct array stated;
     if (json_is_array(spec) && array_spec_shape(spec, &stated) && array_count(&stated) > walk->longest) {
-        char address[32];
-        snprintf(address, sizeof address, "%p", (void *)spec);
-        json_t *reference = json_array_get(json_object_get(walk->intake->stored_lists, address), 1);
-        if (!reference) {
-            TRY(list_attach(walk->intake, spec, path, &reference));
-            if (json_object_set_new(walk->intake->stored_lists, address, json_pack("[O o]", spec, reference)))
-                return fail_memory(err);
-        }
-        if (json_object_set(holder, key, spec = reference)) return fail_memory(err);
+        TRY(list_reference(walk->intake, spec, path, &spec));
+        if (json_object_set_new(holder, key, spec)) return fail_memory(err);
     }
     if (refers_to_list(walk->intake, spec)) {
         json_object_del(spec, "dtype");

@@ -14,16 +14,16 @@
 
 enum {
     SWEEP_BYTES_MAX = 256 << 20,
-    /* Of a request as it is stored, with its long lists as files. It is parsed whenever it is shown or run.
-     */
+    /* Of a stored request, whose long lists are files. It is parsed whenever it is shown or run. */
     REQUEST_BYTES_MAX = 16 << 20,
     REQUEST_VALUES_MAX = 300000,
     IDEMPOTENCY_KEY_MAX = 255,
 };
 
-/* Of the processor's time, for the checks of kinds, which for a large model take a good part of a second. */
-#define SWEEP_CHECK_SECONDS 4.0
-#define DRY_RUN_CHECK_SECONDS 60.0
+/* Of the processor's time. A kind's check of a large model takes a good part of a second. */
+#define KIND_CHECK_SECONDS 4.0
+#define SWEEP_SECONDS_MAX 60.0
+#define SWEEP_SECONDS_UNJUDGED 10.0 /* before which its pace says too little */
 
 /* Makes one job after another, and keeps only their text. */
 struct making {
@@ -33,7 +33,7 @@ struct making {
     json_t *base, *sweep;
     json_t *normalised; /* see request_normalise */
     int64_t count;
-    double check_seconds;
+    double began, check_seconds;  /* by thread_seconds; the latter is the time in kinds' checks */
     gnutls_hash_hd_t fingerprint; /* only with an idempotency key */
 };
 
@@ -50,19 +50,26 @@ static double thread_seconds(void) {
     return (double)used.tv_sec + 1e-9 * (double)used.tv_nsec;
 }
 
+static double share_done(const struct making *making) {
+    return (double)making->submission->job_count / (double)making->count;
+}
+
+static enum status pace_check(const struct making *making) {
+    if (thread_seconds() - making->began <=
+        MAX(SWEEP_SECONDS_UNJUDGED, SWEEP_SECONDS_MAX * share_done(making)))
+        return OK;
+    return fail(&making->intake->x->err, ERR_TOO_LARGE,
+                "checking this sweep would take more than %.0f seconds; split it", SWEEP_SECONDS_MAX);
+}
+
 /* A costly sweep spends half of its time on its first jobs, and spreads the rest evenly. The other jobs have
  * only their fields checked here; the worker checks every job in full. A dry run has no worker. */
 static enum status request_check(struct making *making, json_t *json, struct request *request) {
     struct exchange *x = making->intake->x;
     request_release(request);
-    if (!making->sweep) return request_read(json, request, &x->err);
-    double share = (double)making->submission->job_count / (double)making->count;
-    if (!x->query.dry_run && making->check_seconds > SWEEP_CHECK_SECONDS * (1 + share) / 2)
+    if (!making->sweep || x->query.dry_run) return request_read(json, request, &x->err);
+    if (making->check_seconds > KIND_CHECK_SECONDS * (1 + share_done(making)) / 2)
         return request_read_fields(json, request, &x->err);
-    if (making->check_seconds > MAX(SWEEP_CHECK_SECONDS, DRY_RUN_CHECK_SECONDS * share) && x->query.dry_run)
-        return fail(&x->err, ERR_TOO_LARGE,
-                    "a dry run of this sweep would take more than %.0f seconds; try a part of it",
-                    DRY_RUN_CHECK_SECONDS);
     double began = thread_seconds();
     TRY(request_read(json, request, &x->err));
     making->check_seconds += thread_seconds() - began;
@@ -139,6 +146,8 @@ static enum status job_make(struct making *making) {
     struct intake *intake = making->intake;
     struct exchange *x = intake->x;
     int64_t index = making->submission->job_count;
+    if (index == 1) making->began = thread_seconds();
+    if (index > 1) TRY(pace_check(making));
     intake->job_content_bytes = 0;
     json_auto_t *json = making->sweep ? NULL : json_incref(making->base);
     if (making->sweep) TRY(sweep_request(making->base, making->sweep, index, &json, &x->err));

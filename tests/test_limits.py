@@ -78,6 +78,16 @@ def test_long_lists_take_no_memory_with_nan_or_in_a_sweep(start):
     assert_peak(daemon, 50)
 
 
+def test_swept_lists_of_neighbors_are_not_kept_for_each_job(start):
+    daemon = start()
+    chains = [[[k + 1] for k in range(n - 1)] + [[]] for n in (10_000, 10_001)]
+    request = {"kind": "mesh", "values": 0, "sweep": {"neighbors": chains, "sweeps": list(range(1, 101))}}
+    jobs = daemon.json("POST", "/v1/jobs?dry_run=1", json=request)["jobs"]
+    ids = [job["request"]["neighbors"]["dataset"] for job in jobs]
+    assert ids == [ids[0]] * 100 + [ids[-1]] * 100 != [ids[0]] * 200
+    assert_peak(daemon, 40)
+
+
 def test_slices_of_a_large_output_take_little_memory(start):
     daemon = start()
     shape = (3, 1500, 1400)
@@ -217,4 +227,4 @@ def test_the_worker_checks_what_a_costly_sweep_left_unchecked(start):
     dry = daemon.json(
         "POST", "/v1/jobs?dry_run=1", 413, json=COSTLY_MODEL | {"sweep": {"seed": list(range(100_000))}}
     )
-    assert "try a part of it" in dry["detail"]
+    assert "split it" in dry["detail"]

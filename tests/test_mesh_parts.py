@@ -320,3 +320,20 @@ def test_each_part_balances_by_itself(daemon):
     assert "2 parts" in run.result["notes"][0]
     assert "imbalance" in failure(daemon, "mesh", **fields, source="where(x < 3.5, 1, -1)")["detail"]
     assert "nothing determines" in failure(daemon, "mesh", **fields)["detail"]
+
+
+@pytest.mark.parametrize(
+    "ends",
+    [{"fixed": {"bottom": 300, "top": 301}}, {"flux": {"bottom": -1, "top": 1}}],
+    ids=["fixed", "flux"],
+)
+def test_layers_of_high_contrast_are_right_or_refused(daemon, ends):
+    """The middle is held only through two poor conductors, so a wrong level there leaves a tiny residual."""
+    fields = {"mesh": daemon.upload(periodic_sheet(20, 20)), **ends}
+    layers = "where(abs(abs(y - 0.5) - 0.2) < 0.1, {}, 1)"
+    run = Run(daemon, "mesh", **fields, conductivity=layers.format(1e-10))
+    resistance = np.cumsum([0, 0.2, 2e9, 0.2, 2e9, 0.2])
+    below = np.interp(run["points"][:, 1], np.linspace(0, 1, 6), resistance)
+    exact = 300 + below / resistance[-1] if "fixed" in ends else below - resistance[-1] / 2
+    assert abs(run["values"] - exact).max() / np.ptp(exact) <= run.result["error_estimate"] < 1e-3
+    assert failure(daemon, "mesh", **fields, conductivity=layers.format(1e-15))["code"] == "ill_conditioned"

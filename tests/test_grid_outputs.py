@@ -174,7 +174,7 @@ def test_a_run_resumes_after_a_crash(start, fields):
         | {
             "shape": [64, 64],
             "snapshots": 60,
-            "t_end": 60 if daemon.device == "cpu" else 3000 if "noise" in fields else 1200,
+            "t_end": (20 if "noise" in fields else 60) if daemon.device == "cpu" else 1200,
         }
     )
     job = daemon.submit(**fields)

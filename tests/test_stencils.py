@@ -30,10 +30,13 @@ def test_steps_match_numpy(daemon, shape, condition):
     rng = np.random.default_rng(3)
     spacing = [1.5, 0.8, 1.1][: len(shape)]
     u, speed = rng.random(shape), rng.standard_normal(shape)
+    if condition == "no_flux":  # it closes the wall, and the speed there is then the last cell's
+        speed[..., :2] = speed[..., :1]
+        speed[..., -2:] = speed[..., -1:]
     velocities = ", ".join(["speed", "-0.3", "0.2"][: len(shape)])
     fields = {
         "shape": shape, "spacing": spacing, "dt": 0.02, "t_end": 0.38, "boundary": condition,
-        "parameters": {"speed": speed},
+        "stepper": "euler", "parameters": {"speed": speed},
         "equations": {"u": f"laplace(u) + advect(u, {velocities}) + u*d_dx(u) - 0.2*d2_dx2(u)"},
         "initial": {"u": u},
     }  # fmt: skip
@@ -49,6 +52,10 @@ def test_steps_match_numpy(daemon, shape, condition):
                 forward[-1] /= 2
             upwind = np.where(v > 0, np.moveaxis(backward, 0, axis), np.moveaxis(forward, 0, axis))
             slope = slope + second - v * upwind / h
+            if condition == "no_flux":
+                held, carried = np.moveaxis(slope, axis, 0), np.moveaxis(v * u / h, axis, 0)
+                held[0] -= carried[0]
+                held[-1] += carried[-1]
             if axis == len(shape) - 1:
                 slope += u * (after - before) / (2 * h) - 0.2 * second
         u = u + 0.02 * slope
@@ -252,6 +259,6 @@ def test_inflow_brings_the_value_on_the_wall(daemon):
         dt=1,
         t_end=7,
         equations={"u": "advect(u, 1)"},
-        boundary={"x-": {"value": 1}, "x+": "no_flux"},
+        boundary={"x-": {"value": 1}, "x+": {"derivative": 0}},
     )
     assert run["u"].tolist() == [1] * 7 + [0] * 13

@@ -228,7 +228,7 @@ def test_a_fixed_step_stops_at_a_steady_state(daemon):
         ("100*laplace(u)", {"spacing": 2, "boundary": "no_flux", "stepper": "rk4"}, 0.01 * 2.7852935 / 2),
         ("advect(u, 0, -4)", {}, 0.25),
         ("-1000*u", {}, 0.002),
-        ("d_dx(d_dx(u))", {}, 2),
+        ("d_dx(d_dx(u))", {}, 0.5),
         ("laplace(u) - 32*(x < 4)*u", {}, 0.05),
         ("-laplace(laplace(u))", {}, 2 / 64),
         ("diffuse(where(x < 4, 1, 0.01), u)", {}, 0.25),

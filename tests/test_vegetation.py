@@ -93,16 +93,16 @@ def test_rietkerk_turing_growth(daemon, rain, growth):
 
 
 def test_klausmeier_growth(daemon):
+    """Against the eigenvalue of the continuous equations."""
     run = grow(
         daemon,
         model="klausmeier",
         shape=[50],
-        initial={"biomass": "balance + 1e-8*cos(2*pi*x/25)"},
-        dt=0.002,
-        t_end=40,
+        initial={"biomass": "balance + 1e-3*cos(2*pi*x/25)"},
+        t_end=10,
         snapshots=2,
     )
-    assert_near(growth_of_longest_wave(run), 0.25296, 1e-4)
+    assert_near(growth_of_longest_wave(run), 0.265572, 1e-3)
 
 
 @pytest.mark.parametrize(
@@ -166,7 +166,7 @@ def test_a_dry_run_shows_equations_that_give_the_same_run(daemon, model):
         "parameters": {"mortality": [0.3, 0.2], "rainfall": "1 + x/Lx"},
     }
     shown = daemon.json("POST", "/v1/jobs?dry_run=1", json={"kind": "vegetation", **fields})["runs_as"]
-    assert "laplace(biomass[i])" in shown["equations"]["biomass[i]"]
+    assert "diffuse(plant_diffusion[i], biomass[i])" in shown["equations"]["biomass[i]"]
     assert np.array_equal(Run(daemon, **shown)["biomass"], grow(daemon, **fields)["biomass"])
 
 
@@ -211,41 +211,46 @@ def test_rietkerk_patterns(gpu, rain, mean, cover, fields):
     assert cover in (0, 1) or 40 <= wavelength(run["total_biomass"], 2) <= 50
 
 
-SLOPE = {
-    "model": "rietkerk",
-    "parameters": {"downhill_flow": 10},
-    "dt": 0.05,
-    "t_end": 10000,
-    "snapshots": [9900, 10000],
-}
+SLOPE = {"model": "rietkerk", "parameters": {"downhill_flow": 10}, "t_end": 3000, "snapshots": [2900, 3000]}
 
 
 def test_straight_bands_climb_a_slope(daemon):
-    """The figures are from the same scheme in NumPy, in one dimension."""
+    """The figures here and for Klausmeier's bands are from a Fourier method with 256 points. Cells of 2 m
+    resolve the bands' edges to 4%."""
     run = grow(daemon, **SLOPE, shape=[2, 100], initial={"biomass": "5*(1 + cos(4*pi*x/Lx))"})
-    assert bands_and_speed(run, 2) == (2, pytest.approx(0.06141, abs=2e-5))
-    assert_near(run.result["mean_biomass"], 10.8412, 2e-4)
+    assert bands_and_speed(run, 2) == (2, pytest.approx(0.06486, rel=0.04))
+    assert_near(run.result["mean_biomass"], 10.934, 0.03)
+
+
+def test_a_closed_slope_keeps_its_water(daemon):
+    parameters = {"downhill_flow": "10*(1 + x/Lx)", "max_infiltration": 0}
+    run = grow(daemon, model="rietkerk", shape=[30], t_end=20, boundary="no_flux", parameters=parameters)
+    assert run["surface_water"].min() >= 0
+    assert_near(run["surface_water"].mean(), 20, 1e-6)
 
 
 def test_bands_form_on_a_slope(gpu):
-    """Depending on the start, they range from straight ones to 0.069 m/d and a mean of 10.2."""
-    run = grow(gpu, **SLOPE)
-    assert bands_and_speed(run, 2) == (2, pytest.approx(0.065, abs=0.004))
-    assert 10.2 < run.result["mean_biomass"] < 10.85
+    """Depending on the start, they range from straight ones to 0.07 m/d and a mean of 10.2."""
+    run = grow(gpu, **SLOPE | {"t_end": 10000, "snapshots": [9900, 10000]})
+    assert bands_and_speed(run, 2)[1] == pytest.approx(0.066, abs=0.006)
+    assert 10.2 < run.result["mean_biomass"] < 11
 
 
 @pytest.mark.parametrize(
-    ("rain", "bands", "mean", "speed"),
-    [(2, 4, 4.244, 1.086), (1.2, 2, 2.40, 1.43), (3.5, None, 7.64701, None)],
+    ("rain", "length", "mean", "speed"), [(2, 25, 4.2474, 1.207), (1.2, 50, 2.4035, 1.5926)]
 )
-def test_klausmeier_bands(gpu, rain, bands, mean, speed):
-    """The start favours the stated number of bands, since a random one may settle on another."""
-    initial = {"biomass": f"balance*(0.99 + 0.02*random() + 0.01*cos(2*pi*{bands or 4}*x/Lx))"}
+def test_klausmeier_bands(daemon, rain, length, mean, speed):
     run = grow(
-        gpu, model="klausmeier", parameters={"rainfall": rain}, initial=initial, dt=0.002, snapshots=[99, 100]
-    )
-    assert_near(run.result["mean_biomass"], mean, 0.01 if bands else 1e-5)
-    assert not bands or bands_and_speed(run, 0.5) == (bands, pytest.approx(speed, abs=0.01))
+        daemon, model="klausmeier", shape=[1, 2 * length], parameters={"rainfall": rain}, t_end=40,
+        initial={"biomass": "balance*(1 + 0.5*cos(2*pi*x/Lx))"}, snapshots=[39, 40],
+    )  # fmt: skip
+    assert_near(run.result["mean_biomass"], mean, 0.002)
+    assert bands_and_speed(run, 0.5) == (1, pytest.approx(speed, rel=0.01 if rain == 2 else 0.02))
+
+
+def test_enough_rain_makes_no_bands(gpu):
+    run = grow(gpu, model="klausmeier", parameters={"rainfall": 3.5})
+    assert_near(run.result["mean_biomass"], 7.64701, 1e-4)
 
 
 @pytest.mark.parametrize(

@@ -61,15 +61,20 @@ static enum status cpu_grid_stage(struct stream *stream, const struct grid *grid
                                                           launch->length,
                                               .step_length = launch->length,
                                               .sink = grid->is_narrow ? combine_narrow : combine_wide,
-                                              .context = &(struct combining){grid, launch}},
+                                              .context = &(struct combining){grid, launch},
+                                              .run = grid->run},
                      stream->err);
 }
 
 static enum status cpu_grid_steps(struct stream *stream, const struct grid *grid,
                                   const struct grid_step *first, struct grid_buffers *buffers,
                                   int64_t count) {
+    /* Several steps are asked for only if they are quick, and the caller could not tell how many were taken.
+     */
+    struct grid polled = *grid;
+    if (count > 1) polled.run = NULL;
     for (struct grid_step step = *first; count > 0; count--) {
-        TRY(grid_step_take(&cpu_grid, stream, grid, &step, buffers));
+        TRY(grid_step_take(&cpu_grid, stream, &polled, &step, buffers));
         grid_step_accept(&step, buffers, 1);
     }
     return OK;

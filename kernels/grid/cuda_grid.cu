@@ -81,7 +81,7 @@ enum status grid_open(struct stream *stream, struct arena *device, struct grid *
                                 static_cast<int64_t>(facts.sharedMemPerBlockOptin), facts.l2CacheSize},
                                reach_of(grid)};
     grid->plan = plan;
-    open_grids++;
+    open_grids += !grid->is_auxiliary;
     int count = grid_constants(grid, nullptr);
     plan->constants.resize(count);
     grid_constants(grid, plan->constants.data());
@@ -96,7 +96,7 @@ enum status grid_open(struct stream *stream, struct arena *device, struct grid *
 
 void grid_close(struct stream *, struct grid *grid) {
     if (!grid->plan) return;
-    open_grids--;
+    open_grids -= !grid->is_auxiliary;
     plan_of(grid)->recordings_drop();
     delete plan_of(grid);
     grid->plan = nullptr;
@@ -111,9 +111,8 @@ enum status kernel_launch(struct stream *stream, const struct grid *grid, const 
     /* Blocks that wait for the last launch hold a place, which in a crowd another job could use. */
     cudaLaunchAttribute early = {cudaLaunchAttributeProgrammaticStreamSerialization};
     early.val.programmaticStreamSerializationAllowed = 1;
-    cudaLaunchConfig_t config = {
-        blocks,       threads, static_cast<size_t>(shared_bytes),
-        stream->cuda, &early,  plan->tiling.steps && plan->gpu.architecture >= 90 && !plan->is_crowded};
+    cudaLaunchConfig_t config = {blocks,       threads, static_cast<size_t>(shared_bytes),
+                                 stream->cuda, &early,  plan->gpu.architecture >= 90 && !plan->is_crowded};
     CUDA_TRY(stream, cudaLaunchKernelExC(&config, plan->kernel->kernel, arguments));
     return OK;
 }

@@ -7,6 +7,7 @@
 #include "src/base/arena.h"
 #include "src/base/text.h"
 
+struct run;
 struct stream;
 
 /* How a kernel that takes several steps divides a grid. In a tile, a thread holds `rows` × `columns`
@@ -39,7 +40,10 @@ struct grid {
     double steps_left;    /* about, if their length is fixed */
     struct tiling forced; /* for tests, if it has steps */
     struct kernel_finder finder;
-    void *plan; /* the back end's own; starts as NULL */
+    struct run *run; /* if set, a stage on the CPU stops midway once it is over, and leaves its input whole */
+    bool is_auxiliary; /* it runs only between the stages of another grid, and so does not add to the device's
+                          load */
+    void *plan;        /* the back end's own; starts as NULL */
 };
 
 static inline int64_t grid_state_bytes(const struct grid *grid) {
@@ -64,16 +68,24 @@ struct grid_step {
 /* Of one field's values. The change is from `before`. A value that is not finite shows in the sums. */
 struct field_measure {
     double min, max, sum, change_max, change_squares, error_max, error_sum;
+    double relative_error_max; /* against each cell's own size; see measure_args */
 };
 
-/* Three states; the last two may be NULL. */
+/* Four states, of which all but the first may be NULL.
+ *
+ * A cell's relative error counts only up to what the cell's own growth or decay could cause, which is
+ * error_constant × (length × growth)^error_order. The rest comes from larger neighbours filling the cell, and
+ * they soon overwrite it. */
 struct measure_args {
-    const void *values, *before, *error;
+    const void *values, *before, *error, *growth;
     bool is_narrow;
+    int error_order;
+    double error_constant, length;
+    double size_min; /* a smaller cell counts as this large */
 };
 
 SHARED struct field_measure measure_empty(void) {
-    struct field_measure empty = {(double)INFINITY, -(double)INFINITY, 0, 0, 0, 0, 0};
+    struct field_measure empty = {(double)INFINITY, -(double)INFINITY, 0, 0, 0, 0, 0, 0};
     return empty;
 }
 
@@ -85,6 +97,7 @@ SHARED void measure_merge(struct field_measure *m, const struct field_measure *o
     m->change_squares += other->change_squares;
     m->error_max = larger(m->error_max, other->error_max);
     m->error_sum += other->error_sum;
+    m->relative_error_max = larger(m->relative_error_max, other->relative_error_max);
 }
 
 static inline double measure_magnitude(const struct field_measure *measure) {
@@ -95,7 +108,15 @@ SHARED void measure_at(const struct measure_args *k, int64_t i, struct field_mea
     double value = state_get(k->values, k->is_narrow, i),
            change = k->before ? value - state_get(k->before, k->is_narrow, i) : 0,
            error = k->error ? state_get(k->error, k->is_narrow, i) : 0;
-    struct field_measure own = {value, value, value, fabs(change), change * change, fabs(error), error};
+    struct field_measure own = {value, value, value, fabs(change), change * change, fabs(error), error, 0};
+    if (k->growth) {
+        double size = larger(k->size_min, larger(fabs(value), fabs(value - change)));
+        double folds = fabs(k->length * state_get(k->growth, k->is_narrow, i)), bound = k->error_constant;
+        for (int power = 0; power < k->error_order; power++) bound *= folds;
+        /* Most cells set no record, and are spared the division. */
+        if (fabs(error) > m->relative_error_max * size && bound > m->relative_error_max)
+            own.relative_error_max = fabs(error) < bound * size ? fabs(error) / size : bound;
+    }
     measure_merge(m, &own);
 }
 

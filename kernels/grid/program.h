@@ -3,9 +3,12 @@
 #pragma once
 
 #include "kernels/body.h"
+#include "kernels/grid/stage.h"
 
 /* Enumerator, operands, and the value in terms of a, b and c. The interpreter compiles that, and the CUDA
- * printer quotes it. A comparison gives 0 or 1; MIN and MAX pass a NaN on, as NumPy's do. */
+ * printer quotes it. A comparison gives 0 or 1; MIN and MAX pass a NaN on, as NumPy's do. UPWIND is a
+ * velocity times one of two values, by its sign. FACE takes three cells in a row, and gives the value on the
+ * face between the last two. */
 // clang-format off
 #define CHEAP_OPERATIONS(X) \
     X(ADD, 2, a + b) X(SUBTRACT, 2, a - b) X(MULTIPLY, 2, a * b) X(NEGATE, 1, -a) \
@@ -14,7 +17,8 @@
     X(LESS, 2, a < b ? 1 : 0) X(LESS_EQUAL, 2, a <= b ? 1 : 0) X(EQUAL, 2, a == b ? 1 : 0) \
     X(UNEQUAL, 2, a != b ? 1 : 0) X(WHERE, 3, a != 0 ? b : c) \
     X(MIN, 2, ((a < b) | (a != a)) ? a : b) X(MAX, 2, ((a > b) | (a != a)) ? a : b) \
-    X(ABS, 1, fabs(a)) X(SIGN, 1, a > 0 ? 1 : a < 0 ? -1 : a)
+    X(ABS, 1, fabs(a)) X(SIGN, 1, a > 0 ? 1 : a < 0 ? -1 : a) \
+    X(UPWIND, 3, a * (a > 0 ? b : c)) X(FACE, 3, b + LIMITED_HALF_SLOPE(b - a, c - b))
 #define COSTLY_OPERATIONS(X) \
     X(RECIPROCAL, 1, reciprocal(a)) X(DIVIDE, 2, a / b) X(SQRT, 1, sqrt(a)) X(FLOOR, 1, floor(a)) \
     X(CEIL, 1, ceil(a)) X(ROUND, 1, rint(a)) X(MOD, 2, a - b * floor(a / b)) X(POW, 2, pow(a, b)) \

@@ -33,6 +33,13 @@ struct stage {
     fused(weight((s).kept_change), (y) - (b), fused(weight((s).kept_slope), k, weight((s).kept_self) * (old)))
 #define STAGE_EULER(s, y, k) fused(weight((s).slope), k, y)
 
+/* Half the change across a cell, from the differences on its two sides, by van Leer's monotonised central
+ * limiter. It is 0 at an extremum, and never carries a face past the value of a neighbour. */
+#define LIMITED_HALF_SLOPE(back, ahead) MINMOD(MINMOD(back, ahead), ((back) + (ahead)) / 4)
+#define MINMOD(p, q) GREATER(LESSER(p, q), LESSER(GREATER(p, q), 0))
+#define LESSER(p, q) ((p) < (q) ? (p) : (q))
+#define GREATER(p, q) ((p) > (q) ? (p) : (q))
+
 /* A step starts at origin + taken × its length, so that times do not drift. `step` numbers the noise. */
 struct grid_clock {
     double origin;

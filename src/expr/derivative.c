@@ -38,15 +38,20 @@ static term slope_of(struct graph *g, enum operation op, term f, term a) {
     }
 }
 
-static term chain(struct graph *g, term f, const term *changes) {
+/* The change of `f`, from those of its operands. */
+static term chain(struct graph *g, term f, term da, term db, term dc) {
     const struct instruction now = g->terms[f];
-    term a = now.in[0], b = now.in[1], da = changes[a], db = changes[b], dc = changes[now.in[2]];
+    term a = now.in[0], b = now.in[1];
     if (da == TERM_ZERO && db == TERM_ZERO && dc == TERM_ZERO) return TERM_ZERO;
     switch (now.op) {
     case OP_ADD: return ADD(da, db);
     case OP_SUBTRACT: return SUB(da, db);
     case OP_MULTIPLY: return ADD(MUL(da, b), MUL(a, db));
     case OP_WHERE: return WHERE(a, db, dc);
+    case OP_UPWIND:
+        return ADD(MUL(da, WHERE(LESS(TERM_ZERO, a), b, now.in[2])), graph_apply(g, OP_UPWIND, a, db, dc));
+    /* As if unlimited: the limiter's branches differ from cell to cell, so none describes a wave. */
+    case OP_FACE: return ADD(db, MUL(NUMBER(0.25), SUB(dc, da)));
     case OP_MIN: return WHERE(LESS(a, b), da, db);
     case OP_MAX: return WHERE(LESS(b, a), da, db);
     case OP_MOD: return SUB(da, MUL(db, CALL(FLOOR, DIV(a, b))));
@@ -72,9 +77,35 @@ term graph_derivative(struct graph *g, term root, int32_t field, const double wa
         const struct instruction now = g->terms[k];
         unsigned phase = (unsigned)(now.offset.along[0] + now.offset.along[1] + now.offset.along[2]) % 4;
         if (!changes[k]) continue;
-        changes[k] = now.op != OP_FIELD   ? chain(g, k, changes)
+        changes[k] = now.op != OP_FIELD
+                         ? chain(g, k, changes[now.in[0]], changes[now.in[1]], changes[now.in[2]])
                      : now.which != field ? TERM_ZERO
                                           : NUMBER(wave[phase]);
     }
     return changes[root];
+}
+
+/* In reverse: each term passes the root's derivative with respect to itself on to its operands. */
+enum status graph_gradient(struct graph *g, term root, struct arena *arena, struct gradient *gradient) {
+    SCOPED(closure_free) struct closure closure = graph_closure(g, &root, 1);
+    SCOPED(memory_free) term *adjoints = calloc((size_t)root + 1, sizeof *adjoints);
+    if (!adjoints) return fail_memory(arena->pool->err);
+    int32_t leaves = 0;
+    for (int32_t k = 0; k < closure.count; k++) leaves += g->terms[closure.terms[k]].op == OP_FIELD;
+    *gradient = (struct gradient){0};
+    TRY(ALLOC(arena, gradient->partials, leaves));
+    adjoints[root] = TERM_ONE;
+    for (int32_t k = closure.count; k-- > 0;) {
+        term f = closure.terms[k];
+        const struct instruction now = g->terms[f];
+        if (adjoints[f] == TERM_ZERO) continue;
+        if (now.op == OP_FIELD) gradient->partials[gradient->count++] = (struct partial){f, adjoints[f]};
+        for (int j = 0; j < operation_operands(now.op); j++) {
+            if (!(g->terms[now.in[j]].depends & ON_STATE)) continue;
+            term seeds[3] = {TERM_ZERO, TERM_ZERO, TERM_ZERO};
+            seeds[j] = adjoints[f];
+            adjoints[now.in[j]] = ADD(adjoints[now.in[j]], chain(g, f, seeds[0], seeds[1], seeds[2]));
+        }
+    }
+    return g->status;
 }

@@ -111,6 +111,8 @@ static term simplified(struct graph *g, enum operation op, term a, term b, term 
         /* Species share the reciprocal. Positions and times divide exactly, for the sake of floor and mod. */
         return (first.depends | second.depends) & ON_STATE ? MUL(a, CALL(RECIPROCAL, b)) : -1;
     case OP_WHERE: return b == c ? b : !graph_knows(g, a) ? -1 : first.value != 0 ? b : c;
+    case OP_UPWIND: return graph_knows(g, a) ? MUL(a, first.value > 0 ? b : c) : b == c ? MUL(a, b) : -1;
+    case OP_FACE: return a == b || b == c ? b : -1;
     case OP_POW:
         if (graph_knows(g, a) || !graph_knows(g, b)) return -1;
         if (second.value == 0.5) return CALL(SQRT, a);

@@ -41,12 +41,39 @@ static inline bool graph_knows(const struct graph *graph, term a) {
 #define DIV(a, b) graph_apply(g, OP_DIVIDE, a, b, 0)
 #define LESS(a, b) graph_apply(g, OP_LESS, a, b, 0)
 #define WHERE(condition, a, b) graph_apply(g, OP_WHERE, condition, a, b)
+#define APPLY(name, a, b) graph_apply(g, OP_##name, a, b, 0)
+#define MEAN(a, b) MUL(NUMBER(0.5), ADD(a, b))
+
+/* Terms in rising order, so that each comes after its operands. Release `terms` with free. */
+struct closure {
+    term *terms;
+    int32_t count;
+};
+
+/* The roots and all that they are computed from. It is empty after a failure. */
+struct closure graph_closure(struct graph *graph, const term *roots, int32_t count);
+void closure_free(struct closure *closure);
+
+/* `root`, with each leaf replaced by what `replace` gives for it. */
+term graph_substitute(struct graph *graph, term root, term (*replace)(void *context, term leaf),
+                      void *context);
 
 /* How `root` changes when field `field` changes in a diagonal wave: by wave[k] in the cells whose
  * offsets add up to k, modulo 4. */
 term graph_derivative(struct graph *graph, term root, int32_t field, const double wave[4]);
 
-/* Terms that were taken out of a program, to be computed once. */
+/* The derivative of `root` with respect to each OP_FIELD leaf that it reads. */
+struct gradient {
+    struct partial {
+        term leaf, value;
+    } * partials;
+    int32_t count;
+};
+MUST_USE enum status graph_gradient(struct graph *graph, term root, struct arena *arena,
+                                    struct gradient *gradient);
+
+/* Terms that were taken out of programs, to be computed once. Several programs may share a list, which starts
+ * zeroed. */
 struct hoisted {
     term *terms;
     int32_t count;

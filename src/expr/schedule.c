@@ -79,15 +79,29 @@ static void products_fuse(struct scheduling *s) {
     }
 }
 
+/* Adds the term, unless an earlier program has. */
+static int32_t hoisted_place(struct hoisted *hoisted, term k) {
+    for (int32_t place = 0; place < hoisted->count; place++)
+        if (hoisted->terms[place] == k) return place;
+    hoisted->terms[hoisted->count] = k;
+    return hoisted->count++;
+}
+
+static enum status hoisted_make_room(const struct graph *graph, struct hoisted *hoisted) {
+    const term *earlier = hoisted->terms;
+    TRY(ALLOC(graph->arena, hoisted->terms, graph->count));
+    if (earlier) memcpy(hoisted->terms, earlier, sizeof *earlier * (size_t)hoisted->count);
+    arena_free(graph->arena, earlier);
+    return OK;
+}
+
 static struct instruction instruction_for(struct scheduling *s, term k) {
     struct instruction made = s->graph->terms[k];
     if (made.depends == ON_PARAMETER)
         return (struct instruction){OP_CONSTANT, .which = s->program->constants++, .depends = ON_PARAMETER,
                                     .value = made.value};
-    if (is_hoisted(s, k)) {
-        s->hoisted->terms[s->hoisted->count] = k;
-        return (struct instruction){OP_MAP, .which = s->hoisted->count++, .depends = ON_PLACE};
-    }
+    if (is_hoisted(s, k))
+        return (struct instruction){OP_MAP, .which = hoisted_place(s->hoisted, k), .depends = ON_PLACE};
     int side = s->uses[k].fused - 1;
     if (side >= 0) {
         const term *factors = s->graph->terms[made.in[side]].in;
@@ -143,7 +157,7 @@ enum status graph_schedule(struct graph *graph, const term *roots, int32_t count
     TRY(ALLOC(&scratch, s.uses, graph->count));
     TRY(ALLOC(&scratch, s.next_output, count));
     TRY(ALLOC(graph->arena, program->code, graph->count + count));
-    if (hoisted) TRY(ALLOC(graph->arena, hoisted->terms, graph->count));
+    if (hoisted) TRY(hoisted_make_room(graph, hoisted));
     for (term k = 0; k < graph->count; k++) s.uses[k] = (struct term_use){.first_output = -1};
     for (int32_t output = count - 1; output >= 0; output--) {
         struct term_use *use = &s.uses[roots[output]];

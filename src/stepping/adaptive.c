@@ -7,39 +7,9 @@
 #include "src/base/clock.h"
 
 enum { RADIUS_STEPS = 25, TRIAL_STEPS = 20, STEPS_MIN = 100, FORCED_STEPS_MAX = 100 };
-/* A field that has died down to this share of its peak is no longer followed in relative terms. */
-#define PEAK_SHARE 1e-6
 
 static double epsilon_of(const struct march *m) {
     return m->grid.is_narrow ? (double)FLT_EPSILON : DBL_EPSILON;
-}
-
-static void scales_update(struct march *m) {
-    for (int field = 0; field < m->grid.slopes->outputs; field++) {
-        struct field_scale *scale = &m->scales[field];
-        scale->now = measure_magnitude(&m->measures[field]);
-        scale->peak = fmax(scale->peak, scale->now);
-    }
-}
-
-/* The trial step's largest error, in units of what is allowed. Notes its field. */
-static double error_ratio(struct march *m, double length) {
-    double worst = 0;
-    for (int field = 0; field < m->grid.slopes->outputs; field++) {
-        const struct field_measure *trial = &m->trial[field];
-        const struct field_scale *scale = &m->scales[field];
-        double allowed =
-            m->tolerance * fmax(fmax(scale->now, measure_magnitude(trial)), PEAK_SHARE * scale->peak);
-        /* If a field rises from 0 as a high power of t, no step is short enough to start it. */
-        if (scale->peak == 0 && length <= 1e-13 * fmin(m->span, 1 / m->rate)) allowed = INFINITY;
-        double ratio = !isfinite(trial->sum + trial->error_sum) ? (double)INFINITY
-                       : trial->error_max > 0                   ? trial->error_max / allowed
-                                                                : 0;
-        /* Of several that are not finite, the largest has likely spoilt the others. */
-        if (ratio > worst || (isinf(ratio) && scale->now > m->scales[m->failed_field].now))
-            worst = ratio, m->failed_field = field;
-    }
-    return worst;
 }
 
 /* Rounding grows with the square of the number of stages. */
@@ -64,7 +34,7 @@ static void method_review(struct march *m) {
     }
 }
 
-static enum status step_try(struct march *m, enum stepper stepper, double length) {
+static enum status step_try(struct march *m, enum stepper stepper, double length, double *ratio) {
     int count =
         stepper == STEPPER_RKC ? rkc_stages_for(length * m->stiffness.radius) : schemes[stepper].stages;
     method_stages(stepper, count, length, m->stages);
@@ -76,7 +46,7 @@ static enum status step_try(struct march *m, enum stepper stepper, double length
         TRY(run_poll(m->run));
         in = out;
     }
-    return march_measure(m, m->buffers.next, m->buffers.state, m->buffers.spare, m->trial);
+    return error_judge(m, stepper, length, ratio);
 }
 
 /* A very long step could pass over a pulse without seeing it, and one of rkc would barely bring the fields
@@ -85,6 +55,7 @@ static double length_max(const struct march *m) {
     double length = m->span / STEPS_MIN, elapsed = m->span - (m->stops[m->stop_count - 1] - m->at.t);
     if (m->steady_tolerance > 0 && m->at.steps > 0)
         length = fmin(length, fmax(2 * elapsed / STEPS_MIN, m->at.last_dt));
+    if (m->pulses.length_max > 0) length = fmin(length, m->pulses.length_max);
     return m->dt > 0 ? fmin(length, m->dt) : length;
 }
 
@@ -96,6 +67,32 @@ static void trial_reject(struct march *m, enum stepper stepper, bool is_spoilt) 
     if (!is_spoilt || ++m->spoilt_trials < 2 || m->stepper != STEPPER_AUTO) return;
     m->at.is_stabilised = true;
     m->stiffness.next_change = m->at.steps + fmax(TRIAL_STEPS, m->stiffness.patience);
+}
+
+/* Noise that the slopes leave out comes half before a step and half after it, which is Strang's splitting.
+ * What a rejected trial was given stays, and counts towards the next. */
+static enum status kick_until(struct march *m, double time, int half) {
+    if (!m->has_kicks || time <= m->kicked_until) return OK;
+    TRY(march_adjust(m, m->at.t, time - m->kicked_until, 2 * (int64_t)(m->at.steps + m->at.rejected) - half));
+    m->kicked_until = time;
+    m->saved.steps = -1;
+    return OK;
+}
+
+static enum status step_accept(struct march *m, double end) {
+    struct march_position *at = &m->at;
+    double length = end - at->t;
+    grid_step_accept(&(struct grid_step){0}, &m->buffers, 1);
+    memcpy(m->measures, m->trial, sizeof *m->trial * (size_t)m->grid.slopes->outputs);
+    m->last_length = length;
+    at->steps++;
+    at->t = end;
+    at->stop += end == m->stops[(int64_t)at->stop];
+    if (length >= at->last_dt / 4) march_check_steady(m, length);
+    TRY(scales_update(m, length));
+    if (!m->has_kicks && march_most_negative(m) < 0) return OK;
+    TRY(m->has_kicks && end > m->kicked_until ? kick_until(m, end, 1) : march_adjust(m, end, 0, 0));
+    return march_measure(m, m->buffers.state, NULL, m->measures);
 }
 
 static enum status attempt(struct march *m) {
@@ -118,17 +115,19 @@ static enum status attempt(struct march *m) {
     bool is_near = way <= at->dt * (1 + 1e-9) || way < 2 * shortest;
     /* The length is one that t can hold exactly, and leaves no sliver before the stop. */
     double end = landmark_approach(m, is_near ? stop : at->t + fmin(at->dt, way / 2)), length = end - at->t;
-    TRY(step_try(m, stepper, length));
-    double ratio = error_ratio(m, length);
+    double ratio;
+    TRY(kick_until(m, at->t + length / 2, 0));
+    TRY(step_try(m, stepper, length, &ratio));
     double factor = fmin(5, fmax(0.1, 0.85 * pow(ratio, -1.0 / schemes[stepper].error_order)));
     /* The shortest step that t can hold is taken whatever its error, since it may only be crossing a switch.
-     */
-    m->forced_steps = is_shortest ? m->forced_steps + 1 : 0;
+     * While that error keeps falling, a field is on its way up from 0, and longer steps will follow. */
+    m->forced_steps = is_shortest ? m->forced_steps + !(ratio < at->last_ratio) : 0;
     if (is_shortest && (isinf(ratio) || m->forced_steps > FORCED_STEPS_MAX)) {
         m->failed_at = at->t;
         return ERR_DIVERGED;
     }
-    if (ratio > 1 && !is_shortest) {
+    m->was_rejected = ratio > 1 && !is_shortest;
+    if (m->was_rejected) {
         trial_reject(m, stepper, isinf(ratio));
         at->dt = length * factor;
         return OK;
@@ -140,22 +139,13 @@ static enum status attempt(struct march *m) {
         factor *= fmax(0.5, fmin(1, pow(at->last_ratio / ratio, 0.5 / schemes[stepper].error_order)));
     at->last_ratio = ratio;
     at->dt = factor > 1 ? fmax(at->dt, length * factor) : length * factor;
-    grid_step_accept(&(struct grid_step){0}, &m->buffers, 1);
-    memcpy(m->measures, m->trial, sizeof *m->trial * (size_t)m->grid.slopes->outputs);
-    scales_update(m);
-    at->steps++;
-    at->t = end;
-    at->stop += end == stop;
-    if (length >= at->last_dt / 4) march_check_steady(m, length);
-    return OK;
+    return step_accept(m, end);
 }
 
 enum status adaptive_advance(struct march *m) {
-    if (m->at.dt == 0) {
+    if (m->at.dt == 0)
         m->at.dt = fmax(fmin(1e-3 * m->span, 0.1 / m->rate),
                         fmax(1e-12 * m->span, 1e3 * DBL_EPSILON * fabs(m->at.t)));
-        scales_update(m);
-    }
     double until = clock_now() + CHUNK_SECONDS, stop = m->at.stop;
     do {
         TRY(attempt(m));

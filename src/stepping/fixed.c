@@ -7,6 +7,18 @@
 
 #include "src/base/clock.h"
 
+/* Noise that the slopes leave out comes half before each step and half after it. */
+static enum status kicked_steps_take(struct march *m, struct grid_step step, int64_t count) {
+    struct run *run = m->run;
+    for (; count > 0; count--, step.clock.taken++, step.clock.step++) {
+        double start = step.clock.origin + (double)step.clock.taken * step.length;
+        TRY(march_adjust(m, start, step.length / 2, 2 * step.clock.step));
+        TRY(run->backend->grid->steps(run->stream, &m->grid, &step, &m->buffers, 1));
+        TRY(march_adjust(m, start + step.length, step.length / 2, 2 * step.clock.step + 1));
+    }
+    return OK;
+}
+
 /* Takes up to `count` steps towards the next stop. If dt does not divide the way there, the last is shorter.
  */
 static enum status steps_take(struct march *m, int64_t count, double *length) {
@@ -25,7 +37,8 @@ static enum status steps_take(struct march *m, int64_t count, double *length) {
     }
     *length = step.length;
     method_stages(m->stepper, step.count, step.length, m->stages);
-    TRY(m->run->backend->grid->steps(m->run->stream, &m->grid, &step, &m->buffers, count));
+    TRY(m->has_kicks ? kicked_steps_take(m, step, count)
+                     : m->run->backend->grid->steps(m->run->stream, &m->grid, &step, &m->buffers, count));
     at->steps += (double)count;
     at->evaluations += (double)(count * step.count);
     at->taken += (double)count;
@@ -53,7 +66,7 @@ static enum status replay(struct march *m, double steps) {
         TRY(m->run->backend->wait(m->run->stream));
         if (run_is_over(m->run)) break;
     }
-    return march_measure(m, m->buffers.state, NULL, NULL, m->measures);
+    return march_measure(m, m->buffers.state, NULL, m->measures);
 }
 
 /* Finds the first step that is not finite by bisection, so that watching for it costs a healthy run nothing.
@@ -89,16 +102,30 @@ static int64_t steps_before_test(const struct march *m) {
     return interval - 1 - steps % interval;
 }
 
+/* Rounding is clipped. Anything more comes from a step that empties a cell faster than it can be emptied. */
+static enum status negative_clip(struct march *m) {
+    int field = march_most_negative(m);
+    if (field < 0) return OK;
+    if (m->measures[field].min < -(m->grid.is_narrow ? 1e-6 : 1e-9) * m->measures[field].max) {
+        m->failure = FAILURE_NEGATIVE;
+        m->failed_field = field;
+        m->failed_at = m->at.t;
+        return ERR_DIVERGED;
+    }
+    TRY(march_adjust(m, m->at.t, 0, 0));
+    return march_measure(m, m->buffers.state, NULL, m->measures);
+}
+
 enum status fixed_advance(struct march *m) {
-    double began = clock_now(), good = m->at.steps, length;
+    double began = clock_now(), good = m->at.steps, stop = m->at.stop, length;
     int64_t stride = m->run->backend->grid->stride(&m->grid),
             free_steps = m->steady_tolerance > 0 ? steps_before_test(m) : INT64_MAX;
     m->chunk = MAX(m->chunk, stride);
     int64_t count = m->chunk / stride * stride;
     TRY(steps_take(m, MAX(1, MIN(count, free_steps)), &length));
-    TRY(march_measure(m, m->buffers.state, free_steps == 0 ? m->buffers.next : NULL, NULL, m->measures));
+    TRY(march_measure(m, m->buffers.state, free_steps == 0 ? m->buffers.next : NULL, m->measures));
     if (!is_finite(m)) return blow_up_locate(m, good);
     if (free_steps == 0 && length == m->dt) march_check_steady(m, length);
     if (m->at.steps - good == (double)count) m->chunk = chunk_after(count, clock_now() - began);
-    return OK;
+    return m->at.stop > stop || m->is_steady ? negative_clip(m) : OK;
 }

@@ -1,13 +1,14 @@
 /* An estimate of error cannot see a pulse that falls between a step's stages. So steps end at landmarks:
  * times at which a term in t alone switches, wraps, crosses 0 or peaks. A pulse has one at its edge or top.
+ * Those of terms in position too are found before the run, and come as a list.
  */
 #include "src/stepping/march.h"
 
 #include <float.h>
 
-/* A number that changes at each landmark of the instruction, and at no other time. */
-static double phase_of(const struct instruction *now, const double *values, double value) {
-    double a = values[now->in[0]], b = values[now->in[1]];
+double landmark_phase(const struct program *program, int32_t index, const double *values) {
+    const struct instruction *now = &program->code[index];
+    double value = values[index], a = values[now->in[0]], b = values[now->in[1]];
     switch (now->op) {
     case OP_LESS:
     case OP_LESS_EQUAL:
@@ -59,7 +60,7 @@ static bool phases_differ(const struct march *m, double time) {
         const struct instruction *now = &program->code[k];
         if (!m->uses[k].matters) continue;
         if ((now->depends & (ON_TIME | ON_CELL)) == ON_TIME &&
-            islessgreater(phase_of(now, first, first[k]), phase_of(now, second, second[k])))
+            islessgreater(landmark_phase(program, k, first), landmark_phase(program, k, second)))
             return true;
         for (int operand = 0; operand < operation_operands(now->op); operand++)
             m->uses[now->in[operand]].matters |= !is_muted(m, now, operand);
@@ -67,8 +68,27 @@ static bool phases_differ(const struct march *m, double time) {
     return false;
 }
 
+/* Those that differ from cell to cell may be very many. A step heeds one only if it could pass over it
+ * unseen, or if the last trial was rejected, since landing on a jump is quicker than closing in on it. */
+static double pulse_approach(const struct march *m, double end) {
+    const struct pulse *pulse = m->pulses.list, *last = pulse + m->pulses.count;
+    for (const struct pulse *above = last; pulse < above;) {
+        const struct pulse *middle = pulse + (above - pulse) / 2;
+        if (middle->after > m->at.t)
+            above = middle;
+        else
+            pulse = middle + 1;
+    }
+    for (; pulse < last && pulse->before < end; pulse++) {
+        if (pulse->before <= m->at.t) return fmin(end, pulse->after);
+        if (m->was_rejected || pulse->width < end - m->at.t) return pulse->before;
+    }
+    return end;
+}
+
 double landmark_approach(const struct march *m, double end) {
     if (!m->grid.slopes->uses_clock) return end;
+    if (m->pulses.count) end = pulse_approach(m, end);
     program_uniforms(m->grid.slopes, m->at.t, 1, m->uniforms);
     if (!phases_differ(m, end)) return end;
     double before = m->at.t, resolution = 4 * DBL_EPSILON * fmax(fabs(before), fabs(end));

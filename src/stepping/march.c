@@ -2,35 +2,62 @@
 
 int march_plan(struct march *m) {
     bool is_fixed = m->tolerance == 0;
+    m->grid.run = m->run;
     m->grid.stage_count = is_fixed ? schemes[m->stepper].stages : 0;
     m->grid.extras = is_fixed                                                   ? schemes[m->stepper].extras
                      : m->stepper == STEPPER_AUTO || m->stepper == STEPPER_RK45 ? EXTRAS_MAX
                                                                                 : EXTRA_DIRECTION + 1;
-    m->grid.may_block &= is_fixed;
+    m->grid.may_block &= is_fixed && !m->has_kicks;
     m->grid.steps_left = is_fixed ? (m->stops[m->stop_count - 1] - m->at.t) / m->dt : 0;
     return 2 + (m->grid.stage_count != 1) + m->grid.extras;
 }
 
-enum status march_open(struct march *m) {
+static enum status auxiliary_open(struct march *m, const struct program *program, int extras,
+                                  struct arena *device, struct grid *grid) {
+    if (!program) return OK;
+    *grid = m->grid;
+    grid->slopes = program;
+    grid->stage_count = 0;
+    grid->extras = extras;
+    grid->may_block = false;
+    grid->is_auxiliary = true;
+    grid->forced = (struct tiling){0};
+    grid->plan = NULL;
+    return m->run->backend->grid->open(m->run->stream, device, grid);
+}
+
+enum status march_open(struct march *m, struct arena *host, struct arena *device) {
     struct run *run = m->run;
+    int fields = m->grid.slopes->outputs;
     size_t bytes = (size_t)grid_state_bytes(&m->grid);
-    TRY(ALLOC(run->host, m->measures, m->grid.slopes->outputs));
-    TRY(ALLOC(run->host, m->trial, m->grid.slopes->outputs));
-    TRY(ALLOC(run->host, m->uniforms, 2 * (int64_t)m->grid.slopes->length));
-    TRY(ALLOC(run->host, m->uses, m->grid.slopes->length));
-    TRY(arena_alloc(run->device, 1, bytes, &m->buffers.state));
-    TRY(arena_alloc(run->device, 1, bytes, &m->buffers.next));
-    if (m->grid.stage_count != 1) TRY(arena_alloc(run->device, 1, bytes, &m->buffers.spare));
-    if (m->grid.extras) TRY(arena_alloc(run->device, m->grid.extras, bytes, &m->buffers.extras));
+    TRY(ALLOC(host, m->measures, fields));
+    TRY(ALLOC(host, m->trial, fields));
+    TRY(ALLOC(host, m->underflows, fields));
+    TRY(ALLOC(host, m->uniforms, 2 * (int64_t)m->grid.slopes->length));
+    TRY(ALLOC(host, m->uses, m->grid.slopes->length));
+    TRY(arena_alloc(device, 1, bytes, &m->buffers.state));
+    TRY(arena_alloc(device, 1, bytes, &m->buffers.next));
+    if (m->grid.stage_count != 1) TRY(arena_alloc(device, 1, bytes, &m->buffers.spare));
+    if (m->grid.extras) TRY(arena_alloc(device, m->grid.extras, bytes, &m->buffers.extras));
     run->backend->upload(run->stream, m->buffers.state, m->host, (int64_t)bytes);
     m->saved = m->at;
-    TRY(march_measure(m, m->buffers.state, NULL, NULL, m->measures));
+    m->kicked_until = m->at.t;
+    TRY(march_measure(m, m->buffers.state, NULL, m->measures));
+    for (int field = 0; field < fields; field++) {
+        m->underflows[field] = (struct underflow){0};
+        m->scales[field].now = measure_magnitude(&m->measures[field]);
+        m->scales[field].peak = fmax(m->scales[field].peak, m->scales[field].now);
+    }
     run_enter(run, STAGE_SETUP);
-    return run->backend->grid->open(run->stream, run->device, &m->grid);
+    TRY(run->backend->grid->open(run->stream, device, &m->grid));
+    TRY(auxiliary_open(m, m->growth_program, EXTRA_RUNNING + 1, device, &m->growth));
+    return auxiliary_open(m, m->adjustment_program, 0, device, &m->adjustment);
 }
 
 void march_close(struct march *m) {
-    if (m->run) m->run->backend->grid->close(m->run->stream, &m->grid);
+    struct grid *grids[] = {&m->grid, &m->growth, &m->adjustment};
+    for (int k = 0; m->run && k < COUNT_OF(grids); k++)
+        m->run->backend->grid->close(m->run->stream, grids[k]);
 }
 
 enum status march_advance(struct march *m) {
@@ -47,10 +74,10 @@ enum status march_save(struct march *m) {
     return OK;
 }
 
-enum status march_measure(struct march *m, const void *values, const void *before, const void *error,
+enum status march_measure(struct march *m, const void *values, const void *before,
                           struct field_measure *measures) {
-    return m->run->backend->grid->measure(
-        m->run->stream, &m->grid, &(struct measure_args){values, before, error, m->grid.is_narrow}, measures);
+    struct measure_args args = {.values = values, .before = before, .is_narrow = m->grid.is_narrow};
+    return m->run->backend->grid->measure(m->run->stream, &m->grid, &args, measures);
 }
 
 enum status march_stage(struct march *m, const struct stage *stage, double length, const void *in,
@@ -61,8 +88,28 @@ enum status march_stage(struct march *m, const struct stage *stage, double lengt
     return m->run->backend->grid->stage(m->run->stream, &m->grid, &launch);
 }
 
+enum status march_adjust(struct march *m, double time, double length, int64_t draw) {
+    struct grid_step step = {&(struct stage){.slope.wide = 1}, 1, length, {time, 0, draw}};
+    TRY(grid_step_take(m->run->backend->grid, m->run->stream, &m->adjustment, &step, &m->buffers));
+    grid_step_accept(&step, &m->buffers, 1);
+    return OK;
+}
+
+int march_most_negative(const struct march *m) {
+    int found = -1;
+    double least = 0;
+    for (int field = 0; field < m->grid.slopes->outputs; field++) {
+        const struct field_measure *measure = &m->measures[field];
+        if (!march_traits(m, field).is_clipped || measure->min >= least * measure_magnitude(measure))
+            continue;
+        least = measure->min / measure_magnitude(measure);
+        found = field;
+    }
+    return found;
+}
+
 void march_check_steady(struct march *m, double length) {
-    m->is_steady = m->steady_tolerance > 0;
+    m->is_steady = m->steady_tolerance > 0 && m->at.t >= m->steady_after;
     for (int field = 0; field < m->grid.slopes->outputs; field++)
         m->is_steady &= m->measures[field].change_max <= m->steady_tolerance * length;
 }

@@ -2,11 +2,16 @@
 
 #include <math.h>
 
-const struct scheme schemes[] = {[STEPPER_EULER] = {1, 0, 2, 2},
-                                 [STEPPER_HEUN] = {2, 0, 2, 2},
-                                 [STEPPER_RK4] = {4, 1, 3, 2.785293563405282},
-                                 [STEPPER_RK45] = {6, 0, 5, 3.3},
-                                 [STEPPER_RKC] = {0, 0, 3, 0}};
+const struct scheme schemes[] = {
+    [STEPPER_EULER] = {.stages = 1, .error_order = 2, .error_constant = 0.5, .boundary = 2},
+    [STEPPER_HEUN] = {.stages = 2, .error_order = 2, .error_constant = 0.5, .boundary = 2},
+    [STEPPER_RK4] = {.stages = 4,
+                     .extras = 1,
+                     .error_order = 3,
+                     .error_constant = 1.0 / 12,
+                     .boundary = 2.785293563405282},
+    [STEPPER_RK45] = {.stages = 6, .error_order = 5, .error_constant = 97.0 / 120000, .boundary = 3.3},
+    [STEPPER_RKC] = {.error_order = 3, .error_constant = 0.15}};
 
 /* One running sum takes the place of the four slopes. The second stage finds the first slope in Y − B. */
 static void rk4_stages(double h, struct stage *s) {

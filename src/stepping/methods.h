@@ -8,10 +8,11 @@
 enum { EXTRA_RUNNING, EXTRA_FIRST_SLOPE, EXTRA_DIRECTION, STAGES_MAX = 250 };
 
 struct scheme {
-    int stages;      /* 0 if it varies */
-    int extras;      /* for a fixed step */
-    int error_order; /* the power of the step in its error estimate */
-    double boundary; /* it is stable while step × decay rate is below this */
+    int stages;            /* 0 if it varies */
+    int extras;            /* for a fixed step */
+    int error_order;       /* the power of the step in its error estimate */
+    double error_constant; /* the estimate is about this × (step × rate)^error_order, for growth or decay */
+    double boundary;       /* it is stable while step × decay rate is below this */
 };
 extern const struct scheme schemes[];
 

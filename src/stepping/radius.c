@@ -22,16 +22,14 @@ static void direction_seed(struct march *m) {
             state_set(m->host, grid->is_narrow, i,
                       scale * (double)(random_mix((uint64_t)i + 1) >> 40) * 0x1p-24);
     }
-    int64_t bytes = grid_state_bytes(grid);
-    m->run->backend->upload(m->run->stream, (char *)m->buffers.extras + EXTRA_DIRECTION * bytes, m->host,
-                            bytes);
+    m->run->backend->upload(m->run->stream, march_extra(m, EXTRA_DIRECTION), m->host, grid_state_bytes(grid));
     m->saved.steps = -1;
     m->stiffness.direction_size = 0.5;
     if (m->stiffness.radius == 0) m->stiffness.radius = fmax(m->rate, 1 / m->span);
 }
 
 static enum status size_of(struct march *m, const void *disturbed, double *size) {
-    TRY(march_measure(m, disturbed, m->buffers.state, NULL, m->trial));
+    TRY(march_measure(m, disturbed, m->buffers.state, m->trial));
     double squares = 0;
     for (int field = 0; field < m->grid.slopes->outputs; field++)
         squares += m->trial[field].change_squares / scale_of(m, field) / scale_of(m, field);

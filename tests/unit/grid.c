@@ -47,6 +47,10 @@ static const struct model_case {
      {{2, 2, 8, 1, 1, 1}, {1, 3, 8, 1, 2, 2}}},
     {"{'shape': [5, 6, 7], 'dt': 0.005, 'initial': {'u': 'random()'}, 'boundary': {'z': 'no_flux'},"
      " 'equations': {'u': 'laplace(u^3 - u - laplace(u))'}}"},
+    {"{'shape': [7, 9], 'dt': 0.01, 'stepper': 'heun', 'initial': {'u': 'random()'}, 'parameters': {'Z': "
+     "'random()'},"
+     " 'equations': {'u': 'transport(u, cos(y), sin(x + t)) + diffuse(u, Z)'}, 'boundary': {'x': {'flux': "
+     "1}}}"},
     {"{'shape': [9, 40], 'tolerance': 1e-9, 'indices': {'i': 21, 'j': 21}, 'parameters': {'k': 0.5}, "
      "'initial': {'P': 'random()'},"
      " 'equations': {'P[i]': 'laplace(P[i]) - sum(j, k/(1 + i + 21*j)*P[j])'}}"},
@@ -60,12 +64,13 @@ struct trial {
     json_t *json;
     struct request request;
     struct simulation simulation;
-    void *kernel;
+    void *kernels[4];
+    int kernel_count;
 };
 
 static void trial_close(struct trial *trial) {
     arena_release(&trial->device);
-    if (trial->kernel) trial->task.run.backend->grid->unload(trial->kernel);
+    for (int k = 0; k < trial->kernel_count; k++) trial->task.run.backend->grid->unload(trial->kernels[k]);
     trial->task.run.backend->stream_close(trial->task.run.stream);
     arena_release(&trial->host);
     request_release(&trial->request);
@@ -89,7 +94,9 @@ static void report_drop(struct task *task, json_t *progress) {
 static enum status kernel_make(struct task *task, const char *source, void **kernel) {
     struct span binary;
     TRY(task->run.backend->grid->compile(source, never, task, task->run.host, &binary));
-    *kernel = ((struct trial *)task)->kernel = task->run.backend->grid->load(binary);
+    struct trial *trial = (struct trial *)task;
+    assert_true(trial->kernel_count < COUNT_OF(trial->kernels));
+    *kernel = trial->kernels[trial->kernel_count++] = task->run.backend->grid->load(binary);
     assert_non_null(*kernel);
     return OK;
 }

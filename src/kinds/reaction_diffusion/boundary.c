@@ -9,7 +9,7 @@
 #include "src/kinds/array_spec.h"
 
 static const char *const plain_names[] = {"periodic", "no_flux", NULL};
-static const char *const valued_names[] = {"value", "derivative", "robin", NULL};
+static const char *const valued_names[] = {"value", "derivative", "robin", "flux", NULL};
 static const char *const side_names[] = {"x", "y", "z", "x-", "x+", "y-", "y+", "z-", "z+", NULL};
 
 /* A condition with amounts has one member. A field may be called `value`, so one that holds a condition is
@@ -30,9 +30,9 @@ static enum status condition_read(struct model *m, json_t *json, const char *pat
     int kind =
         json_is_string(json) ? names_find(plain_names, json_string_value(json)) : valued_kind(m, json, false);
     if (kind < 0)
-        return fail_field(
-            m->err, path,
-            "must be \"periodic\", \"no_flux\", {\"value\": V}, {\"derivative\": G} or {\"robin\": [A, G]}");
+        return fail_field(m->err, path,
+                          "must be \"periodic\", \"no_flux\", {\"value\": V}, {\"flux\": q}, "
+                          "{\"derivative\": G} or {\"robin\": [A, G]}");
     *condition = (struct condition){(enum condition_kind)kind};
     if (kind < CONDITION_VALUE) return OK;
     char inner[PATH_TEXT_MAX];

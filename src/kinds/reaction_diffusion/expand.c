@@ -8,10 +8,34 @@
 
 enum { WORK_MAX = 5000000, DEPTH_MAX = 3000, MAPS_MAX = 4096, UNDER_WAY = -1 };
 
-const struct function model_functions[] = {
-    {"laplace", 1, 1}, {"diffuse", 2, 2}, {"advect", 2, 1 + AXES}, {"d_dx", 1, 1},   {"d_dy", 1, 1},
-    {"d_dz", 1, 1},    {"d2_dx2", 1, 1},  {"d2_dy2", 1, 1},        {"d2_dz2", 1, 1}, {"sum", 2, 2},
-    {"prod", 2, 2},    {"mean", 2, 2},    {"random", 0, 0},        {"normal", 0, 0}, {0}};
+const struct function model_functions[] = {{"laplace", 1, 1},
+                                           {"diffuse", 2, 2},
+                                           {"advect", 2, 1 + AXES},
+                                           {"transport", 2, 1 + AXES},
+                                           {"d_dx", 1, 1},
+                                           {"d_dy", 1, 1},
+                                           {"d_dz", 1, 1},
+                                           {"d2_dx2", 1, 1},
+                                           {"d2_dy2", 1, 1},
+                                           {"d2_dz2", 1, 1},
+                                           {"sum", 2, 2},
+                                           {"prod", 2, 2},
+                                           {"mean", 2, 2},
+                                           {"time_mean", 1, 1},
+                                           {"random", 0, 0},
+                                           {"normal", 0, 0},
+                                           {0}};
+
+void usage_merge(struct model *m, struct usage *usage, struct usage more) {
+    struct graph *g = &m->graph;
+    usage->walls |= more.walls;
+    usage->has_field |= more.has_field;
+    usage->has_array |= more.has_array;
+    usage->has_derivative |= more.has_derivative;
+    usage->gradient_axes |= more.gradient_axes;
+    if (usage->differentiated != more.differentiated)
+        usage->differentiated = ADD(usage->differentiated, more.differentiated);
+}
 
 static int32_t sequence_join(int32_t sequence, int64_t part) {
     return (int32_t)(random_mix(random_mix((uint32_t)sequence + 1ULL) + (uint64_t)part) >> 33);
@@ -68,19 +92,39 @@ static bool covers_grid(const struct model *m, const struct array *array, int sk
     return true;
 }
 
+static bool maps_have_room(struct model *m, const char *path, int64_t count) {
+    if (m->map_count + count > MAPS_MAX && m->graph.status == OK)
+        m->graph.status =
+            fail_field(m->err, path, "brings the model past the limit of %d arrays over the grid", MAPS_MAX);
+    if (!m->maps && m->graph.status == OK) m->graph.status = ALLOC(m->arena, m->maps, MAPS_MAX);
+    return m->graph.status == OK;
+}
+
 static term map_expand(struct model *m, const struct scope *scope, struct given *given, int skipped,
                        int64_t element, int64_t elements) {
-    if (!given->first_map && m->graph.status == OK) {
-        if (m->map_count + elements > MAPS_MAX)
-            m->graph.status =
-                fail_field(m->err, given->formula.path,
-                           "brings the model past the limit of %d arrays over the grid", MAPS_MAX);
-        if (!m->maps && m->graph.status == OK) m->graph.status = ALLOC(m->arena, m->maps, MAPS_MAX);
+    if (!given->first_map && maps_have_room(m, given->formula.path, elements)) {
         given->first_map = m->map_count + 1;
-        for (int64_t k = 0; k < elements && m->graph.status == OK; k++)
-            m->maps[m->map_count++] = (struct map){given, skipped, k};
+        for (int64_t k = 0; k < elements; k++) m->maps[m->map_count++] = (struct map){given, skipped, k};
     }
     return leaf_expand(m, scope, OP_MAP, given->first_map - 1 + (int32_t)element, NULL, NULL);
+}
+
+/* The worker integrates the operand before the run, and the mean is then an array like any other. */
+static term time_mean_expand(struct model *m, const struct scope *scope, const struct syntax *call) {
+    term value = syntax_expand(m, scope, call->arguments);
+    if (m->graph.status || !(m->graph.terms[value].depends & (ON_TIME | ON_STATE))) return value;
+    if (m->graph.terms[value].depends & ON_STATE)
+        return expand_refuse(m, scope, call, "time_mean takes a formula in t and position, and no field");
+    struct scope centred = *scope;
+    centred.offset = (struct offset){0};
+    centred.face = 0;
+    centred.is_on_face = false;
+    term averaged = syntax_expand(m, &centred, call->arguments);
+    int which = 0;
+    while (which < m->map_count && m->maps[which].averaged != averaged) which++;
+    if (which == m->map_count && maps_have_room(m, scope->formula->path, 1))
+        m->maps[m->map_count++] = (struct map){.averaged = averaged};
+    return leaf_expand(m, scope, OP_MAP, which, NULL, NULL);
 }
 
 /* An array has axes for its subscripts, then perhaps the grid's. One that has only the grid's serves all
@@ -116,51 +160,83 @@ static term array_expand(struct model *m, const struct scope *scope, struct give
 
 /* ---- Names. */
 
+/* What a name has expanded to. m->known holds its address. */
+struct expansion {
+    term value; /* or UNDER_WAY */
+    struct usage usage;
+};
+
+/* A key has up to three parts, and an expansion is known by as few of them as it depends on. */
+enum key_part { KEY_ELEMENT, KEY_PLACE, KEY_OWNER, KEY_PARTS };
+struct expansion_key {
+    char text[200];
+    int lengths[KEY_PARTS];
+};
+
+static struct expansion_key key_of(const struct scope *scope, const struct given *given, int rank,
+                                   const int *subscripts) {
+    struct expansion_key key;
+    int used = snprintf(key.text, sizeof key.text, "%p", (const void *)given);
+    for (int k = 0; k < rank; k++)
+        used += snprintf(key.text + used, sizeof key.text - (size_t)used, " %d", subscripts[k]);
+    key.lengths[KEY_ELEMENT] = used;
+    const int8_t *by = scope->offset.along;
+    int flags = scope->is_start | scope->is_on_face << 1 | scope->is_nested << 2 | scope->is_material << 3 |
+                scope->extrapolates << 4;
+    used += snprintf(key.text + used, sizeof key.text - (size_t)used, ":%d %d %d %d %d %d %d %d %d", by[0],
+                     by[1], by[2], by[0] || by[1] || by[2] ? scope->walls : 0, scope->face, scope->across,
+                     scope->probed_wall, scope->carried, flags);
+    key.lengths[KEY_PLACE] = used;
+    if (scope->owner && !scope->is_nested)
+        used += snprintf(key.text + used, sizeof key.text - (size_t)used, ":%d", scope->owner->field);
+    key.lengths[KEY_OWNER] = used;
+    return key;
+}
+
+static struct expansion *expansion_find(const struct model *m, struct expansion_key key, enum key_part part) {
+    key.text[key.lengths[part]] = 0;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): jansson is the hash table
+    return (struct expansion *)(intptr_t)json_integer_value(json_object_get(m->known, key.text));
+}
+
+static void expansion_note(struct model *m, struct expansion_key key, enum key_part part,
+                           const struct expansion *expansion) {
+    key.text[key.lengths[part]] = 0;
+    if (json_object_set_new(m->known, key.text, json_integer((intptr_t)expansion)) && m->graph.status == OK)
+        m->graph.status = fail_memory(m->err);
+}
+
 /* Expands each element once for each place, which also shows a formula that needs itself. */
 static term remembered(struct model *m, const struct scope *outer, struct given *given, int rank,
                        const int *subscripts, const int *lengths) {
-    bool is_number = given->spec && given->array.rank == 0 && given->array.data;
     if (!given->formula.path || m->graph.status) return TERM_ZERO;
-    struct scope scope = *outer;
-    char key[160];
-    int used = snprintf(key, sizeof key, "%p", (void *)given);
-    for (int k = 0; k < rank; k++)
-        used += snprintf(key + used, sizeof key - (size_t)used, " %d", subscripts[k]);
-    int placeless = used;
-    if (!is_number) {
-        const int8_t *by = scope.offset.along;
-        snprintf(key + used, sizeof key - (size_t)used, ":%d %d %d %d %d %d", by[0], by[1], by[2],
-                 by[0] || by[1] || by[2] ? scope.walls : 0, scope.face,
-                 scope.is_start + 2 * scope.is_on_face);
-    }
-    /* What turned out the same everywhere is known by the short key. */
-    json_t *known = json_object_get(m->known, key);
-    char mark = key[placeless];
-    key[placeless] = 0;
-    if (!known) known = json_object_get(m->known, key);
-    key[placeless] = mark;
-    if (known && json_integer_value(known) == UNDER_WAY) {
+    struct expansion_key key = key_of(outer, given, rank, subscripts);
+    struct expansion *known = expansion_find(m, key, KEY_ELEMENT);
+    if (!known) known = expansion_find(m, key, KEY_PLACE);
+    /* A derivative heeds the walls of the field in whose equation it stands. */
+    if (known && known->value != UNDER_WAY && known->usage.has_derivative)
+        known = expansion_find(m, key, KEY_OWNER);
+    if (known && known->value == UNDER_WAY) {
         m->graph.status = fail_field(m->err, given->formula.path, "is defined in terms of itself");
         return TERM_ZERO;
     }
-    enum { WALL_VALUES = 2 * MET_A_DERIVATIVE };
     if (!known) {
-        uint8_t walls_met = 0;
-        scope.walls_met = &walls_met;
+        if ((m->graph.status = ALLOC(m->arena, known, 1))) return TERM_ZERO;
+        *known = (struct expansion){.value = UNDER_WAY};
+        struct scope scope = *outer;
+        struct usage usage = {0};
+        scope.usage = &usage;
         scope.formula = &given->formula;
         scope_bind(&scope, given, subscripts);
-        if (json_object_set_new(m->known, key, known = json_integer(UNDER_WAY))) {
-            m->graph.status = fail_memory(m->err);
-            return TERM_ZERO;
-        }
-        term value = given->spec ? array_expand(m, &scope, given, rank, subscripts, lengths)
-                                 : syntax_expand(m, &scope, given->formula.tree);
-        json_integer_set(known, (json_int_t)value * WALL_VALUES + walls_met);
-        key[placeless] = 0;
-        if (given->spec && graph_knows(&m->graph, value)) json_object_set(m->known, key, known);
+        expansion_note(m, key, KEY_PLACE, known);
+        known->value = given->spec ? array_expand(m, &scope, given, rank, subscripts, lengths)
+                                   : syntax_expand(m, &scope, given->formula.tree);
+        known->usage = usage;
+        if (usage.has_derivative) expansion_note(m, key, KEY_OWNER, known);
+        if (given->spec && graph_knows(&m->graph, known->value)) expansion_note(m, key, KEY_ELEMENT, known);
     }
-    *outer->walls_met |= (uint8_t)(json_integer_value(known) % WALL_VALUES);
-    return (term)(json_integer_value(known) / WALL_VALUES);
+    usage_merge(m, outer->usage, known->usage);
+    return known->value;
 }
 
 term given_expand(struct model *m, const struct scope *scope, struct given *given, int rank,
@@ -217,11 +293,12 @@ static bool subscripts_expand(struct model *m, const struct scope *scope, const 
 static term field_expand(struct model *m, const struct scope *scope, struct symbol *field,
                          const int *subscripts) {
     struct scope drawing = scope_drawing(*scope, field, scope->is_start);
-    *scope->walls_met |= field->walls | MET_A_FIELD;
+    usage_merge(m, scope->usage, (struct usage){.walls = field->walls, .has_field = true});
     if (scope->is_start) return given_expand(m, &drawing, &field->initial, field->value.rank, subscripts);
     int element = 0;
     for (int k = 0; k < field->value.rank; k++)
         element = element * m->index_lengths[field->value.indices[k]] + subscripts[k];
+    if (scope->carried && scope->owner->field == field->which + element) return scope->carried;
     return leaf_expand(m, scope, OP_FIELD, field->which + element, field, subscripts);
 }
 
@@ -307,8 +384,22 @@ static term operation_expand(struct model *m, const struct scope *scope, const s
 
 static term function_expand(struct model *m, const struct scope *scope, const struct syntax *call) {
     if (call->which < FUNCTION_SUM) return derivative_expand(m, scope, call);
+    if (call->which == FUNCTION_TIME_MEAN) return time_mean_expand(m, scope, call);
     if (call->which >= FUNCTION_RANDOM) return random_expand(m, scope, call);
     return reduction_expand(m, scope, call, call->which == FUNCTION_PRODUCT ? OP_MULTIPLY : OP_ADD);
+}
+
+/* A neighbour's terms are some other cell's own, and need no mark. */
+static void forcing_mark(struct model *m, const struct scope *scope, term value) {
+    const int8_t *by = scope->offset.along;
+    if (m->graph.status || (m->graph.terms[value].depends & ~ON_PARAMETER) != (ON_TIME | ON_PLACE) || by[0] ||
+        by[1] || by[2] || scope->is_material)
+        return;
+    if (!m->is_forcing) {
+        if ((m->graph.status = ALLOC(m->arena, m->is_forcing, MODEL_TERMS_MAX))) return;
+        memset(m->is_forcing, 0, sizeof *m->is_forcing * MODEL_TERMS_MAX);
+    }
+    m->is_forcing[value] = true;
 }
 
 term syntax_expand(struct model *m, const struct scope *scope, const struct syntax *tree) {
@@ -326,25 +417,25 @@ term syntax_expand(struct model *m, const struct scope *scope, const struct synt
                  : tree->kind == SYNTAX_OPERATION ? operation_expand(m, scope, tree)
                                                   : function_expand(m, scope, tree);
     m->depth--;
+    if (tree->kind == SYNTAX_OPERATION) forcing_mark(m, scope, value);
     return value;
 }
 
-/* White noise as a slope that holds for one step: amplitude × N(0, 1) / √dt. */
-static term noise_expand(struct model *m, const struct scope *scope, struct symbol *group, int element,
+static void noise_expand(struct model *m, const struct scope *scope, struct symbol *group, int field,
                          const int *subscripts) {
-    struct graph *g = &m->graph;
-    term amplitude = given_expand(m, scope, &group->noise, group->value.rank, subscripts), drawn[2];
+    term drawn[2];
+    m->amplitudes[field] = given_expand(m, scope, &group->noise, group->value.rank, subscripts);
     for (int k = 0; k < 2; k++)
-        drawn[k] = graph_leaf(g, OP_NOISE, 2 * (group->which + element) + k, (struct offset){0}, 0);
-    term scale = DIV(amplitude, CALL(SQRT, graph_leaf(g, OP_STEP_LENGTH, 0, (struct offset){0}, 0)));
-    m->amplitudes[group->which + element] = amplitude;
-    return amplitude == TERM_ZERO ? TERM_ZERO : MUL(scale, normal_from(g, drawn[0], drawn[1]));
+        drawn[k] = graph_leaf(&m->graph, OP_NOISE, 2 * field + k, (struct offset){0}, 0);
+    m->normals[field] = normal_from(&m->graph, drawn[0], drawn[1]);
 }
 
 enum status model_expand(struct model *m) {
     TRY(ALLOC(m->arena, m->slopes, m->field_count));
     TRY(ALLOC(m->arena, m->starts, m->field_count));
     TRY(ALLOC(m->arena, m->amplitudes, m->field_count));
+    TRY(ALLOC(m->arena, m->is_carried, m->field_count));
+    memset(m->is_carried, 0, sizeof *m->is_carried * (size_t)m->field_count);
     for (int axis = 0; axis < m->axes; axis++) {
         m->spacing_terms[axis] = axis && m->spacing[axis] == m->spacing[0]
                                      ? m->spacing_terms[0]
@@ -353,7 +444,7 @@ enum status model_expand(struct model *m) {
     }
     /* The slopes come first, so that the order of a kernel's instructions does not depend on the start. */
     for (int is_start = 0; is_start < 2; is_start++) {
-        struct scope scope = {.is_start = is_start, .walls_met = &(uint8_t){0}};
+        struct scope scope = {.is_start = is_start, .usage = &(struct usage){0}};
         for (struct symbol *group = m->groups; group < m->groups + m->group_count; group++) {
             for (int element = 0; element < group->count; element++) {
                 int subscripts[SUBSCRIPTS_MAX] = {0}, field = group->which + element;
@@ -364,8 +455,10 @@ enum status model_expand(struct model *m) {
                     m->starts[field] = field_expand(m, &scope, group, subscripts);
                     continue;
                 }
-                m->slopes[field] = given_expand(m, &scope, &group->value, group->value.rank, subscripts);
-                if (m->noises) m->noises[field] = noise_expand(m, &scope, group, element, subscripts);
+                struct scope owned = scope;
+                owned.owner = &(struct owner){field, group, subscripts};
+                m->slopes[field] = slope_expand(m, &owned, &group->value);
+                if (m->normals) noise_expand(m, &scope, group, field, subscripts);
             }
         }
     }

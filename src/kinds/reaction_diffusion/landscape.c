@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "kernels/grid/grid.h"
+#include "kernels/backend.h"
 #include "src/formats/dense.h"
 
-enum { SAMPLED_RUNS = 64, ANALYSIS_TERMS_MAX = 1000000 };
+enum { SAMPLED_RUNS = 64 };
 
 /* `values` is row-major, and may have axes of length 1. */
 static enum status map_spread(const struct landscape *land, const struct array *array,
@@ -29,11 +29,11 @@ static enum status map_spread(const struct landscape *land, const struct array *
 enum status landscape_open(struct landscape *land) {
     struct run *run = land->run;
     struct model *m = land->model;
-    m->graph.limit = ANALYSIS_TERMS_MAX;
     TRY(ALLOC(run->host, land->maps, m->map_count));
     const loose_float64 *values = NULL;
     for (int k = 0; k < m->map_count; k++) {
         const struct map *map = &m->maps[k];
+        if (!map->given) continue;
         const struct array *array = &map->given->array;
         int64_t each = 1;
         for (int axis = map->subscripts; axis < array->rank; axis++) each *= array->shape[axis];
@@ -75,6 +75,67 @@ enum status landscape_fill(const struct landscape *land, const term *terms, int3
     job.sink = fill_sink;
     job.context = &(struct filling){land, values};
     return interpret(&job, land->run->err);
+}
+
+enum status landscape_upload(const struct landscape *land, const struct hoisted *hoisted,
+                             struct arena *device, const void **maps) {
+    struct run *run = land->run;
+    if (hoisted->count == 0) return OK;
+    SCRATCH(scratch, run->host);
+    size_t bytes = (size_t)land->model->cells * (land->is_narrow ? sizeof(float) : sizeof(double));
+    void *filled, *uploaded;
+    TRY(arena_alloc(&scratch, hoisted->count, bytes, &filled));
+    TRY(arena_alloc(device, hoisted->count, bytes, &uploaded));
+    TRY(landscape_fill(land, hoisted->terms, hoisted->count, 0, filled));
+    run->backend->upload(run->stream, uploaded, filled, hoisted->count * (int64_t)bytes);
+    *maps = uploaded;
+    return OK;
+}
+
+/* ---- Single cells, and bounds. */
+
+double landscape_leaf(const struct landscape *land, const struct instruction *leaf, int32_t cell) {
+    const int32_t *extent = land->model->extent;
+    int64_t at[AXES] = {cell % extent[0], cell / extent[0] % extent[1], cell / extent[0] / extent[1]};
+    for (int axis = 0; axis < AXES; axis++)
+        at[axis] = (at[axis] + leaf->offset.along[axis] + extent[axis]) % extent[axis];
+    int32_t read = (int32_t)((at[2] * extent[1] + at[1]) * extent[0] + at[0]);
+    switch (leaf->op) {
+    case OP_MAP: return ((const double *)land->maps[leaf->which].values)[read];
+    case OP_POSITION: return (double)at[leaf->which];
+    case OP_RANDOM: return (double)random_at(land->seed, leaf->which, -1, read);
+    default: return 0;
+    }
+}
+
+int32_t landscape_sample(const struct landscape *land, int number) {
+    return (int32_t)(random_mix((uint64_t)number + 1) % (uint64_t)land->model->cells);
+}
+
+enum status landscape_range_maps(struct landscape *land) {
+    if (land->map_ranges) return OK;
+    TRY(ALLOC(land->run->host, land->map_ranges, land->model->map_count));
+    for (int k = 0; k < land->model->map_count; k++) {
+        const double *values = land->maps[k].values;
+        struct interval range = {values[0], values[0]};
+        for (int32_t cell = 0; cell < land->model->cells; cell++)
+            range = (struct interval){LESSER(range.low, values[cell]), GREATER(range.high, values[cell])};
+        land->map_ranges[k] = range;
+        TRY(run_poll(land->run));
+    }
+    return OK;
+}
+
+struct interval landscape_bounds(const struct landscape *land, const struct instruction *leaf,
+                                 struct interval times) {
+    switch (leaf->op) {
+    case OP_TIME: return times;
+    case OP_MAP: return land->map_ranges ? land->map_ranges[leaf->which] : ANY_NUMBER;
+    case OP_POSITION: return (struct interval){0, land->model->extent[leaf->which] - 1};
+    case OP_AT_EDGE:
+    case OP_RANDOM: return (struct interval){0, 1};
+    default: return ANY_NUMBER;
+    }
 }
 
 /* ---- Decay. */
@@ -155,7 +216,6 @@ enum status landscape_decay(const struct landscape *land, const void *state, dou
         if (binding > decay->binding) decay->binding = binding, decay->field = field;
         decay->fastest = fmax(decay->fastest, fmax(binding, whole[field].most));
         decay->lasting = fmax(decay->lasting, changes ? 0 : transport[field].most);
-        decay->may_change |= m->graph.terms[wholes[field]].depends & (ON_STATE | ON_TIME);
     }
     return OK;
 }

@@ -9,13 +9,7 @@
 #include "src/base/names.h"
 #include "src/kinds/array_spec.h"
 
-enum {
-    GROUPS_MAX = 256,
-    SYMBOLS_MAX = 8192,
-    TEXT_BYTES_MAX = 1 << 20,
-    TERMS_MAX = 60000,
-    CELLS_MAX = 2000000000
-};
+enum { GROUPS_MAX = 256, SYMBOLS_MAX = 8192, TEXT_BYTES_MAX = 1 << 20, CELLS_MAX = 2000000000 };
 
 static enum status grid_read(struct model *m, const struct grid_params *params) {
     struct array shape = {0};
@@ -236,8 +230,8 @@ enum status model_build(struct model *m, const struct grid_params *params, struc
     TRY(by_field_read(m, "initial", params->initial.json, offsetof(struct symbol, initial)));
     TRY(by_field_read(m, "noise", params->noise.json, offsetof(struct symbol, noise)));
     TRY(boundaries_read(m, params->boundary.json));
-    graph_open(&m->graph, arena, TERMS_MAX);
-    if (json_object_size(params->noise.json)) TRY(ALLOC(arena, m->noises, m->field_count));
+    graph_open(&m->graph, arena, MODEL_TERMS_MAX);
+    if (json_object_size(params->noise.json)) TRY(ALLOC(arena, m->normals, m->field_count));
     return error_blame(m->err, "equations", model_expand(m));
 }
 

@@ -7,7 +7,13 @@
 #include "src/expr/parse.h"
 #include "src/kinds/reaction_diffusion/reaction_diffusion.h"
 
-enum { FIELDS_OF_A_MODEL_MAX = 1024, INDICES_MAX = 8, SUBSCRIPTS_MAX = 3, REACH_MAX = 4 };
+enum {
+    MODEL_TERMS_MAX = 60000,
+    FIELDS_OF_A_MODEL_MAX = 1024,
+    INDICES_MAX = 8,
+    SUBSCRIPTS_MAX = 3,
+    REACH_MAX = 4
+};
 
 /* The first four are built in. */
 enum symbol_kind {
@@ -36,12 +42,13 @@ enum condition_kind {
     CONDITION_NO_FLUX,
     CONDITION_VALUE,
     CONDITION_DERIVATIVE,
-    CONDITION_ROBIN
+    CONDITION_ROBIN,
+    CONDITION_FLUX
 };
 
 struct condition {
     enum condition_kind kind;
-    struct given *amounts; /* V, G, or A and G */
+    struct given *amounts; /* V, G, A and G, or q */
 };
 
 struct symbol {
@@ -76,17 +83,22 @@ struct model {
     uint8_t walls; /* of any field */
 
     struct graph graph;
-    term *slopes, *starts;     /* for each field; slopes are without noise */
-    term *noises, *amplitudes; /* `noises` is NULL if there is none */
+    term *slopes, *starts;      /* for each field; slopes are without noise */
+    term *normals, *amplitudes; /* of noise; `normals` is NULL if there is none */
+    bool
+        *is_forcing; /* for each term of the expansion: the request wrote it, in time and position; or NULL */
+    bool *is_carried; /* for each field: whether `transport` or a drift moves it */
     struct map {
-        const struct given *given;
-        int subscripts;  /* its leading axes that are not the grid's */
-        int64_t element; /* along those */
+        const struct given *given; /* NULL for a mean over the run's time */
+        int subscripts;            /* its leading axes that are not the grid's */
+        int64_t element;           /* along those */
+        term averaged;             /* what that is a mean of */
     } * maps;
     int map_count;
 
     json_t *known; /* the terms that names have expanded to */
     term spacing_terms[AXES], extent_terms[AXES];
+    int32_t placeholders; /* made so far; see stencil.h */
     int64_t work;
     int depth;
 };

@@ -15,7 +15,7 @@ struct grid_params {
 /* What presets take over unchanged, for a struct that has these members. */
 #define GRID_RUN_FIELDS(structure)                                                                           \
     {FIELD(structure, boundary), .doc = "\"periodic\" (the default), \"no_flux\", {\"value\": V}, "          \
-                                        "{\"derivative\": G} or {\"robin\": [A, G]}; "                       \
+                                        "{\"flux\": q}, {\"derivative\": G} or {\"robin\": [A, G]}; "        \
                                         "or those by field, by side (x-, x+, y-, ...), or by both."},        \
         {FIELD(structure, noise),                                                                            \
          .doc = "Each field's amplitude of white noise, drawn anew for every cell."},                        \
@@ -29,9 +29,11 @@ struct grid_params {
                 "1e-4 "                                                                                      \
                 "for float32 and for vegetation."},                                                          \
         {FIELD(structure, stepper), .choices = stepper_names, .preset = "auto",                              \
-         .doc = "auto is euler for a fixed step, and otherwise moves between rk45 and rkc."},                \
+         .doc =                                                                                              \
+             "auto is euler for a fixed step, or rk4 for waves, and otherwise moves between rk45 and rkc."}, \
         {FIELD(structure, steady_tolerance), .min = 1e-300, .max = 1e300,                                    \
-         .doc = "Stop early once no value changes by more than this in a unit of time."},                    \
+         .doc =                                                                                              \
+             "Stop early at a stable state in which no value changes by more than this in a unit of time."}, \
         {FIELD(structure, snapshots), .doc = "When to save the fields and their means: a count, a list of "  \
                                              "times, or {\"every\": interval}."},                            \
         {FIELD(structure, snapshot_fields),                                                                  \

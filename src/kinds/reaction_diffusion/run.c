@@ -4,9 +4,17 @@
 
 #include "src/base/json.h"
 #include "src/kinds/input.h"
+#include "src/kinds/reaction_diffusion/growth.h"
+#include "src/kinds/reaction_diffusion/noise.h"
+#include "src/kinds/reaction_diffusion/pulses.h"
 
 #define WIDE_TOLERANCE 1e-6
 #define NARROW_TOLERANCE 1e-4
+
+/* Derivatives of the slopes add to the terms that the request was allowed. */
+enum { ANALYSIS_TERMS_MAX = 2000000 };
+/* The slopes, the growth, the adjustment, and the slopes again to test a steady state. */
+enum { PROGRAMS_MAX = 4 };
 
 /* ---- Planning. */
 
@@ -21,24 +29,12 @@ static enum status array_read(void *context, const json_t *spec, const char *pat
     return OK;
 }
 
-/* Any method but Euler's follows a step's noise as Stratonovich would. This term takes it back to Itô. */
-static term ito_correction(struct graph *g, term amplitude, int field) {
-    term change = graph_derivative(g, amplitude, field, (double[]){1, 0, 0, 0});
-    return WHERE(graph_apply(g, OP_UNEQUAL, amplitude, TERM_ZERO, 0),
-                 MUL(MUL(NUMBER(-0.5), amplitude), change), TERM_ZERO);
-}
-
-static enum status program_make(struct simulation *s) {
+static enum status program_make(struct simulation *s, enum stepper stepper) {
     struct model *m = &s->model;
-    struct graph *g = &m->graph;
     term *slopes;
     TRY(ALLOC(m->arena, slopes, m->field_count));
-    for (int field = 0; field < m->field_count; field++) {
-        slopes[field] = ADD(m->slopes[field], m->noises ? m->noises[field] : TERM_ZERO);
-        if (m->noises && s->timetable.stepper != STEPPER_EULER)
-            slopes[field] = ADD(slopes[field], ito_correction(g, m->amplitudes[field], field));
-    }
-    return graph_schedule(g, slopes, m->field_count, &s->hoisted, &s->program);
+    for (int field = 0; field < m->field_count; field++) slopes[field] = slope_with_noise(m, field, stepper);
+    return graph_schedule(&m->graph, slopes, m->field_count, &s->hoisted, &s->program);
 }
 
 static enum status kernel_find(void *task, const char *source, void **kernel) {
@@ -54,7 +50,8 @@ enum status simulation_plan(struct simulation *s, struct task *task, const struc
     if (status == OK) status = timetable_read(m, params, &s->timetable);
     model_close(m);
     TRY(status);
-    TRY(program_make(s));
+    m->graph.limit = ANALYSIS_TERMS_MAX;
+    TRY(program_make(s, s->timetable.stepper));
     bool is_narrow = params->precision == PRECISION_FLOAT32;
     /* A run that continues another must not repeat its noise. */
     uint64_t start_bits;
@@ -78,28 +75,79 @@ enum status simulation_plan(struct simulation *s, struct task *task, const struc
                                                                      : usual,
                               .dt = params->dt,
                               .steady_tolerance = params->steady_tolerance,
+                              .steady_after = params->t_start,
                               .span = params->t_end - params->t_start,
                               .at = {.t = params->t_start, .origin = params->t_start}};
-    double planes = (double)march_plan(&s->march) * m->field_count + s->hoisted.count;
-    *device_bytes = planes * m->cells * (is_narrow ? 4 : 8) +
-                    2.0 * sizeof(union scalar) * s->program.constants + sizeof(struct grid_clock);
+    for (int field = 0; field < m->field_count; field++) s->march.has_kicks |= noise_is_kicked(m, field);
+    int states = march_plan(&s->march) + (params->steady_tolerance > 0 ? STEADY_TEST_STATES : 0);
+    double planes = (double)states * m->field_count + s->hoisted.count;
+    double program_bytes = 2.0 * sizeof(union scalar) * s->program.constants + sizeof(struct grid_clock);
+    *device_bytes = planes * m->cells * (is_narrow ? 4 : 8) + PROGRAMS_MAX * program_bytes;
     return record_plan(s);
 }
 
 /* ---- Starting. */
 
-static enum status maps_upload(struct simulation *s) {
-    struct run *run = &s->task->run;
-    if (s->hoisted.count == 0) return OK;
-    SCRATCH(scratch, run->host);
-    size_t bytes = (size_t)(grid_state_bytes(&s->march.grid) / s->model.field_count);
-    void *host, *device;
-    TRY(arena_alloc(&scratch, s->hoisted.count, bytes, &host));
-    TRY(arena_alloc(run->device, s->hoisted.count, bytes, &device));
-    TRY(landscape_fill(&s->landscape, s->hoisted.terms, s->hoisted.count, 0, host));
-    run->backend->upload(run->stream, device, host, s->hoisted.count * (int64_t)bytes);
-    s->march.grid.maps = device;
-    return OK;
+/* A run that resumes may have the errors of its steps just below 0. */
+static bool starts_positive(const struct simulation *s, int field) {
+    const struct march *march = &s->march;
+    double least = 0;
+    for (int64_t i = (int64_t)field * s->model.cells; i < (field + 1LL) * s->model.cells; i++)
+        least = LESSER(state_get(march->host, march->grid.is_narrow, i), least);
+    return least >= -fmax(march->tolerance, 1e-6) * march->scales[field].peak;
+}
+
+/* Fields that the manual promises to keep at or above 0 are clipped, once the equations are known to keep
+ * them there.
+ */
+static enum status adjustment_make(struct simulation *s, struct field_traits *traits, term *adjusted) {
+    struct model *m = &s->model;
+    struct graph *g = &m->graph;
+    bool changes_any = false;
+    for (int field = 0; field < m->field_count; field++) {
+        bool is_kicked = noise_is_kicked(m, field);
+        term value = graph_leaf(g, OP_FIELD, field, (struct offset){0}, 0);
+        traits[field].is_clipped = traits[field].stays_positive && (is_kicked || m->is_carried[field]);
+        if (traits[field].is_clipped) value = APPLY(MAX, value, TERM_ZERO);
+        adjusted[field] = is_kicked ? noise_kick(m, field, value) : value;
+        changes_any |= is_kicked || traits[field].is_clipped;
+    }
+    if (!changes_any) return OK;
+    s->march.adjustment_program = &s->adjustment_program;
+    return graph_schedule(g, adjusted, m->field_count, &s->hoisted, &s->adjustment_program);
+}
+
+/* Tells the march what it cannot see from the slopes alone. */
+static enum status equations_analyse(struct simulation *s) {
+    struct model *m = &s->model;
+    struct march *march = &s->march;
+    bool is_adaptive = march->tolerance > 0, may_any_regrow = false;
+    if (!is_adaptive && !march->has_kicks && !memchr(m->is_carried, true, (size_t)m->field_count)) return OK;
+    struct interval times = {s->params->t_start, s->params->t_end};
+    struct field_traits *traits;
+    term *terms;
+    TRY(ALLOC(m->arena, traits, m->field_count));
+    TRY(ALLOC(m->arena, terms, m->field_count));
+    for (int field = 0; field < m->field_count; field++)
+        traits[field] = (struct field_traits){.stays_positive = starts_positive(s, field)};
+    TRY(traits_find(&s->landscape, times, traits, terms));
+    march->traits = traits;
+    for (int field = 0; field < m->field_count; field++) may_any_regrow |= traits[field].may_regrow;
+    if (is_adaptive && may_any_regrow) {
+        march->growth_program = &s->growth_program;
+        TRY(graph_schedule(&m->graph, terms, m->field_count, &s->hoisted, &s->growth_program));
+    }
+    TRY(adjustment_make(s, traits, terms));
+    return is_adaptive
+               ? pulses_find(&s->landscape, m->slopes, m->field_count, times, m->arena, &march->pulses)
+               : OK;
+}
+
+static enum status rk4_take(struct simulation *s) {
+    s->march.stepper = STEPPER_RK4;
+    s->march.at.is_stabilised = true;
+    march_plan(&s->march);
+    return program_make(s, STEPPER_RK4);
 }
 
 static enum status start_check(const struct simulation *s) {
@@ -120,65 +168,78 @@ static enum status start_check(const struct simulation *s) {
     return OK;
 }
 
-/* Rounded down, so that the figure in the message is itself stable. */
-static double limit_shown(double limit) {
-    double unit = pow(10, floor(log10(limit)) - 4);
-    return floor(limit / unit * (1 + 1e-12)) * unit;
-}
-
-/* A fixed step is checked at the start and at the end: an unstable one can leave nonsense long before it
- * overflows. */
-static enum status stability_check(struct simulation *s, struct decay *decay) {
-    const struct march *march = &s->march;
-    double boundary = schemes[march->stepper].boundary, dt = fmin(march->dt, march->span);
-    double enough = march->tolerance > 0 || dt == 0 ? (double)INFINITY : boundary / dt * (1 + 1e-9);
-    TRY(landscape_decay(&s->landscape, march->host, march->at.t, enough, decay));
-    if (decay->binding <= enough) return OK;
-    char name[FIELD_NAME_MAX];
-    error_set(
-        s->model.err, ERR_DIVERGED, "dt",
-        "%g is past the stability limit of %.5g, which %s sets for %s at t = %.6g; lower dt, or leave it out",
-        march->dt, limit_shown(boundary / decay->binding), model_field_name(&s->model, decay->field, name),
-        stepper_names[march->stepper], march->at.t);
-    return ERR_DIVERGED;
-}
-
+/* From the state in march.host. */
 static enum status start(struct simulation *s, struct decay *decay) {
     struct run *run = &s->task->run;
     struct march *march = &s->march;
-    TRY(landscape_open(&s->landscape));
-    TRY(arena_alloc(run->host, 1, (size_t)grid_state_bytes(&march->grid), &march->host));
-    TRY(ALLOC(run->host, march->scales, s->model.field_count));
-    memset(march->scales, 0, sizeof *march->scales * (size_t)s->model.field_count);
-    bool resumed;
-    TRY(record_resume(s, &resumed));
-    if (!resumed)
-        TRY(landscape_fill(&s->landscape, s->model.starts, s->model.field_count, march->at.t, march->host));
-    TRY(maps_upload(s));
+    bool has_resumed = march->at.steps > 0, needs_rk4;
     run_enter(run, STAGE_SETUP);
-    enum status stability = stability_check(s, decay);
+    if (march->tolerance == 0 && march->at.is_stabilised) TRY(rk4_take(s));
+    enum status stability = stability_check(s, decay, &needs_rk4);
+    if (needs_rk4 && !has_resumed) {
+        TRY(rk4_take(s));
+        stability = stability_check(s, decay, &needs_rk4);
+    }
     /* A run that resumes goes on as it would have without the break. */
-    if (!resumed || stability != ERR_DIVERGED) TRY(stability);
+    if (!has_resumed || stability != ERR_DIVERGED) TRY(stability);
     march->rate = decay->fastest;
     march->rate_floor = decay->lasting;
+    TRY(equations_analyse(s));
     run_enter(run, STAGE_LOAD);
-    TRY(march_open(march));
+    march->grid.map_count = s->hoisted.count;
+    TRY(landscape_upload(&s->landscape, &s->hoisted, &s->device, &march->grid.maps));
+    TRY(march_open(march, run->host, &s->device));
     return start_check(s);
+}
+
+static enum status state_fill(struct simulation *s) {
+    struct march *march = &s->march;
+    memset(march->scales, 0, sizeof *march->scales * (size_t)s->model.field_count);
+    return landscape_fill(&s->landscape, s->model.starts, s->model.field_count, march->at.t, march->host);
+}
+
+static enum status state_load(struct simulation *s) {
+    struct run *run = &s->task->run;
+    TRY(landscape_open(&s->landscape));
+    TRY(time_means_fill(s));
+    run_enter(run, STAGE_LOAD);
+    TRY(arena_alloc(run->host, 1, (size_t)grid_state_bytes(&s->march.grid), &s->march.host));
+    TRY(ALLOC(run->host, s->march.scales, s->model.field_count));
+    bool resumed;
+    TRY(record_resume(s, &resumed));
+    return resumed ? OK : state_fill(s);
 }
 
 /* ---- Running. */
 
-static enum status blow_up_explain(const struct simulation *s) {
+static enum status failure_explain(const struct simulation *s) {
     const struct march *march = &s->march;
+    struct error *err = s->model.err;
     char name[FIELD_NAME_MAX];
     model_field_name(&s->model, march->failed_field, name);
+    if (march->failure == FAILURE_UNDERFLOW)
+        return fail(err, ERR_DIVERGED,
+                    "field %s fell below the least number that %s can follow, and by t = %.9g it should have "
+                    "grown back "
+                    "from there. %s",
+                    name, precision_names[s->params->precision], march->failed_at,
+                    march->grid.is_narrow ? "Use float64, or give it a small source"
+                                          : "Give it a small source, such as seeds that blow in");
+    if (march->failure == FAILURE_NEGATIVE) {
+        error_set(err, ERR_DIVERGED, "dt",
+                  "%g let field %s fall below 0 by t = %.9g: a step of %s may move it half a cell at most; "
+                  "lower dt, or "
+                  "leave out `stepper`",
+                  march->dt, name, march->failed_at, stepper_names[march->stepper]);
+        return ERR_DIVERGED;
+    }
     if (march->tolerance == 0)
         return fail(
-            s->model.err, ERR_DIVERGED,
+            err, ERR_DIVERGED,
             "field %s blew up at t = %.9g: it is no longer finite. Lower dt or leave it out; if that does "
             "not help, the equations themselves blow up, or take a root or logarithm of a negative number",
             name, march->failed_at);
-    return fail(s->model.err, ERR_DIVERGED,
+    return fail(err, ERR_DIVERGED,
                 "field %s blew up at t = %.9g: no step is short enough to follow it. It grows without bound, "
                 "divides by zero, or takes a root or logarithm of a negative number",
                 name, march->failed_at);
@@ -191,7 +252,8 @@ static enum status advance(struct simulation *s) {
         run_enter(&task->run, STAGE_SOLVE);
         TRY(run_poll(&task->run));
         enum status status = march_advance(march);
-        TRY(status == ERR_DIVERGED ? blow_up_explain(s) : status);
+        TRY(status == ERR_DIVERGED ? failure_explain(s) : status);
+        if (march->is_steady) TRY(steady_confirm(s));
         run_enter(&task->run, STAGE_STORE);
         if (s->snapshots < s->timetable.snapshot_count && (double)s->snapshots < march->at.stop)
             TRY(record_snapshot(s));
@@ -205,7 +267,8 @@ static enum status advance(struct simulation *s) {
     return OK;
 }
 
-static enum status run_and_record(struct simulation *s) {
+/* Gives `needs_rk4` if the last state shows that Euler's method did not serve. */
+static enum status run_and_record(struct simulation *s, bool *needs_rk4) {
     struct decay decay;
     TRY(start(s, &decay));
     enum status status = advance(s);
@@ -213,14 +276,37 @@ static enum status run_and_record(struct simulation *s) {
     run_enter(&s->task->run, STAGE_STORE);
     TRY(record_outputs(s, true));
     run_enter(&s->task->run, STAGE_SOLVE);
-    return status == OK && s->march.tolerance == 0 && decay.may_change ? stability_check(s, &decay) : status;
+    TRY(status);
+    return s->march.tolerance == 0 ? stability_check(s, &decay, needs_rk4) : OK;
+}
+
+/* Drops all that the run has made, and starts again from the first state. */
+static enum status rerun_with_rk4(struct simulation *s, struct march planned) {
+    march_close(&s->march);
+    arena_release(&s->device);
+    planned.host = s->march.host;
+    planned.scales = s->march.scales;
+    planned.at.is_stabilised = true;
+    s->march = planned;
+    s->snapshots = 0;
+    s->task->outputs = NULL;
+    json_decref(s->task->result);
+    s->task->result = NULL;
+    TRY(state_fill(s));
+    return run_and_record(s, &(bool){0});
 }
 
 enum status simulation_run(struct task *task, const void *params, void *simulation) {
-    (void)task, (void)params;
+    (void)params;
     struct simulation *s = simulation;
-    enum status status = run_and_record(s);
+    const struct march planned = s->march;
+    bool needs_rk4 = false;
+    s->device = (struct arena){.pool = task->run.device->pool};
+    enum status status = state_load(s);
+    if (status == OK) status = run_and_record(s, &needs_rk4);
+    if (status == OK && needs_rk4) status = rerun_with_rk4(s, planned);
     march_close(&s->march);
+    arena_absorb(task->run.device, &s->device);
     return status;
 }
 

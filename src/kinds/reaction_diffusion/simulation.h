@@ -16,11 +16,12 @@ struct simulation {
     struct model model;
     struct timetable timetable;
     struct landscape landscape;
-    struct program program;
+    struct program program, growth_program, adjustment_program;
     struct hoisted hoisted;
     struct march march;
-    int64_t snapshots; /* taken so far */
-    double *notes;     /* what a checkpoint holds besides the fields */
+    struct arena device; /* the march's */
+    int64_t snapshots;   /* taken so far */
+    double *notes;       /* what a checkpoint holds besides the fields */
 };
 
 MUST_USE enum status simulation_plan(struct simulation *simulation, struct task *task,
@@ -29,6 +30,23 @@ MUST_USE enum status simulation_run(struct task *task, const void *params, void 
 
 /* The values of a group of fields in march.host. */
 struct array simulation_fields(const struct simulation *simulation, const struct symbol *group);
+
+/* ---- In stability.c. */
+
+/* Finds how fast the state in march.host decays. Fails as ERR_DIVERGED if a fixed step is unstable there,
+ * unless the request named no stepper and rk4 may serve. */
+MUST_USE enum status stability_check(struct simulation *simulation, struct decay *decay, bool *needs_rk4);
+
+/* ---- In steady.c. */
+
+/* Withdraws march.is_steady if the state would not last, and puts off the next test. */
+MUST_USE enum status steady_confirm(struct simulation *simulation);
+/* The states that it allocates on the device. */
+enum { STEADY_TEST_STATES = 3 + EXTRAS_MAX };
+
+/* ---- In time_mean.c. */
+
+MUST_USE enum status time_means_fill(struct simulation *simulation);
 
 /* ---- In record.c. */
 

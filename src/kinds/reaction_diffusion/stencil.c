@@ -1,258 +1,226 @@
-/* Finite differences, and what lies beyond a wall. */
-#include "src/kinds/reaction_diffusion/expand.h"
+/* Derivatives by differences between cells, and which form each call takes. */
+#include "src/kinds/reaction_diffusion/stencil.h"
 
-#include <stdlib.h>
-
-static const struct offset HERE;
-
-/* ---- Walls. */
-
-/* The value `gap` cells outside its mirror image `inner`, with the wall midway between them. */
-static term ghost(struct model *m, const struct scope *at_wall, const struct condition *condition, term inner,
-                  term gap) {
-    struct graph *g = &m->graph;
-    if (condition->kind == CONDITION_NO_FLUX) return inner;
-    term amounts[2] = {0};
-    for (int k = 0; k <= (condition->kind == CONDITION_ROBIN); k++) {
-        struct scope scope = *at_wall;
-        struct given *given = &condition->amounts[k];
-        scope.formula = &given->formula;
-        amounts[k] = given->spec ? given_expand(m, &scope, given, 0, NULL)
-                                 : syntax_expand(m, &scope, given->formula.tree);
+struct reading reading_of(struct model *m, const struct owner *owner, term value) {
+    struct reading reading = {0};
+    bool is_leaf = m->graph.status == OK && m->graph.terms[value].op < OP_OUTPUT;
+    SCOPED(closure_free) struct closure closure = {0};
+    if (!is_leaf) {
+        closure = graph_closure(&m->graph, &value, 1);
+        m->work += value / 64;
     }
-    if (condition->kind == CONDITION_VALUE) return SUB(MUL(NUMBER(2), amounts[0]), inner);
-    if (condition->kind == CONDITION_DERIVATIVE) return ADD(inner, MUL(amounts[0], gap));
-    /* (ghost − inner) / gap + A (ghost + inner) / 2 = G */
-    term half = MUL(amounts[0], MUL(NUMBER(0.5), gap)), above = ADD(TERM_ONE, half);
-    return ADD(MUL(DIV(SUB(TERM_ONE, half), above), inner), DIV(MUL(amounts[1], gap), above));
-}
-
-struct sampled {
-    enum operation op;
-    int32_t which;
-    const struct symbol *field;
-    const int *subscripts;
-};
-
-/* Settles the offset along one axis after another. */
-static term sample(struct model *m, const struct scope *scope, const struct sampled *leaf,
-                   struct offset offset, int axis) {
-    struct graph *g = &m->graph;
-    if (axis == AXES) return graph_leaf(g, leaf->op, leaf->which, offset, 0);
-    int by = (int)offset.along[axis], side = 2 * axis + (by > 0), outwards = by > 0 ? 1 : -1;
-    bool has_wall = (leaf->field ? leaf->field->walls : scope->walls) >> axis & 1;
-    if (has_wall && abs(by) > m->extent[axis] && g->status == OK)
-        g->status = fail_field(m->err, "shape",
-                               "needs at least %d cells between two walls for these equations", abs(by));
-    offset.along[axis] = (int8_t)(by % m->extent[axis]);
-    term value = sample(m, scope, leaf, offset, axis + 1);
-    for (int inside = 0; has_wall && inside < abs(by) && g->status == OK; inside++) {
-        /* For the cell that has `inside` cells between itself and the wall. */
-        int beyond = abs(by) - inside;
-        offset.along[axis] = (int8_t)(outwards * (inside + 1 - beyond) % m->extent[axis]);
-        term outside = sample(m, scope, leaf, offset, axis + 1);
-        if (leaf->field) {
-            struct scope at_wall = *scope;
-            scope_bind(&at_wall, &leaf->field->value, leaf->subscripts);
-            at_wall.offset = offset;
-            at_wall.offset.along[axis] = (int8_t)(outwards * inside);
-            at_wall.face = (int8_t)(side + 1);
-            at_wall.may_draw = at_wall.is_on_face = false;
-            outside = ghost(m, &at_wall, &leaf->field->sides[side], outside,
-                            MUL(NUMBER(2 * beyond - 1), m->spacing_terms[axis]));
-        }
-        value = WHERE(graph_leaf(g, OP_AT_EDGE, side, HERE, inside), outside, value);
+    for (int32_t k = 0; k < (is_leaf ? 1 : closure.count); k++) {
+        const struct instruction *now = &m->graph.terms[is_leaf ? value : closure.terms[k]];
+        bool is_owner = now->op == OP_FIELD && now->which == owner->field;
+        reading.has_owner |= is_owner;
+        reading.has_others |=
+            !is_owner && now->op < OP_OUTPUT && now->op != OP_AT_EDGE && now->depends & ON_CELL;
     }
-    return value;
+    return reading;
 }
-
-term leaf_expand(struct model *m, const struct scope *scope, enum operation op, int32_t which,
-                 const struct symbol *field, const int *subscripts) {
-    struct graph *g = &m->graph;
-    const struct sampled leaf = {op, which, field, subscripts};
-    term own = sample(m, scope, &leaf, scope->offset, 0);
-    if (!scope->is_on_face || !field) return own;
-    struct offset beyond = scope->offset;
-    beyond.along[(scope->face - 1) / 2] += (scope->face - 1) % 2 ? 1 : -1;
-    return MUL(NUMBER(0.5), ADD(own, sample(m, scope, &leaf, beyond, 0)));
-}
-
-term coordinate_expand(struct model *m, const struct scope *scope, int axis) {
-    struct graph *g = &m->graph;
-    if (scope->face && (scope->face - 1) / 2 == axis)
-        return (scope->face - 1) % 2 ? MUL(m->spacing_terms[axis], m->extent_terms[axis]) : TERM_ZERO;
-    struct offset wrapping = HERE;
-    int by = (int)scope->offset.along[axis];
-    if (!(scope->walls >> axis & 1)) wrapping.along[axis] = (int8_t)(by % m->extent[axis]), by = 0;
-    return MUL(m->spacing_terms[axis], ADD(graph_leaf(g, OP_POSITION, axis, wrapping, 0), NUMBER(by + 0.5)));
-}
-
-/* ---- Derivatives. */
 
 /* An operand at a cell's two neighbours along an axis. */
 struct line {
     term before, after;
 };
 
-static term neighbour(struct model *m, const struct scope *outer, const struct syntax *operand, int axis,
-                      int by) {
-    struct scope scope = *outer;
-    if (abs(scope.offset.along[axis] + by) > REACH_MAX)
-        return expand_refuse(m, outer, operand, "derivatives reach further than the limit of %d cells",
-                             REACH_MAX);
-    scope.offset.along[axis] = (int8_t)(scope.offset.along[axis] + by);
-    return syntax_expand(m, &scope, operand);
+static struct line line_of(const struct derivative *d, int axis) {
+    term before = operand_beyond(d, axis, -1);
+    return (struct line){before, operand_beyond(d, axis, 1)};
 }
 
-/* Whether the scope's cell has a wall on that side. */
-static term wall_test(struct model *m, const struct scope *scope, int axis, int by) {
-    int inside = by * scope->offset.along[axis];
-    return scope->walls >> axis & 1 && inside >= 0
-               ? graph_leaf(&m->graph, OP_AT_EDGE, 2 * axis + (by > 0), HERE, inside)
-               : TERM_ZERO;
-}
+/* ---- Second derivatives. */
 
-static bool has_condition(const struct model *m, int side, enum condition_kind least,
-                          enum condition_kind most) {
-    for (const struct symbol *field = m->groups; field < m->groups + m->group_count; field++)
-        if (field->sides[side].kind >= least && field->sides[side].kind <= most) return true;
-    return false;
-}
-
-/* An operand's value on the wall, or -1 if mirroring its fields will do: beside a wall with no flux, or when
- * it holds derivatives. */
-static term on_wall(struct model *m, const struct scope *outer, const struct syntax *operand, int axis,
-                    int by) {
-    int side = 2 * axis + (by > 0);
-    if (wall_test(m, outer, axis, by) == TERM_ZERO || outer->is_start ||
-        !has_condition(m, side, CONDITION_VALUE, CONDITION_ROBIN))
-        return -1;
-    struct scope scope = *outer;
-    uint8_t met = 0;
-    scope.walls_met = &met;
-    term own = syntax_expand(m, &scope, operand);
-    if (m->graph.status || met & MET_A_DERIVATIVE || !(met & MET_A_FIELD) ||
-        m->graph.terms[own].op == OP_FIELD)
-        return -1;
-    scope.face = (int8_t)(side + 1);
-    scope.is_on_face = true;
-    return syntax_expand(m, &scope, operand);
-}
-
-/* A function of fields is mirrored about its own value on the wall: the mirror image of u² is not (−u)². */
-static struct line line_of(struct model *m, const struct scope *scope, const struct syntax *operand,
-                           term here, int axis) {
-    struct graph *g = &m->graph;
-    term ends[2];
-    for (int k = 0, by = -1; k < 2; k++, by = 1) {
-        term wall = on_wall(m, scope, operand, axis, by);
-        ends[k] = neighbour(m, scope, operand, axis, by);
-        if (wall >= 0) ends[k] = WHERE(wall_test(m, scope, axis, by), SUB(ADD(wall, wall), here), ends[k]);
-    }
-    return (struct line){ends[0], ends[1]};
-}
-
-static term per_square(struct model *m, term value, int axis) {
-    struct graph *g = &m->graph;
-    return MUL(DIV(TERM_ONE, MUL(m->spacing_terms[axis], m->spacing_terms[axis])), value);
+static struct line closed_line_of(const struct derivative *d, int axis) {
+    struct graph *g = &d->model->graph;
+    struct line line = line_of(d, axis);
+    /* The field's own mirror image already closes the wall. */
+    if (!d->closed || !reading_of(d->model, d->moved, d->here).has_others) return line;
+    line.before = WHERE(closed_test(d, axis, -1), d->here, line.before);
+    line.after = WHERE(closed_test(d, axis, 1), d->here, line.after);
+    return line;
 }
 
 /* Over axes [first, last], which have one spacing. Sums of 2 or 4 equal values are exact, so a constant gives
  * 0. Neighbours are paired along a diagonal, because a kernel can then share each pair between two cells. */
-static term second_difference(struct model *m, const struct scope *scope, const struct syntax *f, term here,
-                              int first, int last) {
-    struct graph *g = &m->graph;
-    struct line one = line_of(m, scope, f, here, first),
-                other = last > first ? line_of(m, scope, f, here, last) : (struct line){0};
+static term second_difference(const struct derivative *d, int first, int last) {
+    struct graph *g = &d->model->graph;
+    struct line one = closed_line_of(d, first),
+                other = last > first ? closed_line_of(d, last) : (struct line){0};
     term before = ADD(one.before, other.before), sum = ADD(before, ADD(one.after, other.after));
-    return per_square(m, SUB(sum, MUL(NUMBER(2 * (last - first + 1)), here)), first);
+    term difference = SUB(sum, MUL(NUMBER(2 * (last - first + 1)), d->here));
+    term spacing = d->model->spacing_terms[first];
+    return MUL(DIV(TERM_ONE, MUL(spacing, spacing)), difference);
 }
 
-static term laplace(struct model *m, const struct scope *scope, const struct syntax *f, term here) {
-    struct graph *g = &m->graph;
+static term laplace(const struct derivative *d) {
+    const struct model *m = d->model;
+    struct graph *g = &d->model->graph;
     term sum = TERM_ZERO;
     for (int axis = 0, last; axis < m->axes; axis = last + 1) {
         last = axis == 0 && m->axes > 1 && m->spacing[0] == m->spacing[1] ? 1 : axis;
-        sum = ADD(sum, second_difference(m, scope, f, here, axis, last));
+        sum = ADD(sum, second_difference(d, axis, last));
     }
     return sum;
 }
 
-/* The coefficient between two cells. A material's is the harmonic mean, which is exact for layers and closes
- * a cell where it is 0. One that depends on the fields is the plain mean, or a front could never enter such a
- * cell. */
-static term face_coefficient(struct graph *g, term a, term b) {
-    if (a == b || g->status) return a;
-    if (g->terms[a].depends & ON_STATE) return MUL(NUMBER(0.5), ADD(a, b));
-    return WHERE(LESS(TERM_ZERO, MUL(CALL(SIGN, a), CALL(SIGN, b))), MUL(a, DIV(ADD(b, b), ADD(a, b))),
-                 TERM_ZERO);
-}
+/* ---- First derivatives. */
 
-/* A flux is set on the wall itself, and a value across the half cell before it. A material's coefficient is
- * the cell's own. */
-static term coefficient_towards(struct model *m, const struct scope *scope, const struct syntax *coefficient,
-                                term own, int axis, int by) {
+/* The rate at which a closed wall holds back what `advect` would take through it. A flow that slows to under
+ * half within the last half cell is turning along the wall, and takes nothing through. */
+static term advection_held(const struct derivative *d, const struct syntax *velocity, term v, int axis,
+                           int by) {
+    struct model *m = d->model;
     struct graph *g = &m->graph;
-    int side = 2 * axis + (by > 0);
-    term other = neighbour(m, scope, coefficient, axis, by), wall = on_wall(m, scope, coefficient, axis, by);
-    term between = by > 0 ? face_coefficient(g, own, other) : face_coefficient(g, other, own);
-    if (g->status) return TERM_ZERO;
-    if (wall < 0) wall = g->terms[own].op == OP_FIELD ? between : own;
-    return WHERE(wall_test(m, scope, axis, by),
-                 has_condition(m, side, CONDITION_VALUE, CONDITION_VALUE) ? face_coefficient(g, own, wall)
-                                                                          : wall,
-                 between);
+    if (closed_test(d, axis, by) == TERM_ZERO) return TERM_ZERO;
+    if (reading_of(m, d->moved, v).has_owner)
+        return expand_refuse(
+            m, &d->scope, velocity,
+            "%s advects itself into a wall that is closed; use transport, which conserves it, or "
+            "open the wall with {\"derivative\": 0}",
+            d->moved->group->name);
+    struct scope on_wall = scope_on_wall(m, &d->scope, side_of(axis, by));
+    on_wall.extrapolates = true;
+    term wall = syntax_expand(m, &on_wall, velocity);
+    term through = WHERE(LESS(MUL(NUMBER(0.5), MUL(v, v)), MUL(wall, v)), wall, TERM_ZERO);
+    return WHERE(closed_test(d, axis, by), MUL(NUMBER(by), DIV(through, m->spacing_terms[axis])), TERM_ZERO);
 }
 
-static term diffuse(struct model *m, const struct scope *scope, const struct syntax *coefficient, term here) {
+/* The upwind difference for a flow that comes from side `by`, with the values on the walls where there are
+ * any. */
+static term upwind_difference(const struct derivative *d, struct line line, int axis, int by) {
+    struct model *m = d->model;
     struct graph *g = &m->graph;
-    term own = syntax_expand(m, scope, coefficient), sum = TERM_ZERO;
-    if (g->status || !(g->terms[own].depends & ON_CELL))
-        return MUL(own, laplace(m, scope, coefficient->next, here));
-    for (int axis = 0; axis < m->axes; axis++) {
-        struct line f = line_of(m, scope, coefficient->next, here, axis);
-        term in = MUL(coefficient_towards(m, scope, coefficient, own, axis, -1), SUB(here, f.before));
-        term out = MUL(coefficient_towards(m, scope, coefficient, own, axis, 1), SUB(f.after, here));
-        sum = ADD(sum, per_square(m, SUB(out, in), axis));
-    }
-    return sum;
+    term upstream = by < 0 ? line.before : line.after, downstream = by < 0 ? line.after : line.before;
+    term entering = WHERE(wall_test(m, &d->scope, axis, by), MEAN(d->here, upstream), upstream);
+    term leaving = WHERE(wall_test(m, &d->scope, axis, -by),
+                         outflow_value(d, side_of(axis, -by), d->here, MEAN(d->here, downstream)), d->here);
+    return by < 0 ? SUB(leaving, entering) : SUB(entering, leaving);
 }
 
-static term advect(struct model *m, const struct scope *scope, const struct syntax *operand, term here) {
+static term advect(const struct derivative *d) {
+    struct model *m = d->model;
     struct graph *g = &m->graph;
     term sum = TERM_ZERO;
     int axis = 0;
-    for (const struct syntax *velocity = operand->next; velocity; velocity = velocity->next, axis++) {
-        if (axis == m->axes)
-            return expand_refuse(m, scope, velocity,
-                                 "advect takes one velocity for each axis, and the grid has %d", m->axes);
-        term v = syntax_expand(m, scope, velocity);
-        struct line f = line_of(m, scope, operand, here, axis);
-        /* What flows in through a wall has the wall's value, which is halfway to the mirror image's. */
-        term backward = SUB(here, f.before), forward = SUB(f.after, here);
-        backward = WHERE(wall_test(m, scope, axis, -1), MUL(NUMBER(0.5), backward), backward);
-        forward = WHERE(wall_test(m, scope, axis, 1), MUL(NUMBER(0.5), forward), forward);
-        sum = SUB(sum, MUL(DIV(v, m->spacing_terms[axis]), WHERE(LESS(TERM_ZERO, v), backward, forward)));
+    for (const struct syntax *velocity = d->operand->next; velocity; velocity = velocity->next, axis++) {
+        term v = syntax_expand(m, &d->scope, velocity);
+        struct line line = line_of(d, axis);
+        term backward = upwind_difference(d, line, axis, -1), forward = upwind_difference(d, line, axis, 1);
+        sum = SUB(sum, graph_apply(g, OP_UPWIND, DIV(v, m->spacing_terms[axis]), backward, forward));
+        term held = advection_held(d, velocity, v, axis, -1);
+        sum = ADD(sum, MUL(ADD(held, advection_held(d, velocity, v, axis, 1)), d->here));
     }
     return sum;
 }
 
-term derivative_expand(struct model *m, const struct scope *outer, const struct syntax *call) {
+/* An array has no condition on a wall, and keeps its slope there. */
+term face_difference(const struct derivative *d, int axis, int by) {
+    struct model *m = d->model;
     struct graph *g = &m->graph;
-    const struct syntax *f = call->which == FUNCTION_DIFFUSE ? call->arguments->next : call->arguments;
+    term next = operand_beyond(d, axis, by), at_wall = wall_test(m, &d->scope, axis, by);
+    if (at_wall != TERM_ZERO && d->usage.has_array && !d->usage.has_field)
+        next = WHERE(at_wall, SUB(ADD(d->here, d->here), operand_beyond(d, axis, -by)), next);
+    return by > 0 ? SUB(next, d->here) : SUB(d->here, next);
+}
+
+static bool is_product(const struct graph *g, term value) {
+    const struct instruction *now = &g->terms[value];
+    return g->status == OK && (now->op == OP_NEGATE ? is_product(g, now->in[0]) : now->op == OP_MULTIPLY);
+}
+
+static term central_difference(const struct derivative *d, int axis) {
+    struct model *m = d->model;
+    struct graph *g = &m->graph;
+    struct line line = line_of(d, axis), open = line;
+    /* A flux sets a slope that the mirror image lacks, so the slope inside is carried on. */
+    term twice = ADD(d->here, d->here);
+    if (d->moved && d->moved->group->sides[side_of(axis, -1)].kind == CONDITION_FLUX)
+        open.before = WHERE(closed_test(d, axis, -1), SUB(twice, line.after), line.before);
+    if (d->moved && d->moved->group->sides[side_of(axis, 1)].kind == CONDITION_FLUX)
+        open.after = WHERE(closed_test(d, axis, 1), SUB(twice, line.before), line.after);
+    term scale = DIV(NUMBER(0.5), m->spacing_terms[axis]),
+         gradient = MUL(scale, SUB(open.after, open.before));
+    if (!(d->closed >> 2 * axis & 3) || !is_product(g, d->here)) return gradient;
+    /* As a term of its own, d_dx(v*u) is the divergence of a flux, which is 0 on a closed wall. */
+    term before = WHERE(closed_test(d, axis, -1), CALL(NEGATE, d->here), line.before);
+    term after = WHERE(closed_test(d, axis, 1), CALL(NEGATE, d->here), line.after);
+    return choice_by_use(m, USE_IS_LINEAR, MUL(scale, SUB(after, before)), gradient);
+}
+
+/* ---- Calls. */
+
+static struct derivative derivative_of(struct model *m, const struct scope *outer, const struct syntax *call,
+                                       struct usage *usage) {
+    bool has_coefficient = call->which == FUNCTION_DIFFUSE;
+    struct derivative d = {m, *outer, .operand = has_coefficient ? call->arguments->next : call->arguments};
+    d.scope.usage = usage;
+    d.scope.is_nested = true;
+    d.scope.across = d.scope.probed_wall = 0;
+    d.scope.carried = 0;
+    if (outer->is_on_face) d.scope.face = 0;
+    d.scope.is_on_face = d.scope.is_material = d.scope.extrapolates = false;
+    d.here = syntax_expand(m, &d.scope, d.operand);
+    d.usage = *usage;
+    term coefficient = has_coefficient ? syntax_expand(m, &d.scope, call->arguments) : TERM_ZERO;
     /* Arrays and positions within the operand have the walls of its fields. */
-    struct scope scope = *outer;
-    uint8_t met = 0;
-    scope.walls_met = &met;
-    term here = syntax_expand(m, &scope, f);
-    *outer->walls_met |= met | MET_A_DERIVATIVE;
-    scope.walls = met & MET_A_FIELD ? met & (MET_A_FIELD - 1) : m->walls;
-    if (call->which == FUNCTION_LAPLACE) return laplace(m, &scope, f, here);
-    if (call->which == FUNCTION_DIFFUSE) return diffuse(m, &scope, call->arguments, here);
-    if (call->which == FUNCTION_ADVECT) return advect(m, &scope, f, here);
-    int axis = (call->which - FUNCTION_D_DX) % AXES;
+    d.scope.walls = d.usage.has_field ? d.usage.walls : usage->has_field ? usage->walls : m->walls;
+    if (!outer->owner || outer->is_nested ||
+        !(reading_of(m, outer->owner, d.here).has_owner ||
+          reading_of(m, outer->owner, coefficient).has_owner))
+        return d;
+    d.moved = outer->owner;
+    d.scope.walls |= d.moved->group->walls;
+    for (int side = 0; side < SIDES; side++) {
+        enum condition_kind kind = d.moved->group->sides[side].kind;
+        d.closed |= (uint8_t)((kind == CONDITION_NO_FLUX || kind == CONDITION_FLUX) << side);
+    }
+    return d;
+}
+
+/* Whether the call spreads its equation's field along an axis. */
+static bool is_diffusion(const struct derivative *d, const struct syntax *call, int axis) {
+    if (!d->moved) return false;
+    term differentiated = call->which == FUNCTION_D_DX + axis ? d->usage.differentiated : d->here;
+    return (call->which == FUNCTION_LAPLACE || call->which == FUNCTION_DIFFUSE ||
+            call->which == FUNCTION_D_DX + axis || call->which == FUNCTION_D2_DX2 + axis) &&
+           reading_of(d->model, d->moved, differentiated).has_owner;
+}
+
+static term call_expand(const struct derivative *d, const struct scope *outer, const struct syntax *call) {
+    struct model *m = d->model;
+    struct graph *g = &m->graph;
+    if (outer->probed_wall)
+        return is_diffusion(d, call, (outer->probed_wall - 1) / 2) ? probe_placeholder(m) : TERM_ZERO;
+    if (call->which == FUNCTION_LAPLACE) return laplace(d);
+    if (call->which == FUNCTION_DIFFUSE) {
+        term coefficient = syntax_expand(m, &d->scope, call->arguments);
+        bool is_uniform = g->status || !(g->terms[coefficient].depends & ON_CELL);
+        if (graph_knows(g, coefficient) && g->terms[coefficient].value == 0) return TERM_ZERO;
+        return is_uniform ? MUL(coefficient, laplace(d)) : diffuse_expand(d, call->arguments);
+    }
+    if (call->which < FUNCTION_D_DX) {
+        if (call->count > 1 + m->axes)
+            return expand_refuse(m, outer, call, "%s takes one velocity for each axis, and the grid has %d",
+                                 model_functions[call->which].name, m->axes);
+        return call->which == FUNCTION_ADVECT ? advect(d) : transport_expand(d);
+    }
+    int axis = (call->which - FUNCTION_D_DX) % AXES, across = outer->across - 1;
     if (axis >= m->axes) return expand_refuse(m, outer, call, "the grid has no %c axis", 'x' + axis);
-    if (call->which >= FUNCTION_D2_DX2) return second_difference(m, &scope, f, here, axis, axis);
-    struct line line = line_of(m, &scope, f, here, axis);
-    return MUL(DIV(NUMBER(0.5), m->spacing_terms[axis]), SUB(line.after, line.before));
+    if (call->which >= FUNCTION_D2_DX2) return second_difference(d, axis, axis);
+    if (outer->across && across / 2 == axis)
+        return MUL(DIV(TERM_ONE, m->spacing_terms[axis]), face_difference(d, axis, across % 2 ? 1 : -1));
+    return d->usage.gradient_axes >> axis & 1 ? nested_expand(d, axis) : central_difference(d, axis);
+}
+
+term derivative_expand(struct model *m, const struct scope *outer, const struct syntax *call) {
+    struct usage inner = {0};
+    struct derivative d = derivative_of(m, outer, call, &inner);
+    struct usage usage = {inner.walls, inner.has_field, inner.has_array, .has_derivative = true};
+    if (call->which >= FUNCTION_D_DX && call->which < FUNCTION_D2_DX2) {
+        usage.gradient_axes = (uint8_t)(1 << (call->which - FUNCTION_D_DX));
+        usage.differentiated = d.here;
+    }
+    usage_merge(m, outer->usage, usage);
+    return call_expand(&d, outer, call);
 }

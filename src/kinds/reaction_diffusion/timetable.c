@@ -69,14 +69,18 @@ static enum status pictured_read(struct model *m, const json_t *names, struct ti
 }
 
 enum status timetable_read(struct model *m, const struct grid_params *params, struct timetable *table) {
-    bool must_adapt = params->tolerance > 0 || params->stepper >= STEPPER_RK45;
+    /* Whether a fixed step keeps a carried field at or above 0 depends on speeds that the run has yet to
+     * find. */
+    bool has_carried = memchr(m->is_carried, true, (size_t)m->field_count);
+    bool must_adapt = params->tolerance > 0 || params->stepper >= STEPPER_RK45 ||
+                      (params->stepper == STEPPER_AUTO && has_carried);
     *table = (struct timetable){.is_adaptive = must_adapt || params->dt == 0,
                                 .stepper = (enum stepper)params->stepper};
     if (!table->is_adaptive && table->stepper == STEPPER_AUTO) table->stepper = STEPPER_EULER;
     if (params->t_end < params->t_start)
         return fail_field(m->err, "t_end", "is before t_start, %.15g", params->t_start);
-    if (m->noises && table->stepper == STEPPER_AUTO) table->stepper = STEPPER_RK45;
-    if (m->noises && table->stepper == STEPPER_RKC)
+    if (m->normals && table->stepper == STEPPER_AUTO) table->stepper = STEPPER_RK45;
+    if (m->normals && table->stepper == STEPPER_RKC)
         return fail_field(m->err, "stepper",
                           "rkc takes steps so long that they would smooth `noise` away; use another");
     if (params->precision == PRECISION_FLOAT32 && params->tolerance > 0 &&

@@ -38,6 +38,15 @@ def test_a_dip_by_losses_through_the_walls(daemon):
     [
         ({"precision": "float32"}, "float64"),
         ({"equations": {"u": "where(t < 100, -10, 10)*u"}}, "a small source"),
+        ({"precision": "float32", "shape": [2], "equations": {"u": "(x > 1)*sign(t - 100)*u"}}, "float64"),
+        (
+            {
+                "precision": "float32",
+                "initial": {"u": 1, "v": 1},
+                "equations": {"u": "2*(t > 100)*v - u", "v": "2*(t > 100)*u - v"},
+            },
+            "float64",
+        ),
     ],
 )
 def test_a_dip_past_the_precision_fails(daemon, fields, cure):
@@ -45,6 +54,17 @@ def test_a_dip_past_the_precision_fails(daemon, fields, cure):
     assert error["code"] == "diverged"
     assert "field u fell below the least number" in error["detail"]
     assert cure in error["detail"]
+
+
+def test_a_source_may_bring_back_a_field_that_underflowed(daemon):
+    equation = "where(t < 100, -1, 1)*u*(1 - u/2) + 1e-3*(t > 100)"
+    assert_near(Run(daemon, **DIP | {"equations": {"u": equation}}, precision="float32")["u"], 2.001, 1e-3)
+
+
+def test_the_other_of_two_types_comes_back(daemon):
+    fields = {"shape": [1], "t_end": 3000, "snapshots": [40], "initial": {"p": 0.5}}
+    run = Run(daemon, **fields, equations={"p": "where(t < 20, 1, -1)*p*(1 - p)"})
+    assert_near(run["p-snapshots"], 0.5, 1e-3)
 
 
 def test_a_field_that_stays_away_may_underflow(daemon):

@@ -8,13 +8,9 @@
 
 enum { RADIUS_STEPS = 25, TRIAL_STEPS = 20, STEPS_MIN = 100, FORCED_STEPS_MAX = 100 };
 
-static double epsilon_of(const struct march *m) {
-    return m->grid.is_narrow ? (double)FLT_EPSILON : DBL_EPSILON;
-}
-
 /* Rounding grows with the square of the number of stages. */
 static int rkc_stages_max(const struct march *m) {
-    return (int)fmin(STAGES_MAX, fmax(4, sqrt(m->tolerance / epsilon_of(m))));
+    return (int)fmin(STAGES_MAX, fmax(4, sqrt(m->tolerance / march_epsilon(m))));
 }
 
 /* Once rk45 is held back by stability, rkc gets a trial, and stays for as long as it costs less than rk45

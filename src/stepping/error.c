@@ -2,8 +2,6 @@
  * back also each cell's own, since growth would raise an error along with the value. */
 #include "src/stepping/march.h"
 
-#include <float.h>
-
 /* A field that cannot grow back is followed in relative terms only down to this share of its peak. */
 #define PEAK_SHARE 1e-6
 /* A field counts as having one sign if its values of the other sign are smaller than this share. */
@@ -68,6 +66,9 @@ static enum status growth_evaluate(struct march *m, double length) {
 }
 
 enum status error_judge(struct march *m, enum stepper stepper, double length, double *worst) {
+    bool has_frequency = false;
+    for (int field = 0; field < m->grid.slopes->outputs; field++)
+        has_frequency |= march_traits(m, field).is_frequency;
     if (m->growth_program) TRY(growth_evaluate(m, length));
     struct measure_args args = {.values = m->buffers.next,
                                 .before = m->buffers.state,
@@ -77,7 +78,9 @@ enum status error_judge(struct march *m, enum stepper stepper, double length, do
                                 .error_order = schemes[stepper].error_order,
                                 .error_constant = schemes[stepper].error_constant,
                                 .length = length,
-                                .size_min = size_min(m)};
+                                .size_min = size_min(m),
+                                .complement_min =
+                                    has_frequency ? 100 * march_epsilon(m) / m->tolerance : (double)INFINITY};
     TRY(m->run->backend->grid->measure(m->run->stream, &m->grid, &args, m->trial));
     double decline = common_decline(m);
     *worst = 0;
@@ -92,23 +95,37 @@ enum status error_judge(struct march *m, enum stepper stepper, double length, do
     return OK;
 }
 
-/* A field that nothing feeds may fall below what the precision holds. Its logarithm is then followed on the
- * host, from the growth in its best cell, which is enough to tell whether it stays away. */
-static enum status underflow_follow(struct march *m, int field, double before, double length,
-                                    bool *has_growth) {
+/* The size that underflows first. Cells that do not touch each stand alone. */
+static double least_size(const struct march *m, int field) {
+    struct field_traits traits = march_traits(m, field);
+    const struct field_measure *measure = &m->measures[field];
+    return traits.stays_positive && !traits.is_coupled ? fabs(measure->min) : measure_magnitude(measure);
+}
+
+/* A field may fall below what the precision holds. That does no harm while it stays away. What is left of it
+ * must not grow back, since it would come too early; and where nothing feeds it, its logarithm is followed
+ * from the growth in its best cell, since it may have become 0 and never come back. */
+static enum status underflow_follow(struct march *m, int field, double length, bool *has_growth) {
     struct underflow *underflow = &m->underflows[field];
-    const struct field_scale *scale = &m->scales[field];
-    if (!underflow->has_happened && (scale->now == 0 || scale->now >= size_min(m) || before <= scale->now))
-        return OK;
-    if (!*has_growth) TRY(march_measure(m, march_extra(m, EXTRA_FIRST_SLOPE), NULL, m->trial));
-    *has_growth = true;
-    double growth = m->trial[field].max;
-    if (underflow->has_happened)
-        underflow->level += (growth + underflow->offset) * length;
-    else
-        *underflow = (struct underflow){true, log(scale->now), log(scale->now / before) / length - growth};
-    double visible = fmax(PEAK_SHARE * m->tolerance * scale->peak, 1e3 * size_min(m));
-    if (underflow->level < log(visible) && scale->now < visible) return OK;
+    double before = underflow->size, size = least_size(m, field), least = size_min(m);
+    bool has_level = !march_traits(m, field).is_fed && m->scales[field].now < least;
+    bool begins = !underflow->has_happened && size > 0 && size < fmin(least, before);
+    underflow->size = size;
+    /* A leap comes from a source, which makes the past unimportant. */
+    underflow->has_happened = (underflow->has_happened || begins) && size < 1e3 * fmax(before, least);
+    if (!underflow->has_happened) return OK;
+    if (has_level && !*has_growth) TRY(march_measure(m, march_extra(m, EXTRA_FIRST_SLOPE), NULL, m->trial));
+    *has_growth |= has_level;
+    if (!has_level) {
+        underflow->level = -(double)INFINITY;
+    } else if (isfinite(underflow->level) && !begins) {
+        underflow->level += (m->trial[field].max + underflow->offset) * length;
+    } else if (size > 0 && before > size) {
+        underflow->level = log(size);
+        underflow->offset = log(size / before) / length - m->trial[field].max;
+    }
+    double visible = fmax(PEAK_SHARE * m->tolerance * m->scales[field].peak, 1e3 * least);
+    if (underflow->level < log(visible) && size < visible) return OK;
     m->failure = FAILURE_UNDERFLOW;
     m->failed_field = field;
     m->failed_at = m->at.t;
@@ -119,13 +136,11 @@ enum status scales_update(struct march *m, double length) {
     bool has_growth = false;
     for (int field = 0; field < m->grid.slopes->outputs; field++) {
         struct field_scale *scale = &m->scales[field];
-        struct field_traits traits = march_traits(m, field);
-        double before = scale->now;
         scale->now = measure_magnitude(&m->measures[field]);
         scale->peak = fmax(scale->peak, scale->now);
         /* Noise can really kill a field. */
-        if (traits.may_regrow && !traits.is_fed && !m->has_kicks)
-            TRY(underflow_follow(m, field, before, length, &has_growth));
+        if (march_traits(m, field).may_regrow && !m->has_kicks)
+            TRY(underflow_follow(m, field, length, &has_growth));
     }
     return OK;
 }

@@ -2,6 +2,8 @@
  * times. */
 #pragma once
 
+#include <float.h>
+
 #include "kernels/backend.h"
 #include "src/base/run.h"
 #include "src/stepping/methods.h"
@@ -25,6 +27,7 @@ struct field_scale {
 /* What the equations say of a field. */
 struct field_traits {
     bool may_regrow;     /* however rare it becomes, it may multiply again, or feed a field that does */
+    bool is_frequency;   /* the same holds for 1 less it, as for the share of one of two types */
     bool is_fed;         /* it can change where it is 0 all around */
     bool is_coupled;     /* its cells read their neighbours */
     bool stays_positive; /* it never falls below 0 */
@@ -83,6 +86,7 @@ struct march {
     bool was_rejected;   /* the last trial */
     struct underflow {
         bool has_happened;
+        double size;   /* after the last step */
         double level;  /* the logarithm of the magnitude that the field should have */
         double offset; /* its rate of change, less the largest growth in any cell */
     } * underflows;
@@ -129,6 +133,10 @@ MUST_USE enum status march_measure(struct march *march, const void *values, cons
 
 static inline struct field_traits march_traits(const struct march *march, int field) {
     return march->traits ? march->traits[field] : (struct field_traits){0};
+}
+
+static inline double march_epsilon(const struct march *march) {
+    return march->grid.is_narrow ? (double)FLT_EPSILON : DBL_EPSILON;
 }
 
 static inline void *march_extra(const struct march *march, int which) {

@@ -2,8 +2,6 @@
  * relative to each field's own, so that units do not matter. The direction is kept for the next estimate. */
 #include "src/stepping/march.h"
 
-#include <float.h>
-
 enum { ITERATIONS_MAX = 30 };
 #define MARGIN 1.15 /* the method approaches the radius from below */
 
@@ -52,8 +50,7 @@ static enum status disturb(struct march *m, double wanted, double *size) {
 
 enum status radius_estimate(struct march *m) {
     struct stiffness *stiffness = &m->stiffness;
-    double wanted = sqrt(m->grid.is_narrow ? (double)FLT_EPSILON : DBL_EPSILON), size = 0,
-           slowest = 1 / m->span;
+    double wanted = sqrt(march_epsilon(m)), size = 0, slowest = 1 / m->span;
     stiffness->measured_at = m->at.steps;
     if (stiffness->direction_size > 0) TRY(disturb(m, wanted, &size));
     if (!is_usable(size, wanted)) {

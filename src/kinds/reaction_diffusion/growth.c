@@ -7,13 +7,14 @@ enum { PARTNERS_MAX = 8 };
 
 static const double UNIFORM[] = {1, 1, 1, 1}, CHECKERBOARD[] = {1, -1, 1, -1};
 
-/* The states in which one field is 0. */
+/* The states in which one field is absent. */
 struct absence {
     const struct landscape *land;
     struct interval times;
     const struct field_traits *traits; /* of the others, or NULL */
     int field;
     bool is_in_one_cell; /* and its neighbours hold anything that the field may */
+    double level;        /* the field's value then: 0, or 1 for the absence of its complement */
 };
 
 static bool is_beside(const struct instruction *leaf) {
@@ -24,7 +25,7 @@ static struct interval absence_leaf(const void *context, const struct instructio
     const struct absence *absence = context;
     if (leaf->op != OP_FIELD) return landscape_bounds(absence->land, leaf, absence->times);
     if (leaf->which == absence->field && !(absence->is_in_one_cell && is_beside(leaf)))
-        return (struct interval){0, 0};
+        return (struct interval){absence->level, absence->level};
     return absence->traits && absence->traits[leaf->which].stays_positive ? (struct interval){0, INFINITY}
                                                                           : ANY_NUMBER;
 }
@@ -99,6 +100,15 @@ static bool grows_when_rare(const struct absence *absence, bool reaches_far) {
            bounds_in(absence, graph_derivative(&m->graph, m->slopes[field], field, CHECKERBOARD)).high > 0;
 }
 
+/* Whether the field cannot leave 1, and yet a small gap below 1 may widen. */
+static bool is_frequency(struct absence absence) {
+    struct model *m = absence.land->model;
+    term slope = m->slopes[absence.field];
+    absence.level = 1;
+    return interval_is_zero(bounds_in(&absence, slope)) &&
+           bounds_in(&absence, graph_derivative(&m->graph, slope, absence.field, UNIFORM)).high > 0;
+}
+
 /* What can grow back is a field that grows by itself, a cycle of fields that feed each other, and whatever
  * feeds those. The others are peeled off from the downstream end. feeds[i × count + j] says that j feeds i.
  */
@@ -159,7 +169,8 @@ enum status traits_find(struct landscape *land, struct interval times, struct fi
         struct absence absence = {land, times, traits, field};
         bool reaches_far = false;
         TRY(feeders_find(&absence, &traits[field], feeds + (ptrdiff_t)field * count, &reaches_far));
-        traits[field].may_regrow = grows_when_rare(&absence, reaches_far);
+        traits[field].is_frequency = is_frequency(absence);
+        traits[field].may_regrow = traits[field].is_frequency || grows_when_rare(&absence, reaches_far);
         TRY(run_poll(land->run));
     }
     regrowth_spread(count, feeds, fed_count, traits);

@@ -28,7 +28,7 @@ static enum status job_read(struct db *db, int64_t seq, json_t **job, json_t **i
                             struct error *err) {
     READING(sql, db, err);
     TRY(sql_row(sql, job,
-                "SELECT owner, needs_bytes, " JOB_RAN_US " AS ran_us, request FROM jobs"
+                "SELECT owner, " JOB_RAN_US " AS ran_us, request FROM jobs"
                 " WHERE seq = ? AND status = 'queued'",
                 "i", seq));
     if (!*job) return fail(err, ERR_NOT_FOUND, "the job has left the queue");

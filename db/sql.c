@@ -1,6 +1,7 @@
 #include "db/sql.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <sqlite3.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -38,7 +39,16 @@ static void on_passes(sqlite3_context *call, int count, sqlite3_value **values) 
     sqlite3_result_int(call, filter && filter->passes(filter->context, sqlite3_value_int64(values[1])));
 }
 
+/* By default each allocation takes a lock for statistics that nobody reads, and each temporary table starts
+ * with twenty pages. */
+static void library_configure(void) {
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+    sqlite3_config(SQLITE_CONFIG_PAGECACHE, NULL, 0, 0);
+}
+
 enum status sql_open(const char *path, bool writable, struct sql **sql, struct error *err) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, library_configure);
     *sql = calloc(1, sizeof **sql);
     if (!*sql) return fail_memory(err);
     (*sql)->err = err;

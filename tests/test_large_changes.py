@@ -117,11 +117,10 @@ def test_retention_reaches_past_a_long_queue(daemon):
 @pytest.mark.parametrize("change", ["cancel", "delete", "fail"])
 def test_another_user_never_waits_a_second(daemon, chain, change):
     bob, waits = daemon.user("bob"), []
-    bob.run(**SMALL)  # the blocker gives way once
     with under_way(daemon, *request_of(chain, change)):
         while daemon.json("GET", "/v1/usage")["jobs"] > 2:
             began = time.monotonic()
-            bob.cancel(bob.submit(**SMALL))  # two commits, like a run, but no wait for the only slot
+            assert bob.submit(**SMALL, wait=60)["status"] == "succeeded"
             waits.append(time.monotonic() - began)
             time.sleep(0.02)
     assert max(waits) < 1

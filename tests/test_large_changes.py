@@ -14,6 +14,8 @@ from harness import Daemon, eventually, new_session
 from systems import SMALL, failure
 from test_full_disk import BLOCKER
 
+OTHER_JOBS = 3  # of the chain, beside its batch
+
 
 def after(job):
     return {"matrix": SMALL["matrix"], "rhs": {"job": job["id"], "output": "x"}}
@@ -33,9 +35,9 @@ def counts(daemon, batch):
 
 @pytest.fixture(scope="module", params=[10_000, pytest.param(100_000, marks=pytest.mark.long)])
 def chain(request, tmp_path_factory, device):
-    """A data directory in which an endless job runs, `source` is queued, and a `batch` waits for that."""
-    daemon = Daemon(tmp_path_factory.mktemp("chain"), device, "--slots", "1")
-    blocker, source = daemon.submit(**BLOCKER), daemon.submit(**SMALL)
+    """A data directory: two endless jobs fill the slots, and a `batch` waits for the queued `source`."""
+    daemon = Daemon(tmp_path_factory.mktemp("chain"), device, "--slots", "2")
+    blocker, _, source = (daemon.submit(**job) for job in (BLOCKER, BLOCKER, SMALL))
     batch = sweep_submit(daemon, **after(source), keep_s=1, sweep={"x0": list(range(request.param))})
     (last,) = daemon.json("GET", f"{batch}?offset={request.param - 1}")["jobs"]
     daemon.stop()
@@ -48,7 +50,7 @@ def chain(request, tmp_path_factory, device):
 @pytest.fixture
 def daemon(chain, start, tmp_path):
     shutil.copytree(chain.data, tmp_path / "data")
-    return start("--slots", "1")
+    return start("--slots", "2")
 
 
 @contextlib.contextmanager
@@ -83,10 +85,10 @@ def request_of(chain, change):
 def test_a_change_goes_in_slices_and_is_finished_after_a_restart(daemon, chain, change, ending):
     with under_way(daemon, *request_of(chain, change)) as left:
         getattr(daemon, ending)()
-    assert left > 2, "it was one transaction"
+    assert left > OTHER_JOBS, "it was one transaction"
     daemon.start()
     # A batch that was not deleted expires once all its jobs have ended. Then the database shrinks.
-    eventually(lambda: daemon.json("GET", "/v1/usage")["jobs"] == 2, 300)
+    eventually(lambda: daemon.json("GET", "/v1/usage")["jobs"] == OTHER_JOBS, 300)
     eventually(lambda: (daemon.data / "gpusolve.db").stat().st_size < 2 << 20, 300)
     daemon.cancel(chain.blocker)
     assert daemon.submit(**SMALL, wait=60)["status"] == "succeeded"
@@ -118,11 +120,12 @@ def test_retention_reaches_past_a_long_queue(daemon):
 def test_another_user_never_waits_a_second(daemon, chain, change):
     bob, waits = daemon.user("bob"), []
     with under_way(daemon, *request_of(chain, change)):
-        while daemon.json("GET", "/v1/usage")["jobs"] > 2:
+        while daemon.json("GET", "/v1/usage")["jobs"] > OTHER_JOBS:
             began = time.monotonic()
             assert bob.submit(**SMALL, wait=60)["status"] == "succeeded"
             waits.append(time.monotonic() - began)
             time.sleep(0.02)
+    print("the longest of", len(waits), "waits:", max(waits))
     assert max(waits) < 1
 
 

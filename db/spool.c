@@ -177,8 +177,12 @@ enum status spool_add(struct spool *spool, const char *bytes, size_t size, struc
     int64_t total = spool->received + (int64_t)size;
     if (!spool->path[0]) TRY(room_make(spool, total, err));
     if (!spool->ring) {
+        TRY(direct_write(spool, bytes, size, err));
+        /* Pages that pile up unwritten would hold up the database's next sync. */
+        if (total / PIECE_BYTES > spool->received / PIECE_BYTES)
+            sync_file_range(spool->file, 0, 0, SYNC_FILE_RANGE_WRITE);
         spool->received = total;
-        return direct_write(spool, bytes, size, err);
+        return OK;
     }
     while (spool->received < total) {
         int64_t piece = MIN(total - spool->received, PIECE_BYTES - spool->received % PIECE_BYTES);

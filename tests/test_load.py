@@ -106,9 +106,9 @@ def small_job_seconds(user):
     ).splitlines()
     job = json.loads(reply)
     assert job["status"] == "succeeded"
-    if float(seconds) > 0.5:
+    if float(seconds) >= 1:
         times = [job[f"{event}_at"] for event in ("created", "started", "finished")]
-        print(f"a small job took {float(seconds):.2f} s:", *times, job["timing"])
+        print(f"a small job took {float(seconds):.2f} s; it was created, started and finished at", *times)
     return float(seconds)
 
 

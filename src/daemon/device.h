@@ -37,8 +37,6 @@ struct attempt {
     struct sizes allowance, held; /* the most memory that it may take, and what it has */
     double timeout_s, ran_before; /* from its order; the latter is of its job's earlier attempts */
     double recorded_age;          /* as the database has it */
-    bool has_resumed;             /* from a checkpoint */
-    bool has_hung;                /* as its worker says */
     json_t *progress;
     json_t *shared_files;    /* that it holds in a cluster's directory */
     bool has_shared_outputs; /* or may have */
@@ -47,6 +45,8 @@ struct attempt {
     double saved_at; /* its last checkpoint, or its start */
     bool ended; /* it holds no slot, but keeps its job from starting again until the outcome is committed */
     bool withdrawn;
+    bool has_resumed;                              /* from a checkpoint */
+    bool has_hung;                                 /* as its worker says */
     bool must_start, must_cancel, must_checkpoint; /* until the worker has been told */
     int64_t checkpoints;                           /* committed */
     int64_t checkpoints_before;

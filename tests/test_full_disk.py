@@ -106,7 +106,7 @@ def test_deleting_small_outputs_gives_their_room_back(start_on_disk):
     assert np.array_equal(answer(daemon, done[0]), x)
 
 
-@pytest.mark.parametrize("is_cancelled_first", [True, False])
+@pytest.mark.parametrize("is_cancelled_first", [True, pytest.param(False, marks=pytest.mark.long)])
 @pytest.mark.parametrize(("count", "mib"), [(4000, 8), pytest.param(100_000, 100, marks=pytest.mark.long)])
 def test_a_batch_larger_than_the_reserve_can_be_cancelled_and_deleted(
     start_on_disk, count, mib, is_cancelled_first

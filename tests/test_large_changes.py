@@ -33,7 +33,7 @@ def counts(daemon, batch):
     return {status: count for status, count in found.items() if count}
 
 
-@pytest.fixture(scope="module", params=[10_000, pytest.param(100_000, marks=pytest.mark.long)])
+@pytest.fixture(scope="module", params=[8000, pytest.param(100_000, marks=pytest.mark.long)])
 def chain(request, tmp_path_factory, device):
     """A data directory: two endless jobs fill the slots, and a `batch` waits for the queued `source`."""
     daemon = Daemon(tmp_path_factory.mktemp("chain"), device, "--slots", "2")
@@ -81,7 +81,10 @@ def request_of(chain, change):
     }[change]
 
 
-@pytest.mark.parametrize(("change", "ending"), [("cancel", "kill"), ("delete", "stop"), ("fail", "kill")])
+@pytest.mark.parametrize(
+    ("change", "ending"),
+    [("cancel", "kill"), ("delete", "stop"), pytest.param("fail", "kill", marks=pytest.mark.long)],
+)
 def test_a_change_goes_in_slices_and_is_finished_after_a_restart(daemon, chain, change, ending):
     with under_way(daemon, *request_of(chain, change)) as left:
         getattr(daemon, ending)()

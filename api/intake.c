@@ -15,8 +15,7 @@
 enum { JOB_CONTENT_BYTES_MAX = 16 << 20 };
 
 int64_t intake_bytes(const struct intake *intake) {
-    return memory_of_json() - intake->json_before + intake->pool.used +
-           intake->list_room * (int64_t)sizeof *intake->lists +
+    return memory_of_json() + intake->pool.used + intake->list_room * (int64_t)sizeof *intake->lists +
            intake->file_room * (int64_t)(sizeof *intake->files + sizeof *intake->sources);
 }
 
@@ -40,8 +39,8 @@ void intake_open(struct exchange *x, struct intake *intake) {
     *intake = (struct intake){.x = x,
                               .pool = pool_of_host(INT64_MAX, &x->err),
                               .arena.pool = &intake->pool,
-                              .mappings.arena = &intake->arena,
-                              .json_before = memory_of_json()};
+                              .mappings.arena = &intake->arena};
+    memory_count_json();
     intake->pool.grow = pool_grow;
     intake->pool.owner = intake;
     intake->places = json_object();

@@ -13,7 +13,6 @@ struct intake {
     struct pool pool;
     struct arena arena;
     struct mappings mappings;
-    int64_t json_before; /* memory_of_json at the start */
 
     struct id mark;
     int64_t list_count, list_room;

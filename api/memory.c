@@ -10,8 +10,11 @@
 
 enum { MEDIUM_PLACES = 3, LARGE_PLACES = 1, HEAP_SLACK_BYTES = 2 << 20 };
 
-/* The peak is since this thread last gave free memory back. */
-static _Thread_local int64_t json_bytes, json_peak;
+/* Counting costs a small job several percent, so it is off unless it is needed. */
+static _Thread_local struct json_use {
+    bool is_on;
+    int64_t bytes, peak;
+} counted;
 
 /* With the allocator's own word. */
 static int64_t allocation_bytes(void *allocation) {
@@ -20,14 +23,15 @@ static int64_t allocation_bytes(void *allocation) {
 
 /* It never refuses: jansson's parser does not survive every failed allocation. */
 static void *counted_malloc(size_t bytes) {
+    if (!counted.is_on) return malloc(bytes);
     void *allocation = malloc(bytes);
-    json_bytes += allocation_bytes(allocation);
-    json_peak = MAX(json_peak, json_bytes);
+    counted.bytes += allocation_bytes(allocation);
+    counted.peak = MAX(counted.peak, counted.bytes);
     return allocation;
 }
 
 static void counted_free(void *allocation) {
-    json_bytes -= allocation_bytes(allocation);
+    if (counted.is_on) counted.bytes -= allocation_bytes(allocation);
     free(allocation);
 }
 
@@ -38,8 +42,12 @@ __attribute__((constructor)) static void allocator_install(void) {
     mallopt(M_TRIM_THRESHOLD, HEAP_SLACK_BYTES);
 }
 
+void memory_count_json(void) {
+    if (!counted.is_on) counted = (struct json_use){.is_on = true};
+}
+
 int64_t memory_of_json(void) {
-    return json_bytes;
+    return counted.bytes;
 }
 
 void memory_open(struct memory *memory) {
@@ -123,6 +131,7 @@ int64_t memory_allowance(const struct exchange *x) {
  * deadlock. */
 enum status memory_claim(struct exchange *x, int64_t bytes) {
     if (bytes <= memory_allowance(x)) return OK;
+    memory_count_json();
     int size = bytes <= MEMORY_MEDIUM ? PLACE_MEDIUM : PLACE_LARGE;
     enum status status = OK;
     while (status == OK && !place_await(x, size)) status = exchange_check(x);
@@ -134,11 +143,9 @@ enum status memory_claim(struct exchange *x, int64_t bytes) {
 }
 
 void memory_release(struct exchange *x) {
+    counted.is_on = false;
     if (memory_allowance(x) == MEMORY_SMALL) return;
     /* The next to have the place runs on another thread, and so may not be able to reuse this one's heap. */
-    if (json_peak - json_bytes > HEAP_SLACK_BYTES) {
-        malloc_trim(0);
-        json_peak = json_bytes;
-    }
+    if (counted.peak > HEAP_SLACK_BYTES) malloc_trim(0);
     for (int size = 0; size < PLACE_SIZES; size++) place_leave(x, size);
 }

@@ -45,5 +45,7 @@ int64_t memory_allowance(const struct exchange *x);
 /* Call once the memory has been freed. */
 void memory_release(struct exchange *x);
 
-/* The bytes of JSON that this thread has allocated, less those that it has freed. */
+/* From this call until memory_release, the other gives the bytes of JSON that this thread has allocated, less
+ * those that it has freed. */
+void memory_count_json(void);
 int64_t memory_of_json(void);

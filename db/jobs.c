@@ -5,12 +5,8 @@
 #include "db/batches.h"
 #include "src/base/json.h"
 
-#define IS_WHOLE BATCH_IS_WHOLE("jobs.batch")
+#define IS_WHOLE "(batch IS NULL OR " BATCH_IS_WHOLE("jobs.batch") ")"
 #define IS_VISIBLE "(?1 IS NULL OR +owner = ?1) AND " IS_WHOLE
-
-/* Each takes the selection as its first three values. */
-#define SELECTED "id = coalesce(?2, (SELECT id FROM jobs WHERE batch = ?3)) AND " IS_VISIBLE
-#define SELECTION(s) (s)->owner, (s)->is_batch ? NULL : (s)->id, (s)->is_batch ? (s)->id : NULL
 
 static enum status not_found(struct sql *sql, const struct selection *selection) {
     return fail(sql->err, ERR_NOT_FOUND, "there is no %s %.80s", selection->is_batch ? "batch" : "job",
@@ -35,7 +31,7 @@ static enum status outputs_attach(struct sql *sql, json_t *row) {
 #define BRIEF_BYTES "24 * (ifnull(length(swept), 0) + ifnull(length(result), 0))"
 #define VIEW_BYTES                                                                                           \
     BRIEF_BYTES                                                                                              \
-        " + 24 * length(CAST(request AS BLOB)) + 65536 * (SELECT count(*) FROM job_outputs WHERE job = seq)"
+    " + 24 * length(CAST(request AS BLOB)) + 65536 * (SELECT count(*) FROM job_outputs WHERE job = seq)"
 #define ONE_JOB " FROM jobs WHERE id = ?2 AND " IS_VISIBLE
 #define BRIEF_COLUMNS "seq, id, status, swept, result, timing, error, created_at, started_at, ran_us"
 
@@ -67,11 +63,13 @@ enum status jobs_get(struct db *db, const char *owner, const char *id, struct jo
 
 static enum status find(struct sql *sql, const struct selection *selection, bool *finished) {
     json_auto_t *row = NULL;
-    TRY(sql_row(sql, &row,
-                "SELECT EXISTS (SELECT 1 FROM jobs WHERE id = ?2 AND +status = 'queued')"
-                " OR EXISTS (SELECT 1 FROM jobs WHERE batch = ?3 AND status = 'queued') AS unfinished FROM "
-                "jobs WHERE " SELECTED,
-                "ttt", SELECTION(selection)));
+    TRY(sql_row(
+        sql, &row,
+        selection->is_batch
+            ? "SELECT EXISTS (SELECT 1 FROM jobs WHERE batch = ?2 AND status = 'queued') AS unfinished"
+              " FROM jobs WHERE seq = (SELECT seq FROM jobs WHERE batch = ?2) AND " IS_VISIBLE
+            : "SELECT status = 'queued' AS unfinished" ONE_JOB,
+        "tt", selection->owner, selection->id));
     *finished = !json_member_integer(row, "unfinished");
     return row ? OK : not_found(sql, selection);
 }

@@ -14,8 +14,9 @@
 struct array simulation_fields(const struct simulation *s, const struct symbol *group) {
     struct array array = model_shape_of(&s->model, group);
     array.dtype = s->march.grid.is_narrow ? DTYPE_FLOAT32 : DTYPE_FLOAT64;
-    array.data =
-        (const char *)s->march.host + (int64_t)group->which * s->model.cells * dtype_bytes(array.dtype);
+    if (s->march.host)
+        array.data =
+            (const char *)s->march.host + (int64_t)group->which * s->model.cells * dtype_bytes(array.dtype);
     return array;
 }
 

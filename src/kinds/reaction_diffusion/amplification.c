@@ -147,7 +147,7 @@ static struct modes modes_of(struct jacobian *j, const double phases[AXES], bool
         const struct entry *entry = &j->entries[k];
         double phase = 0;
         for (int axis = 0; axis < AXES; axis++) phase += phases[axis] * entry->offset.along[axis];
-        j->symbol[entry->column * n + entry->row] += j->outputs[k] * CMPLX(cos(phase), sin(phase));
+        j->symbol[entry->column * n + entry->row] += j->outputs[k] * cexp((double complex)I * phase);
     }
     for (int row = 0; in_logarithms && row < n; row++)
         if (!j->is_fed[row] && j->own[row] > 0)

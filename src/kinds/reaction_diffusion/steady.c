@@ -163,7 +163,7 @@ static enum status disturbance_try(struct simulation *s, double *left_after) {
     copy.grid.is_auxiliary = true;
     double age =
         fmax(fmin(1 / march->rate, 1e-3 * horizon), fmax(1e-30 * horizon, 1e6 * DBL_EPSILON * fabs(now)));
-    for (; age < horizon; age *= 2) stops[copy.stop_count++] = now + age;
+    for (int look = 0; ldexp(age, look) < horizon; look++) stops[copy.stop_count++] = now + ldexp(age, look);
     stops[copy.stop_count++] = now + horizon;
     enum verdict verdict = STAYS;
     march_plan(&copy);

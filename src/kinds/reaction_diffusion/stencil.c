@@ -11,7 +11,7 @@ struct reading reading_of(struct model *m, const struct owner *owner, term value
     }
     for (int32_t k = 0; k < (is_leaf ? 1 : closure.count); k++) {
         const struct instruction *now = &m->graph.terms[is_leaf ? value : closure.terms[k]];
-        bool is_owner = now->op == OP_FIELD && now->which == owner->field;
+        bool is_owner = owner && now->op == OP_FIELD && now->which == owner->field;
         reading.has_owner |= is_owner;
         reading.has_others |=
             !is_owner && now->op < OP_OUTPUT && now->op != OP_AT_EDGE && now->depends & ON_CELL;

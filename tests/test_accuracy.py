@@ -219,6 +219,12 @@ def test_a_matrix_is_singular_to_the_precision_that_it_came_in(daemon, dtype):
         failure(send(daemon, a.astype(dtype), (b + outside).astype(dtype)), "inconsistent")
 
 
+def test_a_float32_part_that_only_rounding_ties_down_is_singular(daemon):
+    weight = np.float32(0.3)
+    part = np.array([[np.nextafter(weight, 1), -weight], [-weight, np.nextafter(weight, 1)]], np.float32)
+    failure(send(daemon, sp.block_diag([part, poisson(2)], dtype=np.float32), np.ones(4)), "inconsistent")
+
+
 def test_a_large_singular_system_needs_no_factors(daemon):
     part = diffusion(np.ones((110, 110)), walls=False)
     a = sp.block_diag([part, 0.1 * part, poisson(10)])

@@ -29,14 +29,13 @@ enum status check_consistency(struct corrector *corrector, const struct column *
 }
 
 /* Refinement would only chase the part of the residual that no x can remove. */
-static enum status singular_accept(struct corrector *corrector, struct column *column, bool *is_final) {
+static enum status singular_accept(struct column *column, bool *is_final) {
     if (!(column->residual <= SINGULAR_RESIDUAL_MAX) && !column_meets_tolerance(column))
         return fail(column->run->err, ERR_ILL_CONDITIONED,
                     "the matrix is singular, and x has grown until its rounding leaves a residual of %.2g",
                     column->residual);
-    double error = error_bound_by(column->condition, corrector->it->op, &column->measured).total;
-    TRY(column_accept(column, error, is_final));
-    return OK;
+    double error = error_bound_by(column->condition, column->op, &column->measured).total;
+    return column_accept(column, error, is_final);
 }
 
 /* A sample may be small by chance, so more are taken once one matters. */
@@ -64,16 +63,13 @@ static enum status refined_accept(struct corrector *corrector, struct column *co
 }
 
 enum status check_column(struct corrector *corrector, struct column *column, bool *is_final) {
-    bool is_singular = column->condition->is_singular;
-    /* What rounding left of a zero singular value can absorb any b, at the price of a huge x. In float64,
-     * rounding that x then shows in the residual. */
-    if (is_singular && (!column_meets_tolerance(column) || column->op->traits.digits < DBL_MANT_DIG)) {
+    if (column_may_be_inconsistent(column)) {
         *is_final = true;
         TRY(check_consistency(corrector, column));
         *is_final = false;
     }
     TRY(column_conclude(column, is_final));
     if (!column->awaits_check) return OK;
-    return is_singular ? singular_accept(corrector, column, is_final)
-                       : refined_accept(corrector, column, is_final);
+    return column->condition->is_singular ? singular_accept(column, is_final)
+                                          : refined_accept(corrector, column, is_final);
 }

@@ -105,16 +105,28 @@ enum status column_accept(struct column *column, double error, bool *is_final) {
     return OK;
 }
 
+/* What rounding left of a zero singular value can absorb any b, at the price of a huge x. With entries in
+ * float64, rounding that x then shows in the residual. */
+bool column_may_be_inconsistent(const struct column *column) {
+    return column->condition->is_singular &&
+           (!column_meets_tolerance(column) || column->op->traits.digits < DBL_MANT_DIG);
+}
+
+/* A bound takes the entries as exact, which says too little of a matrix that may be singular to float32. */
+static bool needs_check(const struct column *column, struct error_bound bound) {
+    if (column->condition->gain > 0) return column_may_be_inconsistent(column);
+    return at_input_precision(column->op, bound.rounding) > ERROR_MAX;
+}
+
 enum status column_conclude(struct column *column, bool *is_final) {
     struct error_bound bound = error_bound_best(column->condition, column->op, &column->measured);
     double goal = column_error_goal(column);
-    if (column->b_norms.plain == 0) bound.total = 0;
-    bool needs_proof = column->condition->is_singular && !column->awaits_check &&
-                       (!column_meets_tolerance(column) || column->op->traits.digits < DBL_MANT_DIG);
+    if (column->b_norms.plain == 0) bound = (struct error_bound){0};
+    bool is_vouched_for = column->awaits_check || !needs_check(column, bound);
     /* A tolerance of 1 asks for no digit. */
-    if ((bound.total <= goal || goal >= 1) && !needs_proof)
+    if ((bound.total <= goal && is_vouched_for) || goal >= 1)
         return column_accept(column, bound.total, is_final);
-    bool can_tighten = !needs_proof && !column->is_stalled && column->tightenings < TIGHTENINGS_MAX &&
+    bool can_tighten = is_vouched_for && !column->is_stalled && column->tightenings < TIGHTENINGS_MAX &&
                        bound.rounding <= goal / 10 &&
                        (column->condition->gain > 0 || bound.total <= TIGHTENING_MAX * goal);
     /* A check has used r. */
@@ -281,8 +293,7 @@ static enum status stall_judge(struct column *column, const struct iteration *it
     double backward_error;
     TRY(backward_error_find(column, &backward_error));
     bool is_last = column->progress.stalls >= STALLS_MAX;
-    double floor =
-        ldexp(residual_floor(column->op, column->measured.x), DBL_MANT_DIG - column->op->traits.digits);
+    double floor = at_input_precision(column->op, residual_floor(column->op, column->measured.x));
     column->is_stalled = backward_error <= BACKWARD_ERROR_MAX ||
                          (is_last && column->measured.scaled.two <= 10 * floor) ||
                          (is_last && it->attempt->is_least_squares && column_meets_tolerance(column));

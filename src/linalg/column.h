@@ -71,6 +71,8 @@ static inline bool column_needs_pass(const struct column *column) {
 }
 
 bool column_meets_tolerance(const struct column *column);
+/* Whether the matrix is singular, and the residual does not show that b is in its range. */
+bool column_may_be_inconsistent(const struct column *column);
 /* Whether a relative residual that no x can get below rules out success. */
 bool column_is_refuted_by(const struct column *column, double least_residual);
 double column_error_goal(const struct column *column);

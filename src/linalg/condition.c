@@ -79,8 +79,8 @@ static enum status probe_solve(struct corrector *corrector, struct condition *co
     struct condition found = {.gain = fmax(1, made.d.largest) * (is_positive ? 1 / (1 - POSITIVE_RESIDUAL_MAX)
                                                                              : random_margin(op->a.rows)),
                               .is_of_largest = is_positive};
-    double rounding = ldexp(error_bound_by(&found, op, &(struct residual){.x = made.d}).rounding,
-                            DBL_MANT_DIG - op->traits.digits);
+    double rounding =
+        at_input_precision(op, error_bound_by(&found, op, &(struct residual){.x = made.d}).rounding);
     if (!made.is_exact || rounding > SENSITIVITY_MAX)
         TRY(probe_verify(corrector, &made, found.gain, is_rounded_away));
     *condition = found;

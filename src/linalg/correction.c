@@ -56,13 +56,17 @@ static enum status pass_run(struct corrector *corrector, double norm, double goa
     return it->op->traits.is_floating ? vector_centre(it->run, it->op->a.rows, corrector->d) : OK;
 }
 
+enum status refinement_fail(struct run *run) {
+    return fail(
+        run->err, ERR_ILL_CONDITIONED,
+        "the matrix is too close to singular for float64: refining a solution does not converge, so no "
+        "digit of x can be trusted");
+}
+
 static enum status failure_of(const struct iteration *it) {
     enum method method = it->attempt->method;
     enum stop stop = it->loop.state[0].stop;
-    if (method == METHOD_DIRECT)
-        return fail(it->run->err, ERR_ILL_CONDITIONED,
-                    "the matrix is too close to singular for float64: refining a solution does not converge, "
-                    "so no digit of x can be trusted");
+    if (method == METHOD_DIRECT) return refinement_fail(it->run);
     bool is_indefinite = method == METHOD_CG && (stop == STOP_INDEFINITE || stop == STOP_BREAKDOWN);
     return fail(
         it->run->err, is_indefinite ? ERR_NOT_DEFINITE : ERR_NOT_CONVERGED,

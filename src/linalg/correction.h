@@ -41,6 +41,9 @@ struct correction {
 MUST_USE enum status correction_solve(struct corrector *corrector, struct norms goal,
                                       struct correction *made);
 
+/* ERR_ILL_CONDITIONED, for corrections that do not shrink. */
+MUST_USE enum status refinement_fail(struct run *run);
+
 /* x += d */
 void correction_add(const struct corrector *corrector, real *x);
 

@@ -22,10 +22,7 @@ enum status refine(struct corrector *corrector, const struct refinement *problem
         correction_add(corrector, problem->x);
         *error = (made.d.largest + problem->gain * fmin(made.left, residual_goal)) / size + ROUNDOFF;
         if (*error <= problem->goal / 2) return OK;
-        if (!(made.d.largest <= change_max))
-            return fail(corrector->it->run->err, ERR_ILL_CONDITIONED,
-                        "the matrix is too close to singular for float64: refining a solution does not "
-                        "converge, so no digit of x can be trusted");
+        if (!(made.d.largest <= change_max)) return refinement_fail(corrector->it->run);
         change_max = made.d.largest / 2;
     }
 }

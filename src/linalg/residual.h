@@ -51,6 +51,11 @@ MUST_USE enum status vector_centre(struct run *run, int64_t rows, real *vector);
 /* About the ‖W r‖₂ that rounding x to float64 leaves. */
 double residual_floor(const struct linear_operator *op, struct norms x);
 
+/* Turns an effect of rounding to float64 into that of rounding to the format that the entries came in. */
+static inline double at_input_precision(const struct linear_operator *op, double effect) {
+    return ldexp(effect, DBL_MANT_DIG - op->traits.digits);
+}
+
 struct error_bound error_bound_by(const struct condition *condition, const struct linear_operator *op,
                                   const struct residual *measured);
 

@@ -208,11 +208,11 @@ static enum status passes_advance(struct solve *solve, bool *is_final) {
     return status == OK ? passes_begin(solve) : status;
 }
 
-/* A test system may be harder than the user's, and is solved further. */
+/* Each further system may take as long as the user's. */
 static struct corrector corrector_of(struct solve *solve) {
     int64_t budget = solve->attempt->budget, most = solve->request.max_iterations;
     return (struct corrector){
-        .it = &solve->it, .observer = solve->observer, .limit = budget ? MIN(4 * budget, most) : most};
+        .it = &solve->it, .observer = solve->observer, .limit = budget ? MIN(2 * budget, most) : most};
 }
 
 static enum status columns_check(struct solve *solve, struct corrector *corrector, bool *is_final) {

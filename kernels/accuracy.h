@@ -118,29 +118,51 @@ BODY void rounding_effect_at(const struct rounding_effect_args *k, int64_t i, st
     t->sum[EXACT_SUM] += k->r[i];
 }
 
-/* ---- Looks over a supposed null vector x, whose elements up to `negligible` count as 0. */
+/* ---- The largest magnitude in each column of the row-scaled matrix, looked for where the row of the same
+ * number has entries. Also divides x by it. */
+
+struct columns_scale_args {
+    struct matrix a;
+    const real *weight;
+    real *scale, *x;
+};
+
+BODY void columns_scale_at(const struct columns_scale_args *k, int64_t j) {
+    real largest = 0;
+    for (struct row_walk walk = row_walk_of(&k->a, j); row_walk_next(&k->a, &walk);)
+        largest = larger(largest, k->weight[walk.column] * fabs(matrix_entry(&k->a, walk.column, j)));
+    k->scale[j] = largest > 0 ? largest : 1;
+    k->x[j] /= k->scale[j];
+}
+
+/* ---- Looks over a supposed null vector x. An element counts as 0 if it is `negligible` once it is
+ * multiplied by `scale`, which may be absent. So does a row whose scaled terms are all within `noise`. */
 
 struct null_survey_args {
     struct matrix a;
-    const real *x, *weight;
+    const real *x, *weight, *scale;
     const uint8_t *pinned;
-    real negligible;
+    real negligible, noise;
 };
 
 /* The largest share of a row's terms that fails to cancel, and the extremes of the rows' scales where x is
  * not 0. */
 enum { NULL_UNCANCELLED, NULL_LARGEST_WEIGHT, NULL_LARGEST_SCALE };
 
+BODY real null_element(const struct null_survey_args *k, int64_t i) {
+    return fabs(k->x[i]) * (k->scale ? k->scale[i] : 1) > k->negligible ? k->x[i] : 0;
+}
+
 BODY void null_survey_at(const struct null_survey_args *k, int64_t i, struct tally *t) {
     if (k->pinned && k->pinned[i]) return;
     real sum = 0, magnitude = 0;
     for (struct row_walk walk = row_walk_of(&k->a, i); row_walk_next(&k->a, &walk);) {
-        real product = fabs(k->x[walk.column]) > k->negligible ? walk.value * k->x[walk.column] : 0;
+        real product = walk.value * null_element(k, walk.column);
         sum += product;
         magnitude += fabs(product);
     }
-    if (magnitude > 0) tally_max(t, NULL_UNCANCELLED, fabs(sum) / magnitude);
-    if (!(fabs(k->x[i]) > k->negligible)) return;
+    if (k->weight[i] * magnitude > k->noise) tally_max(t, NULL_UNCANCELLED, fabs(sum) / magnitude);
+    if (null_element(k, i) == 0) return;
     tally_max(t, NULL_LARGEST_WEIGHT, k->weight[i]);
     tally_max(t, NULL_LARGEST_SCALE, 1 / k->weight[i]);
 }
@@ -158,6 +180,7 @@ BODY void ordered_dot_at(const struct ordered_dot_args *k, int64_t i, struct tal
 
 #define ACCURACY_KERNELS(MAP, FOLD)                                                                          \
     MAP(probe_fill)                                                                                          \
+    MAP(columns_scale)                                                                                       \
     FOLD(exact_residual)                                                                                     \
     FOLD(rounding_effect)                                                                                    \
     FOLD(null_survey)                                                                                        \

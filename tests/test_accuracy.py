@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import skfem
+from skfem.models.general import divergence
+from skfem.models.poisson import vector_laplace
 
 from hard_systems import FAMILIES, between_plates, error, exact_solution, random_system, two_layers
 from systems import (
@@ -223,6 +226,22 @@ def test_a_float32_part_that_only_rounding_ties_down_is_singular(daemon):
     weight = np.float32(0.3)
     part = np.array([[np.nextafter(weight, 1), -weight], [-weight, np.nextafter(weight, 1)]], np.float32)
     failure(send(daemon, sp.block_diag([part, poisson(2)], dtype=np.float32), np.ones(4)), "inconsistent")
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("viscosity", [1, 1e13])
+def test_enclosed_flow_leaves_the_mean_pressure_open(daemon, viscosity):
+    velocity = skfem.Basis(skfem.MeshTri().refined(2), skfem.ElementVector(skfem.ElementTriP2()))
+    free = velocity.complement_dofs(velocity.get_dofs())
+    stiffness = vector_laplace.assemble(velocity)[free][:, free]
+    coupling = divergence.assemble(velocity, velocity.with_element(skfem.ElementTriP1()))[:, free]
+    a = sp.bmat([[viscosity * stiffness, coupling.T], [coupling, None]])
+    pressure = np.cos(np.arange(coupling.shape[0]))
+    b = np.r_[coupling.T @ pressure, 0 * pressure]
+    job = send(daemon, a, b)
+    assert np.ptp(answer(daemon, job)[len(free) :] - pressure) < 1e-5
+    assert job["result"]["singular"]
+    failure(send(daemon, a, b + np.r_[0 * free, 1 + 0 * pressure]), "inconsistent")
 
 
 def test_a_large_singular_system_needs_no_factors(daemon):

@@ -29,12 +29,14 @@ enum status check_consistency(struct corrector *corrector, const struct column *
 }
 
 /* Refinement would only chase the part of the residual that no x can remove. */
-static enum status singular_accept(struct column *column, bool *is_final) {
+static enum status singular_accept(struct corrector *corrector, struct column *column, bool *is_final) {
     if (!(column->residual <= SINGULAR_RESIDUAL_MAX) && !column_meets_tolerance(column))
         return fail(column->run->err, ERR_ILL_CONDITIONED,
                     "the matrix is singular, and x has grown until its rounding leaves a residual of %.2g",
                     column->residual);
-    double error = error_bound_by(column->condition, column->op, &column->measured).total;
+    /* This residual needs no allowance for its own rounding. */
+    TRY(corrector_load_residual(corrector, column->b, column->x, NULL));
+    double error = column->condition->gain * corrector->r_norms.two / column->measured.x.largest + ROUNDOFF;
     return column_accept(column, error, is_final);
 }
 
@@ -70,6 +72,6 @@ enum status check_column(struct corrector *corrector, struct column *column, boo
     }
     TRY(column_conclude(column, is_final));
     if (!column->awaits_check) return OK;
-    return column->condition->is_singular ? singular_accept(column, is_final)
+    return column->condition->is_singular ? singular_accept(corrector, column, is_final)
                                           : refined_accept(corrector, column, is_final);
 }

@@ -2,6 +2,7 @@
  */
 #include "src/linalg/direct.h"
 
+#include <float.h>
 #include <signal.h>
 #include <superlu/slu_ddefs.h>
 #include <sys/prctl.h>
@@ -83,6 +84,10 @@ static bool factorise(struct lu *lu, const struct csr *a) {
     return info == 0;
 }
 
+static double weight_for(double largest) {
+    return largest >= DBL_MIN ? ldexp(1, -ilogb(largest)) : 1;
+}
+
 /* Scales each row to a largest entry near 1, and returns the factors. Pivoting by the sizes of unscaled rows
  * would let the rounding of the large ones swamp the small ones. */
 static double *rows_scale(const struct csr *a) {
@@ -91,9 +96,19 @@ static double *rows_scale(const struct csr *a) {
         double largest = 0;
         for (int64_t e = a->row_start[i]; e < a->row_start[i + 1]; e++)
             largest = larger(largest, fabs(a->value[e]));
-        weight[i] = largest > 0 ? ldexp(1, -ilogb(largest)) : 1;
+        weight[i] = weight_for(largest);
         for (int64_t e = a->row_start[i]; e < a->row_start[i + 1]; e++) a->value[e] *= weight[i];
     }
+    return weight;
+}
+
+/* The same for the columns, so that regularisation does not depend on the unknowns' units. */
+static double *columns_scale(const struct csr *a) {
+    double *weight = array_new(a->rows, sizeof *weight);
+    for (int64_t e = 0; e < a->entries; e++)
+        weight[a->column[e]] = larger(weight[a->column[e]], fabs(a->value[e]));
+    for (int64_t j = 0; j < a->rows; j++) weight[j] = weight_for(weight[j]);
+    for (int64_t e = 0; e < a->entries; e++) a->value[e] *= weight[a->column[e]];
     return weight;
 }
 
@@ -133,6 +148,7 @@ int direct_serve(int link) {
 
     static struct lu lu;
     double *weight = rows_scale(&a);
+    double *unit = columns_scale(&a);
     struct csr factorised = order.regularisation > 0 ? augmented(&a, order.regularisation) : a;
     bool has_zero_pivot = !factorise(&lu, &factorised);
     if (!file_write_all(link, &has_zero_pivot, sizeof has_zero_pivot) || has_zero_pivot) _exit(1);
@@ -140,7 +156,10 @@ int direct_serve(int link) {
     size_t bytes = sizeof(double) * (size_t)a.rows;
     while (file_read_all(link, lu.b, bytes)) {
         for (int64_t i = 0; i < lu.rows; i++) lu.b[i] = i < a.rows ? weight[i] * lu.b[i] : 0;
-        if (drive(&lu, 1) != 0 || !file_write_all(link, lu.x + lu.rows - a.rows, bytes)) break;
+        if (drive(&lu, 1) != 0) break;
+        double *x = lu.x + lu.rows - a.rows;
+        for (int64_t i = 0; i < a.rows; i++) x[i] *= unit[i];
+        if (!file_write_all(link, x, bytes)) break;
     }
     _exit(0);
 }

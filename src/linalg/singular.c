@@ -19,13 +19,32 @@ static double null_level(const struct linear_operator *op) {
     return ldexp(NULL_ROUNDINGS, -op->traits.digits);
 }
 
+/* The blocks of a saddle point's unknowns are in unrelated units. And the coupling between them has entries
+ * that are only what assembly left of a zero, which elsewhere could not be told from weak links. */
+static bool is_saddle_point(const struct traits *traits) {
+    return traits->zero_diagonal_row >= 0 || (traits->positive_row >= 0 && traits->negative_row >= 0);
+}
+
+struct search {
+    real *x;
+    real *scale;  /* brings the elements of x to like sizes; NULL for 1 */
+    double size;  /* of x, in those units */
+    double gain;  /* likewise */
+    double level; /* the ‖W A x‖₂ that rounding explains */
+};
+
 /* An ill-conditioned matrix has vectors that it nearly annihilates too. But those are not set apart from the
  * rest of the spectrum, or they fade away instead of ending, or they span rows of very different scales. */
-static enum status verdict_reach(const struct iteration *it, const real *x, struct null_vector *found) {
+static enum status verdict_reach(const struct iteration *it, const struct search *search,
+                                 struct null_vector *found) {
     const struct linear_operator *op = it->op;
+    /* The gain counts each move at the end of its pass, and the middle is likelier. */
+    found->uncertainty = sqrt(PASS_DEPTH) * search->gain * search->level / search->size;
     struct tally seen;
-    TRY(RUN_FOLD(it->run, null_survey, op->a.rows, &seen, .a = op->a, .x = x, .weight = op->row_weight,
-                 .pinned = op->pinned, .negligible = fmax(1e-9, found->uncertainty) * found->norms.largest));
+    TRY(RUN_FOLD(it->run, null_survey, op->a.rows, &seen, .a = op->a, .x = search->x,
+                 .weight = op->row_weight, .scale = search->scale, .pinned = op->pinned,
+                 .negligible = fmax(1e-9, found->uncertainty) * search->size,
+                 .noise = is_saddle_point(&op->traits) ? 100 * null_level(op) * search->size : 0));
     bool is_apart = found->uncertainty <= 30 * sqrt(null_level(op));
     bool is_clear = seen.max[NULL_UNCANCELLED] <= UNCANCELLED_MAX &&
                     seen.max[NULL_LARGEST_WEIGHT] * seen.max[NULL_LARGEST_SCALE] <= NULL_CONTRAST_MAX;
@@ -37,23 +56,32 @@ enum status null_vector_find(struct corrector *corrector, real *x, struct null_v
     const struct iteration *it = corrector->it;
     const struct linear_operator *op = it->op;
     *found = (struct null_vector){.verdict = NULL_NONE};
+    SCRATCH(scratch, it->run->device);
+    struct search search = {.x = x};
     RUN_MAP(it->run, probe_fill, op->a.rows, .mean = 0.5, .spread = 1, .pinned = op->pinned, .to = x);
+    if (is_saddle_point(&op->traits)) {
+        TRY(ALLOC(&scratch, search.scale, op->a.rows));
+        RUN_MAP(it->run, columns_scale, op->a.rows, .a = op->a, .weight = op->row_weight,
+                .scale = search.scale, .x = x);
+    }
+    /* A direct solve gets there at once, and only a second one shows how well. */
+    int passes_min = it->attempt->method == METHOD_DIRECT ? 2 : 1;
     for (int pass = 0; pass < NULL_PASSES_MAX; pass++) {
+        struct norms scaled;
         double terms;
-        TRY(vector_measure(it->run, op->a.rows, x, NULL, &found->norms, NULL));
-        if (found->norms.largest < VANISHED) return OK;
+        TRY(vector_measure(it->run, op->a.rows, x, search.scale, &scaled, NULL));
+        search.size = scaled.largest;
+        if (search.size < VANISHED) return OK;
         TRY(corrector_load_residual(corrector, NULL, x, &terms));
-        double level = null_level(op) * fmax(terms, found->norms.largest);
-        /* A direct solve gets there at once, and only a second one shows how well. */
-        if (corrector->r_norms.two <= level && pass >= 2) {
-            /* The gain counts each move at the end of its pass, and the middle is likelier. */
-            found->uncertainty = sqrt(PASS_DEPTH) * found->gain * level / found->norms.largest;
-            return verdict_reach(it, x, found);
-        }
-        double goal = fmax(PASS_DEPTH * corrector->r_norms.two, level / 2);
+        search.level = null_level(op) * fmax(terms, search.size);
+        if (corrector->r_norms.two <= search.level && pass >= passes_min)
+            return verdict_reach(it, &search, found);
+        double goal = fmax(PASS_DEPTH * corrector->r_norms.two, search.level / 2);
         struct correction made;
         TRY(correction_solve(corrector, (struct norms){.two = goal}, &made));
         correction_add(corrector, x);
+        TRY(vector_measure(it->run, op->a.rows, corrector->d, search.scale, &scaled, NULL));
+        search.gain = fmax(search.gain, scaled.largest / goal);
         found->gain = fmax(found->gain, made.d.largest / goal);
     }
     found->verdict = NULL_DOUBTFUL;
@@ -76,10 +104,11 @@ static enum status left_null_share(struct corrector *corrector, const real *b, c
     TRY(null_vector_find(corrector, y, &found));
     if (found.verdict != NULL_FOUND) return OK;
     struct tally dot;
-    struct norms b_norms;
+    struct norms y_norms, b_norms;
+    TRY(vector_measure(run, rows, y, NULL, &y_norms, NULL));
     TRY(RUN_FOLD(run, ordered_dot, rows, &dot, .y = y, .b = b, .order = order));
     TRY(vector_measure(run, rows, b, NULL, &b_norms, NULL));
-    double cosine = fabs(dot.sum[0]) / found.norms.two / b_norms.two;
+    double cosine = fabs(dot.sum[0]) / y_norms.two / b_norms.two;
     if (cosine > found.uncertainty) *share = cosine;
     return OK;
 }

@@ -13,7 +13,6 @@ struct null_vector {
     enum null_verdict verdict;
     double gain;        /* the most that a pass moved x, over the ‖W r‖₂ that it ended at */
     double uncertainty; /* of x, relative to its largest element */
-    struct norms norms;
 };
 
 /* Iterates on A x = 0 from a random x. What is left of it is a random null vector. Plain LU cannot do this.

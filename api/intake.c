@@ -204,6 +204,7 @@ struct array_walk {
     struct intake *intake;
     int64_t longest;
     json_t *inputs;
+    json_t *datasets; /* the ids among those */
 };
 
 static enum status array_take(void *context, json_t *holder, const char *key, const char *path) {
@@ -219,7 +220,11 @@ static enum status array_take(void *context, json_t *holder, const char *key, co
         json_object_del(spec, "dtype");
         json_object_del(spec, "shape");
     }
+    /* Each input costs time in the writer, so a file that several fields name is listed once. */
+    const char *dataset = json_member_text(spec, "dataset");
+    if (json_object_get(walk->datasets, dataset)) return OK;
     enum array_form form = array_spec_form(spec);
+    if (form == FORM_DATASET && dataset) json_object_set_new(walk->datasets, dataset, json_true());
     return (form == FORM_DATASET || form == FORM_OUTPUT) && json_object_set(walk->inputs, path, spec)
                ? fail_memory(err)
                : OK;
@@ -243,7 +248,9 @@ static enum status arrays_walk(const struct kind *kind, json_t *request, array_v
 enum status intake_arrays(struct intake *intake, json_t *request, int64_t longest, json_t *inputs) {
     const struct kind *kind;
     TRY(kind_of(request, &kind, &intake->x->err));
-    return arrays_walk(kind, request, array_take, &(struct array_walk){intake, longest, inputs});
+    json_auto_t *datasets = json_object();
+    struct array_walk walk = {.intake = intake, .longest = longest, .inputs = inputs, .datasets = datasets};
+    return arrays_walk(kind, request, array_take, &walk);
 }
 
 /* Until the request has been checked, the reference states the shape, as a raw array's does. */

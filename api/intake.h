@@ -54,7 +54,7 @@ MUST_USE enum status intake_long_lists(struct intake *intake, json_t *request);
 
 /* Turns each list of more than `longest` numbers in the request's array fields into a .npy file that lives as
  * long as the job, so that the job stays cheap to show. Requests that share a list share the file. Adds each
- * field that is {"dataset"} or {"job", "output"} to `inputs`. */
+ * field that is {"dataset"} or {"job", "output"} to `inputs`, but each dataset only once. */
 MUST_USE enum status intake_arrays(struct intake *intake, json_t *request, int64_t longest, json_t *inputs);
 
 /* After the last job: makes `files` ready to be stored. */

@@ -60,6 +60,9 @@ struct survey_rows_args {
 /* A row has excess if its sum is this share of its diagonal, and is anchored if that sum is more than
  * rounding. */
 #define EXCESS_SHARE 0.02
+/* Entries of the diagonal's sign count as 0 up to this share of it. A mesh generator leaves such entries
+ * where four points lie nearly on a circle. */
+#define WRONG_SIGN_SHARE 1e-7
 enum { SURVEY_PINNED, SURVEY_EXCESS, SURVEY_ANCHORED };
 enum { SURVEY_LARGEST, SURVEY_POSITIVE, SURVEY_NEGATIVE, SURVEY_ZERO };
 /* The first says that some row has another entry of its diagonal's sign, or that the others outweigh it. */
@@ -135,8 +138,8 @@ BODY void survey_rows_at(const struct survey_rows_args *k, int64_t i, struct tal
     if (!pinned && diagonal < 0) tally_first(t, SURVEY_NEGATIVE, i);
     if (!pinned && diagonal == 0) tally_first(t, SURVEY_ZERO, i);
     if (largest == 0) t->bits |= SURVEY_EMPTY_ROW;
-    real excess = diagonal < 0 ? -sum : sum, rounding = 1e-14 * absolute;
-    if (!(excess >= -rounding && absolute + excess - 2 * fabs(diagonal) <= rounding))
+    real excess = diagonal < 0 ? -sum : sum, wrong_signed = (absolute + excess) / 2 - fabs(diagonal);
+    if (!(excess >= -1e-14 * absolute && wrong_signed <= WRONG_SIGN_SHARE * fabs(diagonal)))
         t->bits |= SURVEY_NOT_M_MATRIX;
 }
 

@@ -127,7 +127,9 @@ def test_the_check_is_free_or_kept_with_the_matrix(daemon):
     assert 0 < first["result"]["check_iterations"] < first["result"]["iterations"] / 2
     assert again["result"]["check_iterations"] == 0
     assert np.array_equal(answer(daemon, first), answer(daemon, again))
-    for matrix, rhs in ((2 * a, np.ones(len(b))), (a + sp.eye(len(b)), b)):
+    # As a mesh generator leaves where four points lie nearly on a circle.
+    stray = laplacian([400], [552], [-1e-9], len(b))
+    for matrix, rhs in ((a + stray, np.ones(len(b))), (a + sp.eye(len(b)), b)):
         assert send(daemon, matrix, rhs)["result"]["check_iterations"] == 0
 
 

@@ -58,6 +58,41 @@ def test_a_shock_moves_at_the_right_speed(daemon):
     assert_near(run["u"][[55, 64]], [1, 0], 0.02)
 
 
+@pytest.mark.parametrize(
+    ("velocity", "start", "exact"),
+    [("u^(2/3)", "x < 10", "x < 50"), ("1 - u", "where(x < 70, 0.4, 1)", "where(x < 54, 0.4, 1)"),
+     ("1 - u", "x < 50", "min(1, max(0, 0.5 - (x - 50)/80))")],
+    ids=["runoff", "traffic jam", "green light"],
+)  # fmt: skip
+def test_a_speed_that_depends_on_the_field(daemon, velocity, start, exact):
+    run = Run(
+        daemon, shape=[100], t_end=40, boundary={"derivative": 0}, initial={"u": start, "exact": exact},
+        equations={"u": f"transport(u, {velocity})", "exact": 0},
+    )  # fmt: skip
+    assert run["u"].max() < 1.001
+    assert abs(run["u"] - run["exact"]).mean() < 0.01
+
+
+@pytest.mark.parametrize("cross", ["0.1*laplace(v)", "diffuse(0.1 + x, v)", "d_dx(0.1*d_dx(v))"])
+def test_a_closed_wall_stops_cross_diffusion_but_no_force(daemon, cross):
+    run = Run(
+        daemon, shape=[10], spacing=0.1, t_end=1, initial={"u": 1},
+        equations={"u": f"laplace(u) + {cross}", "v": "laplace(v)", "integral": "laplace(v)"},
+        boundary={"x": "no_flux", "v": {"x-": {"value": 1}, "x+": {"value": 0}}},
+    )  # fmt: skip
+    assert_near(run["u"].mean(), 1, 1e-12)
+    assert_near(run["integral"], run["v"], 1e-9)
+
+
+def test_a_thin_barrier_in_a_nonlinear_medium(daemon):
+    fields = {"shape": [21], "t_end": 300, "boundary": "no_flux", "initial": {"u": "x < 10"}}
+    plain, mixed = (
+        Run(daemon, **fields, equations={"u": f"diffuse(where(10 < x < 11, 1e-4, {medium}), u)"})["u"]
+        for medium in ("2", "2 + 0.001*u")
+    )
+    assert_near(mixed, plain, 1e-4)
+
+
 def test_a_named_step_that_empties_a_cell_fails(daemon):
     error = failure(
         daemon, shape=[50], t_end=13, dt=1.3, stepper="rk4", equations={"u": "transport(u, 1)"},
@@ -76,6 +111,7 @@ def test_a_named_step_that_empties_a_cell_fails(daemon):
         ("transport(u, 0.5)", {"x-": {"robin": [0.5, 0]}, "x+": {"robin": [-0.5, 0]}}),
         ("transport(u, 0.5)", {"flux": 0}),
         ("-d_dx(0.5*u)", "no_flux"),
+        ("-0.5*d_dx(u)", "no_flux"),
         ("diffuse(u, -0.5*x)", "no_flux"),
         ("-d_dx(u*d_dx(0.5*x))", "no_flux"),
     ],

@@ -61,10 +61,21 @@ def test_a_source_may_bring_back_a_field_that_underflowed(daemon):
     assert_near(Run(daemon, **DIP | {"equations": {"u": equation}}, precision="float32")["u"], 2.001, 1e-3)
 
 
-def test_the_other_of_two_types_comes_back(daemon):
-    fields = {"shape": [1], "t_end": 3000, "snapshots": [40], "initial": {"p": 0.5}}
-    run = Run(daemon, **fields, equations={"p": "where(t < 20, 1, -1)*p*(1 - p)"})
-    assert_near(run["p-snapshots"], 0.5, 1e-3)
+@pytest.mark.parametrize(
+    ("rate", "start"),
+    [("u*(1 - u)", 0.5), ("u*(1 - u/49)", 24.5), ("u*(100 - u)/100", 50), ("(293 - u)/2", 294)],
+)
+def test_a_field_comes_back_from_just_below_a_ceiling(daemon, rate, start):
+    fields = {"shape": [1], "t_end": 3000, "snapshots": [40], "initial": {"u": start}}
+    run = Run(daemon, **fields, equations={"u": f"where(t < 20, 1, where(t < 40, -1, 0))*{rate}"})
+    assert run["u-snapshots"] == pytest.approx(start, rel=1e-4)
+
+
+@pytest.mark.parametrize("turn", [30, 60])
+def test_a_gap_that_rounding_has_closed_fails(daemon, turn):
+    equation = f"where(t < {turn}, 1, -1)*u*(1 - u)"
+    error = failure(daemon, shape=[1], t_end=2 * turn, initial={"u": 0.5}, equations={"u": equation})
+    assert "field u came closer to 1 than float64 can follow" in error["detail"]
 
 
 def test_a_field_that_stays_away_may_underflow(daemon):
@@ -272,3 +283,15 @@ def test_a_noisy_front_does_not_seed_the_empty_side(daemon, amplitude, fields):
     assert u.min() >= 0
     assert_near(u[:20].mean(), 1, 0.2)
     assert u[55:].max() < 1e-3  # the front moves at under 2
+
+
+def test_genetic_drift_fixes_one_type_however_long_the_run(daemon):
+    fields = {"shape": [2000], "t_end": 1e4, "equations": {"u": 0}, "initial": {"u": 0.3}}
+    u = Run(daemon, **fields, noise={"u": "sqrt(u*(1 - u))"})["u"]
+    assert_near(np.minimum(u, 1 - u), 0, 1e-6)
+    assert_near(u.mean(), 0.3, 0.035)
+
+
+def test_a_small_population_dies_out_with_the_right_probability(daemon):
+    fields = {"shape": [5000], "t_end": 30, "equations": {"u": "u*(1 - u/1000)"}, "initial": {"u": 0.5}}
+    assert_near((Run(daemon, **fields, noise={"u": "sqrt(u)"})["u"] < 1).mean(), np.exp(-1), 0.025)

@@ -25,6 +25,8 @@ AMPLIFIED = {
     | {"t_end": 0.5, "dt": 0.05, "initial": {"u": "3 + sin(pi*x/5)/9"}, "equations": {"u": "-u*d_dx(u)"}},
     "oscillator": WAVE | {"t_end": 300, "equations": {"u": "v", "v": "-u"}},
     "predator and prey": PREDATOR,
+    "in mid-run": WAVE
+    | {"t_end": 100, "equations": {"u": "3*sin(pi*t/100)^2*v", "v": "-3*sin(pi*t/100)^2*u"}},
 }
 
 
@@ -51,7 +53,8 @@ def test_predator_and_prey_keep_their_cycle(daemon):
 
 
 def test_waves_that_begin_later_start_the_run_again(daemon):
-    fields = WAVE | {"t_end": 12, "snapshots": 3, "equations": {"u": "(t > 2)*v", "v": "(t > 2)*laplace(u)"}}
+    equations = {"u": "(age > 2)*v", "v": "(age > 2)*laplace(u)", "age": 1}
+    fields = WAVE | {"t_end": 12, "snapshots": 3, "equations": equations}
     run = Run(daemon, **fields)
     assert (run.result["stepper"], run.result["steps"]) == ("rk4", 1200)
     assert np.array_equal(run["u-snapshots"], Run(daemon, **fields, stepper="rk4")["u-snapshots"])
@@ -111,9 +114,10 @@ STEADY = {"shape": [4], "t_end": 1000, "steady_tolerance": 1e-6}
         ({"u": "where(t > 100, 1, 0) - u"}, {}),
         ({"u": "(t > 100 + 50*x) - u"}, {}),
         ({"u": "1 + exp(-t) - u"}, {}),
+({"u": "where(t < 100, -1, 1)*u*(1 - u)"}, {"u": 0.5}),
         ({"w": "w*(1 - w - 2*u)", "u": "u*(1 - u - 0.8*w)"}, {"w": 0.1, "u": 1e-25}),
     ],
-    ids=["invader", "forcing", "forcing by cell", "fading forcing", "rare rival"],
+    ids=["invader", "forcing", "forcing by cell", "fading forcing", "good season", "rare rival"],
 )  # fmt: skip
 def test_only_the_last_state_is_steady(daemon, equations, initial, fields):
     run = Run(daemon, **STEADY, equations=equations, initial=initial, **fields)

@@ -81,8 +81,8 @@ struct measure_args {
     bool is_narrow;
     int error_order;
     double error_constant, length;
-    double size_min;       /* a smaller cell counts as this large */
-    double complement_min; /* a cell's distance from 1 is its size if that is less, down to this */
+    double size_min;         /* a smaller cell counts as this large */
+    double ceiling, gap_min; /* a cell's gap from the ceiling is its size if that is less, down to gap_min */
 };
 
 SHARED struct field_measure measure_empty(void) {
@@ -112,7 +112,8 @@ SHARED void measure_at(const struct measure_args *k, int64_t i, struct field_mea
     struct field_measure own = {value, value, value, fabs(change), change * change, fabs(error), error, 0};
     if (k->growth) {
         double size = larger(k->size_min, larger(fabs(value), fabs(value - change)));
-        size = LESSER(size, larger(k->complement_min, larger(fabs(1 - value), fabs(1 - value + change))));
+        double gap = larger(fabs(k->ceiling - value), fabs(k->ceiling - value + change));
+        size = LESSER(size, larger(k->gap_min, gap));
         double folds = fabs(k->length * state_get(k->growth, k->is_narrow, i)), bound = k->error_constant;
         for (int power = 0; power < k->error_order; power++) bound *= folds;
         /* Most cells set no record, and are spared the division. */

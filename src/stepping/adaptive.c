@@ -75,6 +75,22 @@ static enum status kick_until(struct march *m, double time, int half) {
     return OK;
 }
 
+/* The estimate of error does not see the kicks. So the next step is kept short beside the time in which a
+ * population multiplies, and short enough that a kick moves no cell by much of its field's range. */
+static enum status kick_finish(struct march *m, double length) {
+    const double folds_max = 0.03, share_max = 0.2;
+    if (m->growth_program) TRY(march_measure(m, march_extra(m, EXTRA_FIRST_SLOPE), NULL, m->trial));
+    TRY(m->at.t > m->kicked_until ? kick_until(m, m->at.t, 1) : march_adjust(m, m->at.t, 0, 0));
+    TRY(march_measure(m, m->buffers.state, m->buffers.next, m->measures));
+    for (int field = 0; field < m->grid.slopes->outputs; field++) {
+        double share = m->measures[field].change_max / m->scales[field].peak;
+        if (share > share_max / 2) m->at.dt = fmin(m->at.dt, length * fmax(0.5, pow(share_max / share, 2)));
+        if (m->growth_program && m->trial[field].max > 0 && m->scales[field].now > 0)
+            m->at.dt = fmin(m->at.dt, folds_max / m->trial[field].max);
+    }
+    return OK;
+}
+
 static enum status step_accept(struct march *m, double end) {
     struct march_position *at = &m->at;
     double length = end - at->t;
@@ -85,9 +101,10 @@ static enum status step_accept(struct march *m, double end) {
     at->t = end;
     at->stop += end == m->stops[(int64_t)at->stop];
     if (length >= at->last_dt / 4) march_check_steady(m, length);
-    TRY(scales_update(m, length));
-    if (!m->has_kicks && march_most_negative(m) < 0) return OK;
-    TRY(m->has_kicks && end > m->kicked_until ? kick_until(m, end, 1) : march_adjust(m, end, 0, 0));
+    TRY(scales_update(m));
+    if (m->has_kicks) return kick_finish(m, length);
+    if (march_most_negative(m) < 0) return OK;
+    TRY(march_adjust(m, end, 0, 0));
     return march_measure(m, m->buffers.state, NULL, m->measures);
 }
 
@@ -140,7 +157,7 @@ static enum status attempt(struct march *m) {
 
 enum status adaptive_advance(struct march *m) {
     if (m->at.dt == 0)
-        m->at.dt = fmax(fmin(1e-3 * m->span, 0.1 / m->rate),
+        m->at.dt = fmax(fmin((m->has_kicks ? 1e-9 : 1e-3) * m->span, 0.1 / m->rate),
                         fmax(1e-12 * m->span, 1e3 * DBL_EPSILON * fabs(m->at.t)));
     double until = clock_now() + CHUNK_SECONDS, stop = m->at.stop;
     do {

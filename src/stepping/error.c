@@ -65,10 +65,23 @@ static enum status growth_evaluate(struct march *m, double length) {
     return OK;
 }
 
+/* The device measures all fields against one ceiling. That of the field that is nearest to its own serves
+ * best. */
+static double nearest_ceiling(const struct march *m) {
+    double nearest = 0, least = INFINITY;
+    for (int field = 0; field < m->grid.slopes->outputs; field++) {
+        double ceiling = march_traits(m, field).ceiling;
+        if (ceiling == 0) continue;
+        double gap =
+            fmin(fabs(1 - m->measures[field].max / ceiling), fabs(1 - m->measures[field].min / ceiling));
+        if (gap < least) nearest = ceiling;
+        least = fmin(least, gap);
+    }
+    return nearest;
+}
+
 enum status error_judge(struct march *m, enum stepper stepper, double length, double *worst) {
-    bool has_frequency = false;
-    for (int field = 0; field < m->grid.slopes->outputs; field++)
-        has_frequency |= march_traits(m, field).is_frequency;
+    double ceiling = nearest_ceiling(m);
     if (m->growth_program) TRY(growth_evaluate(m, length));
     struct measure_args args = {.values = m->buffers.next,
                                 .before = m->buffers.state,
@@ -79,8 +92,8 @@ enum status error_judge(struct march *m, enum stepper stepper, double length, do
                                 .error_constant = schemes[stepper].error_constant,
                                 .length = length,
                                 .size_min = size_min(m),
-                                .complement_min =
-                                    has_frequency ? 100 * march_epsilon(m) / m->tolerance : (double)INFINITY};
+                                .ceiling = ceiling,
+                                .gap_min = 4 * march_epsilon(m) * fabs(ceiling) / m->tolerance};
     TRY(m->run->backend->grid->measure(m->run->stream, &m->grid, &args, m->trial));
     double decline = common_decline(m);
     *worst = 0;
@@ -95,24 +108,48 @@ enum status error_judge(struct march *m, enum stepper stepper, double length, do
     return OK;
 }
 
-/* The size that underflows first. Cells that do not touch each stand alone. */
-static double least_size(const struct march *m, int field) {
+/* A small quantity that may grow back: a field, or its gap from its ceiling. */
+struct remnant {
+    double size;    /* of the cell that is lost first: any, if cells do not touch, and else the last */
+    double largest; /* of any cell */
+    double least;   /* that the precision can follow */
+    double visible; /* in a result */
+    bool is_fed;
+};
+
+static struct remnant field_remnant(const struct march *m, int field) {
     struct field_traits traits = march_traits(m, field);
-    const struct field_measure *measure = &m->measures[field];
-    return traits.stays_positive && !traits.is_coupled ? fabs(measure->min) : measure_magnitude(measure);
+    const struct field_scale *scale = &m->scales[field];
+    bool stand_alone = traits.stays_positive && !traits.is_coupled;
+    return (struct remnant){.size = stand_alone ? fabs(m->measures[field].min) : scale->now,
+                            .largest = scale->now,
+                            .least = size_min(m),
+                            .visible = fmax(PEAK_SHARE * m->tolerance * scale->peak, 1e3 * size_min(m)),
+                            .is_fed = traits.is_fed};
 }
 
-/* A field may fall below what the precision holds. That does no harm while it stays away. What is left of it
- * must not grow back, since it would come too early; and where nothing feeds it, its logarithm is followed
- * from the growth in its best cell, since it may have become 0 and never come back. */
-static enum status underflow_follow(struct march *m, int field, double length, bool *has_growth) {
-    struct underflow *underflow = &m->underflows[field];
-    double before = underflow->size, size = least_size(m, field), least = size_min(m);
-    bool has_level = !march_traits(m, field).is_fed && m->scales[field].now < least;
-    bool begins = !underflow->has_happened && size > 0 && size < fmin(least, before);
-    underflow->size = size;
+static struct remnant gap_remnant(const struct march *m, int field) {
+    struct field_traits traits = march_traits(m, field);
+    double upper = fabs(traits.ceiling - m->measures[field].max),
+           lower = fabs(traits.ceiling - m->measures[field].min);
+    double least = 4096 * march_epsilon(m) * fabs(traits.ceiling);
+    return (struct remnant){.size = traits.is_coupled ? fmax(upper, lower) : fmin(upper, lower),
+                            .largest = fmax(upper, lower),
+                            .least = least,
+                            .visible = 100 * least};
+}
+
+/* A remnant may fall below what the precision holds. That does no harm while it stays away. What is left of
+ * it must not grow back, since it would come at the wrong time. Where nothing feeds it, its logarithm is
+ * followed too, from the growth in its best cell, since it may have become 0 and never come back. */
+static enum status underflow_follow(struct march *m, int field, struct remnant now,
+                                    struct underflow *underflow, bool *has_growth) {
+    double before = underflow->size, length = m->last_length;
+    bool has_level = !now.is_fed && now.largest < now.least;
+    bool begins = !underflow->has_happened && now.size > 0 && now.size < fmin(now.least, before);
+    underflow->size = now.size;
     /* A leap comes from a source, which makes the past unimportant. */
-    underflow->has_happened = (underflow->has_happened || begins) && size < 1e3 * fmax(before, least);
+    underflow->has_happened = (underflow->has_happened || begins) && now.size < 1e3 * fmax(before, now.least);
     if (!underflow->has_happened) return OK;
     if (has_level && !*has_growth) TRY(march_measure(m, march_extra(m, EXTRA_FIRST_SLOPE), NULL, m->trial));
     *has_growth |= has_level;
@@ -120,27 +157,31 @@ static enum status underflow_follow(struct march *m, int field, double length, b
         underflow->level = -(double)INFINITY;
     } else if (isfinite(underflow->level) && !begins) {
         underflow->level += (m->trial[field].max + underflow->offset) * length;
-    } else if (size > 0 && before > size) {
-        underflow->level = log(size);
-        underflow->offset = log(size / before) / length - m->trial[field].max;
+    } else if (now.size > 0 && before > now.size) {
+        underflow->level = log(now.size);
+        underflow->offset = log(now.size / before) / length - m->trial[field].max;
     }
-    double visible = fmax(PEAK_SHARE * m->tolerance * m->scales[field].peak, 1e3 * least);
-    if (underflow->level < log(visible) && size < visible) return OK;
-    m->failure = FAILURE_UNDERFLOW;
+    if (underflow->level < log(now.visible) && now.size < now.visible) return OK;
+    m->failure = underflow == &m->underflows[field] ? FAILURE_UNDERFLOW : FAILURE_GAP_LOST;
     m->failed_field = field;
     m->failed_at = m->at.t;
     return ERR_DIVERGED;
 }
 
-enum status scales_update(struct march *m, double length) {
+enum status scales_update(struct march *m) {
+    int fields = m->grid.slopes->outputs;
     bool has_growth = false;
-    for (int field = 0; field < m->grid.slopes->outputs; field++) {
+    for (int field = 0; field < fields; field++) {
         struct field_scale *scale = &m->scales[field];
+        struct field_traits traits = march_traits(m, field);
         scale->now = measure_magnitude(&m->measures[field]);
         scale->peak = fmax(scale->peak, scale->now);
         /* Noise can really kill a field. */
-        if (march_traits(m, field).may_regrow && !m->has_kicks)
-            TRY(underflow_follow(m, field, length, &has_growth));
+        if (!traits.may_regrow || m->has_kicks) continue;
+        TRY(underflow_follow(m, field, field_remnant(m, field), &m->underflows[field], &has_growth));
+        if (traits.ceiling != 0)
+            TRY(underflow_follow(m, field, gap_remnant(m, field), &m->underflows[fields + field],
+                                 &has_growth));
     }
     return OK;
 }

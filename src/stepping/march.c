@@ -32,7 +32,7 @@ enum status march_open(struct march *m, struct arena *host, struct arena *device
     size_t bytes = (size_t)grid_state_bytes(&m->grid);
     TRY(ALLOC(host, m->measures, fields));
     TRY(ALLOC(host, m->trial, fields));
-    TRY(ALLOC(host, m->underflows, fields));
+    TRY(ALLOC(host, m->underflows, 2 * (int64_t)fields));
     TRY(ALLOC(host, m->uniforms, 2 * (int64_t)m->grid.slopes->length));
     TRY(ALLOC(host, m->uses, m->grid.slopes->length));
     TRY(arena_alloc(device, 1, bytes, &m->buffers.state));
@@ -44,7 +44,7 @@ enum status march_open(struct march *m, struct arena *host, struct arena *device
     m->kicked_until = m->at.t;
     TRY(march_measure(m, m->buffers.state, NULL, m->measures));
     for (int field = 0; field < fields; field++) {
-        m->underflows[field] = (struct underflow){0};
+        m->underflows[field] = m->underflows[fields + field] = (struct underflow){0};
         m->scales[field].now = measure_magnitude(&m->measures[field]);
         m->scales[field].peak = fmax(m->scales[field].peak, m->scales[field].now);
     }

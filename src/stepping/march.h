@@ -26,9 +26,10 @@ struct field_scale {
 
 /* What the equations say of a field. */
 struct field_traits {
-    bool may_regrow;     /* however rare it becomes, it may multiply again, or feed a field that does */
-    bool is_frequency;   /* the same holds for 1 less it, as for the share of one of two types */
-    bool is_fed;         /* it can change where it is 0 all around */
+    bool may_regrow; /* however rare it becomes, it may multiply again, or feed a field that does */
+    double
+        ceiling; /* if not 0, the same holds for its gap from this level: 1 for a frequency, or a capacity */
+    bool is_fed; /* it can change where it is 0 all around */
     bool is_coupled;     /* its cells read their neighbours */
     bool stays_positive; /* it never falls below 0 */
     bool is_clipped;     /* and the steps must not leave it there either */
@@ -46,7 +47,7 @@ struct pulses {
     double length_max; /* of a step, where they are too many to list; or 0 */
 };
 
-enum march_failure { FAILURE_BLOW_UP, FAILURE_UNDERFLOW, FAILURE_NEGATIVE };
+enum march_failure { FAILURE_BLOW_UP, FAILURE_UNDERFLOW, FAILURE_GAP_LOST, FAILURE_NEGATIVE };
 
 struct march {
     /* Set by the caller. */
@@ -86,10 +87,10 @@ struct march {
     bool was_rejected;   /* the last trial */
     struct underflow {
         bool has_happened;
-        double size;   /* after the last step */
-        double level;  /* the logarithm of the magnitude that the field should have */
-        double offset; /* its rate of change, less the largest growth in any cell */
-    } * underflows;
+        double size;             /* after the last step */
+        double level;            /* the logarithm of the magnitude that the field should have */
+        double offset;           /* its rate of change, less the largest growth in any cell */
+    } * underflows;              /* for each field, of its size and then of its gap from its ceiling */
     struct march_position saved; /* of `host` */
     struct stage stages[STAGES_MAX + 1];
     int64_t chunk;
@@ -156,7 +157,7 @@ MUST_USE enum status radius_estimate(struct march *march);
 MUST_USE enum status error_judge(struct march *march, enum stepper stepper, double length, double *ratio);
 /* After a step has been accepted: notes the fields' sizes, and fails if one that underflowed should be back.
  */
-MUST_USE enum status scales_update(struct march *march, double length);
+MUST_USE enum status scales_update(struct march *march);
 
 /* Clips the state at `time`, and gives it the noise of a step of `length`. `draw` picks the random numbers.
  */

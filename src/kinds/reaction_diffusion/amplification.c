@@ -13,6 +13,7 @@ enum {
     SIZE_LIMIT = 64,
     VOTING_CELLS = 8,
     SAMPLES_MAX = 256,
+    SAMPLED_TIMES = 32,
     SAMPLING_WORK = 200000,
     GRAPH_TERMS_MAX = 500000
 };
@@ -29,11 +30,12 @@ struct jacobian {
         struct offset offset;
     } * entries;
     int32_t entry_count;
-    bool is_constant;       /* in time and in the state */
+    bool varies_in_time, varies_with_state;
     struct program program; /* whose outputs are the entries, and then the slopes */
 
     double *values, *outputs; /* of the program, in the cell that is frozen */
-    double own[SIZE_LIMIT];   /* that cell's fields */
+    double time;
+    double own[SIZE_LIMIT]; /* that cell's fields */
     double complex *symbol;
 };
 
@@ -66,7 +68,7 @@ static enum status jacobian_build(struct jacobian *j, struct arena *arena) {
     }
     TRY(ALLOC(arena, j->entries, room));
     TRY(ALLOC(arena, roots, room + j->size));
-    j->is_constant = true;
+
     for (int row = 0; row < j->size; row++) {
         for (int32_t k = 0; k < gradients[row].count; k++) {
             struct partial partial = gradients[row].partials[k];
@@ -74,7 +76,8 @@ static enum status jacobian_build(struct jacobian *j, struct arena *arena) {
             if (place_of[leaf->which] < 0) continue;
             roots[j->entry_count] = partial.value;
             j->entries[j->entry_count++] = (struct entry){row, place_of[leaf->which], leaf->offset};
-            j->is_constant &= !(g->terms[partial.value].depends & (ON_STATE | ON_TIME));
+            j->varies_in_time |= g->terms[partial.value].depends & ON_TIME;
+            j->varies_with_state |= g->terms[partial.value].depends & ON_STATE;
         }
     }
     for (int row = 0; row < j->size; row++) roots[j->entry_count + row] = m->slopes[j->fields[row]];
@@ -85,7 +88,7 @@ static enum status jacobian_build(struct jacobian *j, struct arena *arena) {
     return ALLOC(arena, j->symbol, (int64_t)j->size * j->size);
 }
 
-/* Takes the cell's fields to hold all around it. `shift` moves them and the time a little. */
+/* Takes the cell's fields to hold all around it. `shift` is the logarithm of a factor on them. */
 static void cell_freeze(struct jacobian *j, int32_t cell, double shift) {
     const struct landscape *land = j->land;
     double *values = j->values;
@@ -95,7 +98,7 @@ static void cell_freeze(struct jacobian *j, int32_t cell, double shift) {
             values[k] = exp(shift) *
                         state_get(j->state, land->is_narrow, (int64_t)now->which * land->model->cells + cell);
         else if (now->op == OP_TIME)
-            values[k] = j->steps.time + 0.01 * shift * j->steps.span;
+            values[k] = j->time;
         else if (now->op < OP_OUTPUT)
             values[k] = now->depends & ON_CELL ? landscape_leaf(land, now, cell) : now->value;
         else
@@ -212,7 +215,7 @@ static struct spurious_growth cell_growth(struct jacobian *j, int32_t cell,
     cell_freeze(j, cell, 0);
     double growth = growth_of(j);
     struct spurious_growth found = {growth, growth};
-    for (int side = -1; side <= 1 && found.certain > 0 && !j->is_constant; side += 2) {
+    for (int side = -1; side <= 1 && found.certain > 0 && j->varies_with_state; side += 2) {
         cell_freeze(j, cell, 0.2 * side);
         found.certain = fmin(found.certain, growth_of(j));
     }
@@ -228,15 +231,32 @@ static struct spurious_growth faster_of(struct spurious_growth a, struct spuriou
 static struct spurious_growth reactions_vote(struct jacobian *j) {
     struct spurious_growth fastest = {0};
     int calm = 0, uncertain = 0;
-    for (int k = 0; k < VOTING_CELLS && (j->is_constant || calm <= VOTING_CELLS / 4); k++) {
+    for (int k = 0; k < VOTING_CELLS && (!j->varies_with_state || calm <= VOTING_CELLS / 4); k++) {
         struct spurious_growth own = cell_growth(j, landscape_sample(j->land, k), local_growth);
         fastest = faster_of(fastest, own);
         calm += own.suspected == 0;
         uncertain += own.certain == 0;
     }
-    if (!j->is_constant && calm > VOTING_CELLS / 4) fastest.suspected = 0;
-    if (!j->is_constant && uncertain > VOTING_CELLS / 4) fastest.certain = 0;
+    if (j->varies_with_state && calm > VOTING_CELLS / 4) fastest.suspected = 0;
+    if (j->varies_with_state && uncertain > VOTING_CELLS / 4) fastest.certain = 0;
     return fastest;
+}
+
+static struct spurious_growth growth_at_one_time(struct jacobian *j, int work) {
+    struct spurious_growth growth = reactions_vote(j);
+    int samples = MIN(SAMPLES_MAX, MAX(VOTING_CELLS, work / j->program.length));
+    double heaviest = 0;
+    for (int k = 0; k < samples && !run_is_over(j->land->run); k++) {
+        int32_t cell = landscape_sample(j->land, k);
+        cell_freeze(j, cell, 0);
+        double weight = wave_weight(j);
+        /* After the first few, only a cell with much faster waves than any so far is worth its eigenvalues.
+         */
+        if (!(weight > (k < VOTING_CELLS / 2 && weight != heaviest ? 0 : 1.5 * heaviest))) continue;
+        heaviest = fmax(heaviest, weight);
+        growth = faster_of(growth, cell_growth(j, cell, wave_growth));
+    }
+    return growth;
 }
 
 enum status spurious_growth_find(const struct landscape *land, const void *state, struct fixed_steps steps,
@@ -244,18 +264,14 @@ enum status spurious_growth_find(const struct landscape *land, const void *state
     SCRATCH(scratch, land->run->host);
     struct jacobian j = {land, state, steps};
     TRY(jacobian_build(&j, &scratch));
-    *growth = reactions_vote(&j);
-    int samples = MIN(SAMPLES_MAX, MAX(VOTING_CELLS, SAMPLING_WORK / j.program.length));
-    double heaviest = 0;
-    for (int k = 0; k < samples; k++) {
-        int32_t cell = landscape_sample(land, k);
-        cell_freeze(&j, cell, 0);
-        double weight = wave_weight(&j);
-        /* After the first few, only a cell with much faster waves than any so far is worth its eigenvalues.
-         */
-        if (!(weight > (k < VOTING_CELLS / 2 && weight != heaviest ? 0 : 1.5 * heaviest))) continue;
-        heaviest = fmax(heaviest, weight);
-        *growth = faster_of(*growth, cell_growth(&j, cell, wave_growth));
+    int times = j.varies_in_time ? SAMPLED_TIMES : 1;
+    *growth = (struct spurious_growth){0};
+    for (int k = 0; k < times; k++) {
+        /* Steps of the golden ratio cover the run evenly, and fall in with no period. */
+        j.time = steps.start + steps.span * fmod((k + 1) * 0.6180339887498949, 1);
+        struct spurious_growth now = growth_at_one_time(&j, SAMPLING_WORK / times);
+        growth->suspected += now.suspected / times;
+        growth->certain += now.certain / times;
         TRY(run_poll(land->run));
     }
     return OK;

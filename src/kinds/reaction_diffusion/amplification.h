@@ -8,12 +8,12 @@
 struct fixed_steps {
     enum stepper stepper;
     double dt;
-    double time, span; /* of the state, and of the whole run */
+    double start, span; /* of the whole run */
 };
 
-/* Rates of that growth, or 0. The coefficients are frozen in a sample of cells, so a nonlinear model may be
- * passing through such a state only for a moment. That is `suspected`, and what holds for the states around
- * it is `certain`.
+/* Mean rates of that growth over the run, or 0. The coefficients are frozen in a sample of cells, so a
+ * nonlinear model may be passing through such a state only for a moment. That is `suspected`, and what holds
+ * for the states around it is `certain`.
  */
 struct spurious_growth {
     double suspected, certain;

@@ -4,11 +4,11 @@
 
 /* ---- A formula's value on a face. */
 
-/* The factor of a term that depends on position alone, such as a mask. */
+/* The factor of a term that depends on position alone, such as a mask. A field counts as 1. */
 static term material_of(struct graph *g, term value, int depth) {
     enum { DEPTH_MAX = 8 };
     const struct instruction now = g->terms[value];
-    if (graph_knows(g, value)) return now.value == 0 ? TERM_ZERO : TERM_ONE;
+    if (graph_knows(g, value)) return CALL(ABS, value);
     if ((now.depends & ~ON_PARAMETER) == ON_PLACE) return value;
     if (!(now.depends & ON_CELL) || now.op < OP_OUTPUT || depth == DEPTH_MAX || g->status) return TERM_ONE;
     if (now.op == OP_WHERE && !(g->terms[now.in[0]].depends & ON_STATE))
@@ -21,8 +21,10 @@ static term material_of(struct graph *g, term value, int depth) {
     }
     if (now.op != OP_ADD && now.op != OP_SUBTRACT) return TERM_ONE;
     /* A sum has the factor that its parts share. */
-    term first = material_of(g, now.in[0], depth + 1);
-    return first == material_of(g, now.in[1], depth + 1) ? first : TERM_ONE;
+    term first = material_of(g, now.in[0], depth + 1), second = material_of(g, now.in[1], depth + 1);
+    return graph_knows(g, first) && graph_knows(g, second) ? APPLY(MAX, first, second)
+           : first == second                               ? first
+                                                           : TERM_ONE;
 }
 
 /* The coefficient between two cells. A material takes the harmonic mean, which is exact for layers and closes
@@ -131,6 +133,39 @@ static struct row moved_field_row(const struct derivative *d, int axis, int by) 
     return row;
 }
 
+/* A derivative as it should be if the equation adds it, and if the equation subtracts it. */
+struct by_sign {
+    term added, subtracted;
+};
+
+/* Godunov's rule: of the values that a flux takes between the two sides of a face, take the one that levels
+ * the jump between them. Which that is depends on the sign with which the equation takes the flux. */
+static struct by_sign godunov_choice(struct graph *g, struct carried f, int by, term least, term most) {
+    term is_higher = LESS(f.entering, f.leaving);
+    struct by_sign upper = {WHERE(is_higher, least, most), WHERE(is_higher, most, least)};
+    return by > 0 ? upper : (struct by_sign){upper.subtracted, upper.added};
+}
+
+/* If a field's speed depends on the field, its waves need not travel with it, and the flux may peak between
+ * the two sides. */
+static term transport_flux(const struct face *face, bool carries_itself) {
+    struct graph *g = &face->d->model->graph;
+    struct carried f = carried_of(face->d, operand_row(face->d, face->axis, face->by), face->axis, face->by);
+    if (!carries_itself) {
+        term speed = face_value(face, 0);
+        return face->by > 0 ? graph_apply(g, OP_UPWIND, speed, f.leaving, f.entering)
+                            : graph_apply(g, OP_UPWIND, speed, f.entering, f.leaving);
+    }
+    const term values[] = {f.leaving, f.entering, MEAN(f.leaving, f.entering)};
+    term least = TERM_ZERO, most = TERM_ZERO;
+    for (int k = 0; k < COUNT_OF(values); k++) {
+        term flux = MUL(values[k], face_value(face, values[k]));
+        least = k ? APPLY(MIN, least, flux) : flux;
+        most = k ? APPLY(MAX, most, flux) : flux;
+    }
+    return godunov_choice(g, f, face->by, least, most).subtracted;
+}
+
 term transport_expand(const struct derivative *d) {
     struct model *m = d->model;
     struct graph *g = &m->graph;
@@ -139,12 +174,10 @@ term transport_expand(const struct derivative *d) {
     for (const struct syntax *velocity = d->operand->next; velocity; velocity = velocity->next, axis++) {
         term v = syntax_expand(m, &d->scope, velocity), fluxes[2];
         if (graph_knows(g, v) && g->terms[v].value == 0) continue;
-        for (int k = 0, by = -1; k < 2; k++, by = 1) {
-            struct carried f = carried_of(d, operand_row(d, axis, by), axis, by);
-            term speed = face_value(&(struct face){d, velocity, axis, by}, 0);
-            fluxes[k] = by > 0 ? graph_apply(g, OP_UPWIND, speed, f.leaving, f.entering)
-                               : graph_apply(g, OP_UPWIND, speed, f.entering, f.leaving);
-        }
+        bool carries_itself = d->moved && g->status == OK && g->terms[d->here].op == OP_FIELD &&
+                              reading_of(m, d->moved, v).has_owner;
+        for (int k = 0, by = -1; k < 2; k++, by = 1)
+            fluxes[k] = transport_flux(&(struct face){d, velocity, axis, by}, carries_itself);
         sum = ADD(sum, MUL(DIV(TERM_ONE, m->spacing_terms[axis]), SUB(fluxes[0], fluxes[1])));
         if (d->moved) m->is_carried[d->moved->field] = true;
     }
@@ -153,15 +186,7 @@ term transport_expand(const struct derivative *d) {
 
 /* ---- Fluxes that hold a gradient. */
 
-/* A derivative as it should be if the equation adds it, and if the equation subtracts it. */
-struct by_sign {
-    term added, subtracted;
-};
-
-/* The gradient of something else makes a field drift, as down a slope or towards a scent. Which way is upwind
- * then depends on the sign with which the equation takes the flux. Godunov's rule settles it for any flux
- * that is monotone in the field: of its values for the two sides, take the one that levels the jump between
- * them. */
+/* The gradient of something else makes a field drift, as down a slope or towards a scent. */
 static struct by_sign face_flux(const struct face *face, bool may_drift) {
     const struct derivative *d = face->d;
     struct graph *g = &d->model->graph;
@@ -175,10 +200,7 @@ static struct by_sign face_flux(const struct face *face, bool may_drift) {
     d->model->is_carried[d->moved->field] = true;
     leaving = MUL(leaving, face->gradient);
     entering = MUL(entering, face->gradient);
-    term least = APPLY(MIN, leaving, entering), most = APPLY(MAX, leaving, entering);
-    term is_higher = LESS(f.entering, f.leaving);
-    struct by_sign upper = {WHERE(is_higher, least, most), WHERE(is_higher, most, least)};
-    return face->by > 0 ? upper : (struct by_sign){upper.subtracted, upper.added};
+    return godunov_choice(g, f, face->by, APPLY(MIN, leaving, entering), APPLY(MAX, leaving, entering));
 }
 
 static bool may_drift(const struct derivative *d, term factor, term differentiated) {

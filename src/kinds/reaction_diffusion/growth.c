@@ -4,6 +4,7 @@
 
 /* The rate of a cycle through two fields is added only for a field that has no more partners than this. */
 enum { PARTNERS_MAX = 8 };
+enum { LEVELS_TRIED = 8 };
 
 static const double UNIFORM[] = {1, 1, 1, 1}, CHECKERBOARD[] = {1, -1, 1, -1};
 
@@ -14,7 +15,7 @@ struct absence {
     const struct field_traits *traits; /* of the others, or NULL */
     int field;
     bool is_in_one_cell; /* and its neighbours hold anything that the field may */
-    double level;        /* the field's value then: 0, or 1 for the absence of its complement */
+    double level;        /* the field's value then: 0, or its ceiling */
 };
 
 static bool is_beside(const struct instruction *leaf) {
@@ -100,13 +101,39 @@ static bool grows_when_rare(const struct absence *absence, bool reaches_far) {
            bounds_in(absence, graph_derivative(&m->graph, m->slopes[field], field, CHECKERBOARD)).high > 0;
 }
 
-/* Whether the field cannot leave 1, and yet a small gap below 1 may widen. */
-static bool is_frequency(struct absence absence) {
+/* Whether the field cannot leave that level, and yet a small gap from it may widen. */
+static bool is_ceiling(struct absence absence, double level) {
     struct model *m = absence.land->model;
     term slope = m->slopes[absence.field];
-    absence.level = 1;
-    return interval_is_zero(bounds_in(&absence, slope)) &&
+    absence.level = level;
+    return isnormal(level) && interval_is_zero(bounds_in(&absence, slope)) &&
            bounds_in(&absence, graph_derivative(&m->graph, slope, absence.field, UNIFORM)).high > 0;
+}
+
+/* The level that a term such as K − u or u/K hints at, or 0. */
+static double level_hinted(const struct graph *g, const struct instruction *now, int field) {
+    if (now->op != OP_ADD && now->op != OP_SUBTRACT && now->op != OP_MULTIPLY) return 0;
+    int known = graph_knows(g, now->in[1]);
+    const struct instruction *other = &g->terms[now->in[!known]];
+    if (!graph_knows(g, now->in[known]) || other->op != OP_FIELD || other->which != field || is_beside(other))
+        return 0;
+    double value = g->terms[now->in[known]].value;
+    return now->op == OP_MULTIPLY ? 1 / value : now->op == OP_ADD ? -value : value;
+}
+
+static double ceiling_find(const struct absence *absence) {
+    struct model *m = absence->land->model;
+    if (is_ceiling(*absence, 1)) return 1;
+    SCOPED(closure_free) struct closure closure = graph_closure(&m->graph, &m->slopes[absence->field], 1);
+    for (int32_t k = 0, tried = 0; k < closure.count && tried < LEVELS_TRIED; k++) {
+        double level = level_hinted(&m->graph, &m->graph.terms[closure.terms[k]], absence->field);
+        /* A reciprocal may be off by a rounding. */
+        const double near[] = {level, nextafter(level, 0), nextafter(level, 2 * level)};
+        for (int j = 0; level != 0 && j < COUNT_OF(near); j++)
+            if (is_ceiling(*absence, near[j])) return near[j];
+        tried += level != 0;
+    }
+    return 0;
 }
 
 /* What can grow back is a field that grows by itself, a cycle of fields that feed each other, and whatever
@@ -169,8 +196,8 @@ enum status traits_find(struct landscape *land, struct interval times, struct fi
         struct absence absence = {land, times, traits, field};
         bool reaches_far = false;
         TRY(feeders_find(&absence, &traits[field], feeds + (ptrdiff_t)field * count, &reaches_far));
-        traits[field].is_frequency = is_frequency(absence);
-        traits[field].may_regrow = traits[field].is_frequency || grows_when_rare(&absence, reaches_far);
+        traits[field].ceiling = ceiling_find(&absence);
+        traits[field].may_regrow = traits[field].ceiling != 0 || grows_when_rare(&absence, reaches_far);
         TRY(run_poll(land->run));
     }
     regrowth_spread(count, feeds, fed_count, traits);

@@ -98,6 +98,7 @@ struct model {
 
     json_t *known; /* the terms that names have expanded to */
     term spacing_terms[AXES], extent_terms[AXES];
+    bool has_moved_owner; /* a derivative in the equation that is being expanded moves its field */
     int32_t placeholders; /* made so far; see stencil.h */
     int64_t work;
     int depth;

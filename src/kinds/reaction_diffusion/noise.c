@@ -48,11 +48,15 @@ term slope_with_noise(struct model *m, int field, enum stepper stepper) {
  * then the nearer of the two counts. */
 term noise_kick(struct model *m, int field, term value) {
     struct graph *g = &m->graph;
-    term bound = amplitude_at(m, field, 1) == 0 ? LESS(NUMBER(0.5), value) : TERM_ZERO;
+    bool is_frequency = amplitude_at(m, field, 1) == 0;
+    term bound = is_frequency ? LESS(NUMBER(0.5), value) : TERM_ZERO;
     term distance = SUB(value, bound), relative = DIV(m->amplitudes[field], distance);
     term variance = CALL(LOG1P, MUL(step_length(g), MUL(relative, relative)));
     term deviation = CALL(SQRT, variance);
     term factor = CALL(EXP, MUL(deviation, SUB(m->normals[field], MUL(NUMBER(0.5), deviation))));
+    term moved = MUL(distance, factor);
+    /* Steps are short enough that a kick hardly ever reaches the other bound. */
+    if (is_frequency) moved = APPLY(MAX, APPLY(MIN, moved, TERM_ONE), NUMBER(-1));
     /* On a bound or past it, the variance is not a number. */
-    return WHERE(LESS(TERM_ZERO, variance), ADD(bound, MUL(distance, factor)), value);
+    return WHERE(LESS(TERM_ZERO, variance), ADD(bound, moved), value);
 }

@@ -225,6 +225,13 @@ static enum status failure_explain(const struct simulation *s) {
                     name, precision_names[s->params->precision], march->failed_at,
                     march->grid.is_narrow ? "Use float64, or give it a small source"
                                           : "Give it a small source, such as seeds that blow in");
+    if (march->failure == FAILURE_GAP_LOST)
+        return fail(err, ERR_DIVERGED,
+                    "field %s came closer to %.9g than %s can follow, and by t = %.9g it should have left "
+                    "again. Make "
+                    "the difference from that level a field of its own",
+                    name, march->traits[march->failed_field].ceiling, precision_names[s->params->precision],
+                    march->failed_at);
     if (march->failure == FAILURE_NEGATIVE) {
         error_set(err, ERR_DIVERGED, "dt",
                   "%g let field %s fall below 0 by t = %.9g: a step of %s may move it half a cell at most; "

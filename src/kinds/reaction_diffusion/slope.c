@@ -42,7 +42,8 @@ static term placeholder_settle(void *context, term leaf) {
     term use =
         graph_substitute(g, use_of(m, settling->slope, now.which), placeholder_settle, &(struct settling){m});
     if (now.value == USE_IS_POSITIVE) return LESS(TERM_ZERO, use);
-    return g->terms[use].depends & ON_STATE ? TERM_ZERO : TERM_ONE;
+    if (now.value == USE_IS_BESIDE_A_FLUX && !m->has_moved_owner) return TERM_ZERO;
+    return g->terms[use].depends & (now.value == USE_IS_UNIFORM ? ON_CELL : ON_STATE) ? TERM_ZERO : TERM_ONE;
 }
 
 /* What the equation multiplies diffusion through the probed wall by. */
@@ -77,6 +78,7 @@ static term inflow_expand(struct model *m, const struct scope *scope, struct giv
 term slope_expand(struct model *m, const struct scope *scope, struct given *equation) {
     struct graph *g = &m->graph;
     int32_t earlier = m->placeholders;
+    m->has_moved_owner = false;
     term slope = given_expand(m, scope, equation, equation->rank, scope->owner->subscripts);
     if (m->placeholders > earlier)
         slope = graph_substitute(g, slope, placeholder_settle, &(struct settling){m, slope});

@@ -34,7 +34,8 @@ enum status stability_check(struct simulation *s, struct decay *decay, bool *nee
     *needs_rk4 = false;
     TRY(decay_check(s, decay));
     if (march->tolerance > 0 || march->span == 0) return OK;
-    struct fixed_steps steps = {march->stepper, fmin(march->dt, march->span), march->at.t, march->span};
+    struct fixed_steps steps = {march->stepper, fmin(march->dt, march->span), s->params->t_start,
+                                march->span};
     struct spurious_growth growth;
     TRY(spurious_growth_find(&s->landscape, march->host, steps, &growth));
     bool is_euler = march->stepper == STEPPER_EULER;
@@ -42,10 +43,10 @@ enum status stability_check(struct simulation *s, struct decay *decay, bool *nee
     if (*needs_rk4 || growth.certain * march->span <= GROWTH_REFUSED) return OK;
     bool is_rk4 = march->stepper == STEPPER_RK4;
     error_set(s->model.err, ERR_DIVERGED, is_rk4 ? "dt" : "stepper",
-              "at t = %.6g, %s with a step of %g doubles a wave or an oscillation in a time of %.3g, and the "
+              "%s with a step of %g doubles a wave or an oscillation in a time of %.3g, and the "
               "equations "
               "have no such growth; %s",
-              march->at.t, stepper_names[march->stepper], march->dt, M_LN2 / growth.certain,
+              stepper_names[march->stepper], march->dt, M_LN2 / growth.certain,
               is_rk4 ? "lower dt, or leave it out" : "use rk4, lower dt, or leave both out");
     return ERR_DIVERGED;
 }

@@ -12,11 +12,15 @@ struct present {
     struct interval times;
 };
 
+/* A field may also be as much again as it has ever been, or 1 if it never was anything. So a rate that will
+ * change counts even while what it multiplies is next to nothing. */
 static struct interval present_leaf(const void *context, const struct instruction *leaf) {
     const struct present *present = context;
     if (leaf->op != OP_FIELD) return landscape_bounds(&present->simulation->landscape, leaf, present->times);
-    const struct field_measure *measure = &present->simulation->march.measures[leaf->which];
-    return (struct interval){measure->min, measure->max};
+    const struct march *march = &present->simulation->march;
+    const struct field_measure *measure = &march->measures[leaf->which];
+    double peak = march->scales[leaf->which].peak, more = peak > 0 ? peak : 1;
+    return (struct interval){measure->min, measure->max + more};
 }
 
 static double scaled(double change, struct interval factor) {

@@ -141,14 +141,27 @@ static term central_difference(const struct derivative *d, int axis) {
         open.after = WHERE(closed_test(d, axis, 1), SUB(twice, line.before), line.after);
     term scale = DIV(NUMBER(0.5), m->spacing_terms[axis]),
          gradient = MUL(scale, SUB(open.after, open.before));
-    if (!(d->closed >> 2 * axis & 3) || !is_product(g, d->here)) return gradient;
-    /* As a term of its own, d_dx(v*u) is the divergence of a flux, which is 0 on a closed wall. */
+    bool is_field = g->status == OK && g->terms[d->here].op == OP_FIELD;
+    if (!(d->closed >> 2 * axis & 3) || !(is_field || is_product(g, d->here))) return gradient;
+    /* As a term of its own, d_dx(v*u) is the divergence of a flux, which is 0 on a closed wall. So is
+     * v*d_dx(u) if v is the same everywhere. */
     term before = WHERE(closed_test(d, axis, -1), CALL(NEGATE, d->here), line.before);
     term after = WHERE(closed_test(d, axis, 1), CALL(NEGATE, d->here), line.after);
-    return choice_by_use(m, USE_IS_LINEAR, MUL(scale, SUB(after, before)), gradient);
+    return choice_by_use(m, is_field ? USE_IS_UNIFORM : USE_IS_LINEAR, MUL(scale, SUB(after, before)),
+                         gradient);
 }
 
 /* ---- Calls. */
+
+static struct derivative moving(struct derivative d, const struct owner *owner) {
+    d.moved = owner;
+    d.scope.walls |= owner->group->walls;
+    for (int side = 0; side < SIDES; side++) {
+        enum condition_kind kind = owner->group->sides[side].kind;
+        d.closed |= (uint8_t)((kind == CONDITION_NO_FLUX || kind == CONDITION_FLUX) << side);
+    }
+    return d;
+}
 
 static struct derivative derivative_of(struct model *m, const struct scope *outer, const struct syntax *call,
                                        struct usage *usage) {
@@ -165,15 +178,11 @@ static struct derivative derivative_of(struct model *m, const struct scope *oute
     term coefficient = has_coefficient ? syntax_expand(m, &d.scope, call->arguments) : TERM_ZERO;
     /* Arrays and positions within the operand have the walls of its fields. */
     d.scope.walls = d.usage.has_field ? d.usage.walls : usage->has_field ? usage->walls : m->walls;
-    if (!outer->owner || outer->is_nested ||
-        !(reading_of(m, outer->owner, d.here).has_owner ||
-          reading_of(m, outer->owner, coefficient).has_owner))
-        return d;
-    d.moved = outer->owner;
-    d.scope.walls |= d.moved->group->walls;
-    for (int side = 0; side < SIDES; side++) {
-        enum condition_kind kind = d.moved->group->sides[side].kind;
-        d.closed |= (uint8_t)((kind == CONDITION_NO_FLUX || kind == CONDITION_FLUX) << side);
+    if (outer->owner && !outer->is_nested &&
+        (reading_of(m, outer->owner, d.here).has_owner ||
+         reading_of(m, outer->owner, coefficient).has_owner)) {
+        m->has_moved_owner = true;
+        return moving(d, outer->owner);
     }
     return d;
 }
@@ -213,6 +222,12 @@ static term call_expand(const struct derivative *d, const struct scope *outer, c
     return d->usage.gradient_axes >> axis & 1 ? nested_expand(d, axis) : central_difference(d, axis);
 }
 
+static bool is_second_order(const struct derivative *d, const struct syntax *call) {
+    if (call->which < FUNCTION_D_DX)
+        return call->which == FUNCTION_LAPLACE || call->which == FUNCTION_DIFFUSE;
+    return call->which >= FUNCTION_D2_DX2 || d->usage.gradient_axes >> (call->which - FUNCTION_D_DX) & 1;
+}
+
 term derivative_expand(struct model *m, const struct scope *outer, const struct syntax *call) {
     struct usage inner = {0};
     struct derivative d = derivative_of(m, outer, call, &inner);
@@ -222,5 +237,13 @@ term derivative_expand(struct model *m, const struct scope *outer, const struct 
         usage.differentiated = d.here;
     }
     usage_merge(m, outer->usage, usage);
-    return call_expand(&d, outer, call);
+    term plain = call_expand(&d, outer, call);
+    if (d.moved || !outer->owner || outer->is_nested || outer->probed_wall || !is_second_order(&d, call))
+        return plain;
+    /* The diffusion of another field is a flux of this one in cross-diffusion, but a force in a wave
+     * equation. Only the first has a flux of the field's own beside it. */
+    struct derivative closed = moving(d, outer->owner);
+    return has_open_wall(m, closed.closed)
+               ? choice_by_use(m, USE_IS_BESIDE_A_FLUX, call_expand(&closed, outer, call), plain)
+               : plain;
 }

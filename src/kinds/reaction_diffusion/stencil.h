@@ -39,6 +39,9 @@ term closed_test(const struct derivative *d, int axis, int by);
 /* Whether any field has that condition there. */
 bool wall_has(const struct model *model, int side, enum condition_kind kind);
 
+/* Whether any field can pass one of the sides whose bits are set. */
+bool has_open_wall(const struct model *model, unsigned sides);
+
 /* For coefficients and velocities on the wall itself. */
 struct scope scope_on_wall(const struct model *model, const struct scope *scope, int side);
 /* For the formulas of a field's condition. They read the fields in the last cell. */
@@ -68,7 +71,9 @@ term transport_expand(const struct derivative *d);
  * This gives a placeholder that slope_expand settles: `if_so` if the test holds, and else `otherwise`. */
 enum use_test {
     USE_IS_POSITIVE = 1, /* the slope rises with the derivative */
-    USE_IS_LINEAR, /* the slope is the derivative times something that no field changes, plus the rest */
+    USE_IS_LINEAR,  /* the slope is the derivative times something that no field changes, plus the rest */
+    USE_IS_UNIFORM, /* and that something is the same in every cell */
+    USE_IS_BESIDE_A_FLUX, /* linear, in an equation in which another derivative moves the field */
 };
 term choice_by_use(struct model *model, enum use_test test, term if_so, term otherwise);
 /* What diffusion gives while the scope has a `probed_wall`. */

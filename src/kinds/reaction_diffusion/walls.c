@@ -11,6 +11,15 @@ bool wall_has(const struct model *m, int side, enum condition_kind kind) {
     return false;
 }
 
+bool has_open_wall(const struct model *m, unsigned sides) {
+    for (int side = 0; side < SIDES; side++)
+        if (sides >> side & 1 &&
+            (wall_has(m, side, CONDITION_VALUE) || wall_has(m, side, CONDITION_DERIVATIVE) ||
+             wall_has(m, side, CONDITION_ROBIN)))
+            return true;
+    return false;
+}
+
 term wall_test(struct model *m, const struct scope *scope, int axis, int by) {
     int inside = by * scope->offset.along[axis];
     return scope->walls >> axis & 1 && inside >= 0
@@ -166,9 +175,7 @@ term neighbour(struct model *m, const struct scope *outer, const struct syntax *
 /* Whether mirroring the operand's fields is the same as mirroring the operand, or is all that can be done. */
 static bool mirrors_by_field(const struct derivative *d, int side) {
     const struct model *m = d->model;
-    bool is_open = wall_has(m, side, CONDITION_VALUE) || wall_has(m, side, CONDITION_DERIVATIVE) ||
-                   wall_has(m, side, CONDITION_ROBIN);
-    return !is_open || m->graph.status || d->scope.is_start || d->usage.has_derivative ||
+    return !has_open_wall(m, 1U << side) || m->graph.status || d->scope.is_start || d->usage.has_derivative ||
            !d->usage.has_field || m->graph.terms[d->here].op == OP_FIELD;
 }
 

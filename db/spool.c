@@ -135,7 +135,10 @@ static enum status file_open(struct spool *spool, struct error *err) {
     return spool->file < 0 ? fail_errno(err, "cannot store the upload") : OK;
 }
 
+/* One piece at a time, so that a crowd of uploads does not take the processors from everybody else. */
 static enum status direct_write(struct spool *spool, const char *bytes, size_t size, struct error *err) {
+    static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+    LOCKED(&one_at_a_time);
     if (!file_write_all(spool->file, bytes, size)) return fail_errno(err, "cannot store the upload");
     return gnutls_hash(spool->hash, bytes, size) ? fail(err, ERR_INTERNAL, "cannot hash the upload") : OK;
 }

@@ -2,7 +2,7 @@
  * beyond that, one thread hashes and another writes a scratch file while the caller receives more.
  *
  * All spools share a fixed amount of memory. One that finds none left writes and hashes on the caller's
- * thread, which is slower but waits for nobody. */
+ * thread, which is slower but waits for no other client. */
 #pragma once
 
 #include "db/files.h"

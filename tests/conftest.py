@@ -5,6 +5,19 @@ import pytest
 from clients import Relay
 from harness import BUILD, SHARED, Daemon
 
+# The modules whose subject runs on the device.
+KERNEL_MODULES = {
+    "accuracy", "cache", "eliashberg", "fluxes", "linear", "mesh_elements", "mesh_parts", "mesh_sweeps",
+    "methods", "reduce", "regrowth", "stability", "stencils", "stepping", "vegetation", "z_chi",
+}  # fmt: skip
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.stem.removeprefix("test_") in KERNEL_MODULES and not item.get_closest_marker("long"):
+            item.add_marker("kernels")
+
 
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="what the daemon under test is given as --device")

@@ -111,8 +111,9 @@ enum status kernel_launch(struct stream *stream, const struct grid *grid, const 
     /* Blocks that wait for the last launch hold a place, which in a crowd another job could use. */
     cudaLaunchAttribute early = {cudaLaunchAttributeProgrammaticStreamSerialization};
     early.val.programmaticStreamSerializationAllowed = 1;
-    cudaLaunchConfig_t config = {blocks,       threads, static_cast<size_t>(shared_bytes),
-                                 stream->cuda, &early,  plan->gpu.architecture >= 90 && !plan->is_crowded};
+    cudaLaunchConfig_t config = {
+        blocks,       threads, static_cast<size_t>(shared_bytes),
+        stream->cuda, &early,  plan->tiling.steps && plan->gpu.architecture >= 90 && !plan->is_crowded};
     CUDA_TRY(stream, cudaLaunchKernelExC(&config, plan->kernel->kernel, arguments));
     return OK;
 }

@@ -55,7 +55,6 @@ extern "C" __global__ __launch_bounds__(THREADS,
     int x = (blockIdx.x - row * across) * blockDim.x + threadIdx.x;
     int y = HAS_Z ? row % down * blockDim.y + threadIdx.y : (row * blockDim.y + threadIdx.y) * CELLS;
     int z = HAS_Z ? row / down * CELLS : 0;
-    last_launch_await();
     if (x >= extent[0] || y >= extent[1]) return;
     auto cell_at = [&](int k) {
         return stage_cell{{launch, {x, y, z}, {0, HAS_Z ? 0 : k, HAS_Z ? k : 0}},

@@ -149,9 +149,15 @@ enum status lap_end(struct stream *stream, double *seconds) {
 void *take(void *source, size_t bytes) {
     struct stream *stream = static_cast<struct stream *>(source);
     void *memory;
-    bool is_taken = has_memory_pools ? cuda_check(stream, cudaMallocAsync(&memory, bytes, stream->cuda))
-                                     : cuda_check(stream, cudaMalloc(&memory, bytes));
-    return is_taken ? memory : nullptr;
+    cudaError_t error =
+        has_memory_pools ? cudaMallocAsync(&memory, bytes, stream->cuda) : cudaMalloc(&memory, bytes);
+    if (error == cudaSuccess) return memory;
+    /* A lack of memory must not fail the stream, since the caller may have a way to do with less. */
+    if (error == cudaErrorMemoryAllocation)
+        cudaGetLastError();
+    else
+        cuda_check(stream, error);
+    return nullptr;
 }
 
 void give(void *source, void *memory) {

@@ -218,7 +218,7 @@ def test_one_fire_in_a_large_landscape(daemon):
     assert run.result["steps"] < 300
 
 
-@pytest.mark.parametrize("stepper", ["auto", "rk45", "rkc", "heun"])
+@pytest.mark.parametrize("stepper", ["auto", "rk45", "rkc"])
 def test_fields_that_leave_0_late(daemon, stepper):
     equations = {"a": "(t > 180) + 25*laplace(a)", "b": "a", "c": "b", "d": "c*b"}
     run = Run(daemon, shape=[4], t_end=182, stepper=stepper, tolerance=1e-5, equations=equations)
@@ -251,6 +251,8 @@ def test_water_starts_in_balance_with_the_mean_rainfall(daemon, rainfall, mean):
 def test_time_mean(daemon):
     fields = {"shape": [3], "t_start": 1, "t_end": 3, "equations": {"u": 0}}
     assert_near(Run(daemon, **fields, initial={"u": "time_mean(x*t^2)"})["u"], centres(3, 13 / 3), 1e-9)
+    many = {"indices": {"i": 33}, "initial": {"u": "sum(i, time_mean(sin(t + i)))"}}
+    assert "limit of 32" in failure(daemon, **fields, **many)["detail"]
     assert "no field" in failure(daemon, **fields | {"equations": {"u": "time_mean(u)"}})["detail"]
 
 

@@ -248,11 +248,11 @@ def test_a_step_past_the_limit_fails_with_the_limit(daemon, equation, fields, li
     assert abs(Run(daemon, **fields, dt=stated)["u"]).max() < 2
 
 
-def test_a_limit_that_tightens_is_noticed(daemon):
-    error = failure(
-        daemon, shape=[16], dt=0.1, t_end=8, equations={"u": "t*laplace(u)"}, initial={"u": "random()"}
-    )
-    assert "limit of 0.0625" in error["detail"]
+@pytest.mark.parametrize(("clock", "cause"), [("age", "limit of 0.0625"), ("t", "no such growth")])
+def test_a_limit_that_tightens_is_noticed(daemon, clock, cause):
+    equations = {"u": f"{clock}*laplace(u)", "age": 1}
+    error = failure(daemon, shape=[16], dt=0.1, t_end=8, equations=equations, initial={"u": "random()"})
+    assert cause in error["detail"]
 
 
 @pytest.mark.parametrize(

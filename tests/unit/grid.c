@@ -119,6 +119,8 @@ static void trial_plan(struct trial *trial, const struct model_case *model, cons
     for (char *quote = text; (quote = strchr(quote, '\''));) *quote = '"';
     trial->json = json_loads(text, 0, NULL);
     double dt = json_number_value(json_object_get(trial->json, "dt")), bytes = 0;
+    if (dt > 0 && !json_object_get(trial->json, "stepper"))
+        json_object_set_new(trial->json, "stepper", json_string("euler"));
     json_object_update_new(
         trial->json, json_pack("{ss sf}", "kind", "reaction_diffusion", "t_end", dt > 0 ? 23.5 * dt : 0.01));
     enum status status = request_read(trial->json, &trial->request, &trial->err);
@@ -161,10 +163,10 @@ static void kernels_compile(void **state) {
 #endif
 }
 
+/* On the CPU this shows only that each model runs within its plan, and twice with the same values. */
 static void every_kernel_agrees(void **state) {
     (void)state;
     const struct backend *backend = backend_under_test();
-    if (backend == &cpu_backend) skip();
     for (const struct model_case *model = cases; model < cases + COUNT_OF(cases); model++) {
         SCOPED(trial_close) struct trial interpreted, plain;
         trial_run(&interpreted, model, &cpu_backend, (struct tiling){0});
@@ -175,7 +177,8 @@ static void every_kernel_agrees(void **state) {
             assert_true(fabs(state_get(plain.simulation.march.host, grid->is_narrow, i) -
                              state_get(interpreted.simulation.march.host, grid->is_narrow, i)) <=
                         (grid->is_narrow ? 1e-5 : 1e-12));
-        for (int k = 0; k < COUNT_OF(model->tilings) && model->tilings[k].steps; k++) {
+        for (int k = 0; backend != &cpu_backend && k < COUNT_OF(model->tilings) && model->tilings[k].steps;
+             k++) {
             SCOPED(trial_close) struct trial tiled;
             trial_run(&tiled, model, backend, model->tilings[k]);
             assert_true(memcmp(tiled.simulation.march.host, plain.simulation.march.host,

@@ -7,6 +7,7 @@
 #include "src/base/mix.h"
 
 enum { WORK_MAX = 5000000, DEPTH_MAX = 3000, MAPS_MAX = 4096, UNDER_WAY = -1 };
+enum { TIME_MEANS_MAX = 32 }; /* each is a run, with a kernel of its own */
 
 const struct function model_functions[] = {{"laplace", 1, 1},
                                            {"diffuse", 2, 2},
@@ -120,8 +121,12 @@ static term time_mean_expand(struct model *m, const struct scope *scope, const s
     centred.face = 0;
     centred.is_on_face = false;
     term averaged = syntax_expand(m, &centred, call->arguments);
-    int which = 0;
-    while (which < m->map_count && m->maps[which].averaged != averaged) which++;
+    int which = 0, earlier = 0;
+    for (; which < m->map_count && m->maps[which].averaged != averaged; which++)
+        earlier += !m->maps[which].given;
+    if (earlier == TIME_MEANS_MAX)
+        return expand_refuse(m, scope, call, "the model has more than the limit of %d different time_means",
+                             TIME_MEANS_MAX);
     if (which == m->map_count && maps_have_room(m, scope->formula->path, 1))
         m->maps[m->map_count++] = (struct map){.averaged = averaged};
     return leaf_expand(m, scope, OP_MAP, which, NULL, NULL);

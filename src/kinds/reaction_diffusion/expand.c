@@ -7,7 +7,8 @@
 #include "src/base/mix.h"
 
 enum { WORK_MAX = 5000000, DEPTH_MAX = 3000, MAPS_MAX = 4096, UNDER_WAY = -1 };
-enum { TIME_MEANS_MAX = 32 }; /* each is a run, with a kernel of its own */
+enum { DERIVATIVE_DEPTH = 20 }; /* a derivative takes the stack of this many plain terms */
+enum { TIME_MEANS_MAX = 32 };   /* each is a run, with a kernel of its own */
 
 const struct function model_functions[] = {{"laplace", 1, 1},
                                            {"diffuse", 2, 2},
@@ -172,41 +173,46 @@ struct expansion {
 };
 
 /* A key has up to three parts, and an expansion is known by as few of them as it depends on. */
-enum key_part { KEY_ELEMENT, KEY_PLACE, KEY_OWNER, KEY_PARTS };
+enum key_part { KEY_ELEMENT, KEY_PLACE, KEY_OWNER };
 struct expansion_key {
     char text[200];
-    int lengths[KEY_PARTS];
 };
 
-static struct expansion_key key_of(const struct scope *scope, const struct given *given, int rank,
-                                   const int *subscripts) {
+struct element {
+    const struct given *given;
+    int rank;
+    const int *subscripts;
+};
+
+static struct expansion_key key_of(const struct scope *scope, struct element element, enum key_part last) {
     struct expansion_key key;
-    int used = snprintf(key.text, sizeof key.text, "%p", (const void *)given);
-    for (int k = 0; k < rank; k++)
-        used += snprintf(key.text + used, sizeof key.text - (size_t)used, " %d", subscripts[k]);
-    key.lengths[KEY_ELEMENT] = used;
+    int used = snprintf(key.text, sizeof key.text, "%p", (const void *)element.given);
+    for (int k = 0; k < element.rank; k++)
+        used += snprintf(key.text + used, sizeof key.text - (size_t)used, " %d", element.subscripts[k]);
+    if (last == KEY_ELEMENT) return key;
     const int8_t *by = scope->offset.along;
     int flags = scope->is_start | scope->is_on_face << 1 | scope->is_nested << 2 | scope->is_material << 3 |
                 scope->extrapolates << 4;
     used += snprintf(key.text + used, sizeof key.text - (size_t)used, ":%d %d %d %d %d %d %d %d %d", by[0],
                      by[1], by[2], by[0] || by[1] || by[2] ? scope->walls : 0, scope->face, scope->across,
                      scope->probed_wall, scope->carried, flags);
-    key.lengths[KEY_PLACE] = used;
-    if (scope->owner && !scope->is_nested)
-        used += snprintf(key.text + used, sizeof key.text - (size_t)used, ":%d", scope->owner->field);
-    key.lengths[KEY_OWNER] = used;
+    if (last == KEY_OWNER && scope->owner && !scope->is_nested)
+        snprintf(key.text + used, sizeof key.text - (size_t)used, ":%d", scope->owner->field);
     return key;
 }
 
-static struct expansion *expansion_find(const struct model *m, struct expansion_key key, enum key_part part) {
-    key.text[key.lengths[part]] = 0;
+/* These two are kept out of line, since keys would otherwise sit in every frame of a deep recursion. */
+__attribute__((noinline)) static struct expansion *
+expansion_find(const struct model *m, const struct scope *scope, struct element element, enum key_part part) {
+    struct expansion_key key = key_of(scope, element, part);
     // NOLINTNEXTLINE(performance-no-int-to-ptr): jansson is the hash table
     return (struct expansion *)(intptr_t)json_integer_value(json_object_get(m->known, key.text));
 }
 
-static void expansion_note(struct model *m, struct expansion_key key, enum key_part part,
-                           const struct expansion *expansion) {
-    key.text[key.lengths[part]] = 0;
+__attribute__((noinline)) static void expansion_note(struct model *m, const struct scope *scope,
+                                                     struct element element, enum key_part part,
+                                                     const struct expansion *expansion) {
+    struct expansion_key key = key_of(scope, element, part);
     if (json_object_set_new(m->known, key.text, json_integer((intptr_t)expansion)) && m->graph.status == OK)
         m->graph.status = fail_memory(m->err);
 }
@@ -215,12 +221,12 @@ static void expansion_note(struct model *m, struct expansion_key key, enum key_p
 static term remembered(struct model *m, const struct scope *outer, struct given *given, int rank,
                        const int *subscripts, const int *lengths) {
     if (!given->formula.path || m->graph.status) return TERM_ZERO;
-    struct expansion_key key = key_of(outer, given, rank, subscripts);
-    struct expansion *known = expansion_find(m, key, KEY_ELEMENT);
-    if (!known) known = expansion_find(m, key, KEY_PLACE);
+    const struct element element = {given, rank, subscripts};
+    struct expansion *known = expansion_find(m, outer, element, KEY_ELEMENT);
+    if (!known) known = expansion_find(m, outer, element, KEY_PLACE);
     /* A derivative heeds the walls of the field in whose equation it stands. */
     if (known && known->value != UNDER_WAY && known->usage.has_derivative)
-        known = expansion_find(m, key, KEY_OWNER);
+        known = expansion_find(m, outer, element, KEY_OWNER);
     if (known && known->value == UNDER_WAY) {
         m->graph.status = fail_field(m->err, given->formula.path, "is defined in terms of itself");
         return TERM_ZERO;
@@ -233,12 +239,13 @@ static term remembered(struct model *m, const struct scope *outer, struct given 
         scope.usage = &usage;
         scope.formula = &given->formula;
         scope_bind(&scope, given, subscripts);
-        expansion_note(m, key, KEY_PLACE, known);
+        expansion_note(m, outer, element, KEY_PLACE, known);
         known->value = given->spec ? array_expand(m, &scope, given, rank, subscripts, lengths)
                                    : syntax_expand(m, &scope, given->formula.tree);
         known->usage = usage;
-        if (usage.has_derivative) expansion_note(m, key, KEY_OWNER, known);
-        if (given->spec && graph_knows(&m->graph, known->value)) expansion_note(m, key, KEY_ELEMENT, known);
+        if (usage.has_derivative) expansion_note(m, outer, element, KEY_OWNER, known);
+        if (given->spec && graph_knows(&m->graph, known->value))
+            expansion_note(m, outer, element, KEY_ELEMENT, known);
     }
     usage_merge(m, outer->usage, known->usage);
     return known->value;
@@ -388,7 +395,12 @@ static term operation_expand(struct model *m, const struct scope *scope, const s
 }
 
 static term function_expand(struct model *m, const struct scope *scope, const struct syntax *call) {
-    if (call->which < FUNCTION_SUM) return derivative_expand(m, scope, call);
+    if (call->which < FUNCTION_SUM) {
+        m->depth += DERIVATIVE_DEPTH;
+        term value = derivative_expand(m, scope, call);
+        m->depth -= DERIVATIVE_DEPTH;
+        return value;
+    }
     if (call->which == FUNCTION_TIME_MEAN) return time_mean_expand(m, scope, call);
     if (call->which >= FUNCTION_RANDOM) return random_expand(m, scope, call);
     return reduction_expand(m, scope, call, call->which == FUNCTION_PRODUCT ? OP_MULTIPLY : OP_ADD);
@@ -414,7 +426,7 @@ term syntax_expand(struct model *m, const struct scope *scope, const struct synt
             m, scope, tree,
             "unrolling the model takes more than the limit of %d steps; move what repeats to `define`",
             WORK_MAX);
-    if (m->depth == DEPTH_MAX)
+    if (m->depth >= DEPTH_MAX)
         return expand_refuse(m, scope, tree, "terms and definitions are nested more than %d deep", DEPTH_MAX);
     m->depth++;
     term value = tree->kind == SYNTAX_NUMBER      ? graph_literal(&m->graph, tree->value)

@@ -1,9 +1,11 @@
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from clients import Relay
-from harness import BUILD, SHARED, Daemon
+from harness import BUILD, SHARED, Daemon, new_session
 
 # The modules whose subject runs on the device.
 KERNEL_MODULES = {
@@ -23,14 +25,41 @@ def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="what the daemon under test is given as --device")
 
 
+COMMON_DAEMON = pytest.StashKey[Daemon]()
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node):
+    """Processes take turns on a GPU, which makes short kernels slow. So `-m kernels` has one daemon."""
+    config = node.config
+    if config.getoption("markexpr") != "kernels":
+        return
+    if COMMON_DAEMON not in config.stash:
+        home = tempfile.TemporaryDirectory()
+        config.add_cleanup(home.cleanup)
+        config.stash[COMMON_DAEMON] = Daemon(Path(home.name), config.getoption("--device"))
+        config.add_cleanup(config.stash[COMMON_DAEMON].stop)
+    node.workerinput["url"] = config.stash[COMMON_DAEMON].url
+
+
+class Attached(Daemon):
+    """A daemon that another process runs."""
+
+    def __init__(self, url, device):
+        self.url, self.device, self.session = url, device, new_session()
+
+
 @pytest.fixture(scope="session")
 def device(request):
     return request.config.getoption("--device")
 
 
 @pytest.fixture(scope="session")
-def daemon(tmp_path_factory, device):
+def daemon(request, tmp_path_factory, device):
     """One daemon for all the tests that do not disturb it."""
+    if url := getattr(request.config, "workerinput", {}).get("url"):
+        yield Attached(url, device)
+        return
     running = Daemon(tmp_path_factory.mktemp("daemon"), device)
     yield running
     running.stop()

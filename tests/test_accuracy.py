@@ -255,8 +255,9 @@ def test_a_large_singular_system_needs_no_factors(daemon):
     assert (job["result"]["preconditioner"], job["result"]["singular"]) == ("amg", True)
 
 
-def test_ilu_of_a_dense_matrix_heeds_its_timeout(daemon):
+def test_ilu_of_a_dense_matrix_heeds_its_timeout(start):
     """The factorisation takes 2e10 steps. The bound is wide, and only tells a poll from none."""
+    daemon = start()
     a = np.random.default_rng(8).integers(1, 100, (4000, 4000), dtype=np.int8)
     matrix, workers = daemon.upload(npy(a)), daemon.workers()
     daemon.run(matrix=matrix, preconditioner="none", max_iterations=1)

@@ -47,6 +47,7 @@ def test_a_job_that_does_not_stop_costs_only_its_worker(start):
     daemon = start("--hang-s", "1.5", faulty=True)
     hung = daemon.submit(**SMALL, name="hang")
     eventually(lambda: daemon.job(hung)["status"] == "running")
+    time.sleep(0.5)  # until it hangs, it would still see the cancel
     assert daemon.cancel(hung)["status"] == "cancelled"
     eventually(lambda: "started a new worker" in daemon.log)
     assert daemon.run(**SMALL)["status"] == "succeeded"

@@ -12,7 +12,6 @@ def orders(error_at, sizes=(20, 40, 80)):
     return np.log2(errors[:-1] / errors[1:])
 
 
-@pytest.mark.sanitized
 @pytest.mark.parametrize(
     "fields", [{}, {"dt": 0.05}, {"dt": 0.004, "stepper": "heun"}, {"precision": "float32"}]
 )

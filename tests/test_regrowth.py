@@ -97,7 +97,6 @@ def test_a_drought_that_kills_the_plants(daemon, shape):
     assert run["biomass"] == pytest.approx(3.04e-13, rel=0.03, abs=0)
 
 
-@pytest.mark.sanitized
 @pytest.mark.parametrize("coupling", ["", " + diffuse(x > 2, u)", " + 1e-30*laplace(u)"])
 @pytest.mark.parametrize("precision", ["float64", "float32"])
 def test_a_rare_cell_beside_a_full_one(daemon, coupling, precision):
@@ -256,7 +255,6 @@ def test_time_mean(daemon):
     assert "no field" in failure(daemon, **fields | {"equations": {"u": "time_mean(u)"}})["detail"]
 
 
-@pytest.mark.sanitized
 @pytest.mark.parametrize(
     "fields", [{}, {"dt": 0.02}, {"dt": 0.05, "stepper": "heun", "precision": "float32"}]
 )
@@ -297,3 +295,15 @@ def test_genetic_drift_fixes_one_type_however_long_the_run(daemon):
 def test_a_small_population_dies_out_with_the_right_probability(daemon):
     fields = {"shape": [5000], "t_end": 30, "equations": {"u": "u*(1 - u/1000)"}, "initial": {"u": 0.5}}
     assert_near((Run(daemon, **fields, noise={"u": "sqrt(u)"})["u"] < 1).mean(), np.exp(-1), 0.025)
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("fields", [{"precision": "float32"}, {"dt": 0.02, "stepper": "heun"}], ids=str)
+def test_growth_transport_and_noise_together(daemon, fields):
+    """A short run of every program beside the slopes. The noise is too faint to move the mean."""
+    run = Run(
+        daemon, shape=[7, 33], t_end=0.5, boundary="no_flux", initial={"u": "time_mean(4*t)*(x < 11)"},
+        equations={"u": "2*t*u + transport(u, 1, y - 3)"}, noise={"u": "1e-5*sqrt(u)"}, **fields,
+    )  # fmt: skip
+    assert run["u"].min() >= 0
+    assert_near(run["u"].mean(), np.exp(0.25) / 3, 1e-4)

@@ -105,7 +105,6 @@ def test_a_limit_cycle_may_be_stepped_by_euler(daemon):
 STEADY = {"shape": [4], "t_end": 1000, "steady_tolerance": 1e-6}
 
 
-@pytest.mark.sanitized
 @pytest.mark.parametrize("fields", [{}, {"dt": 0.1}], ids=str)
 @pytest.mark.parametrize(
     ("equations", "initial"),

@@ -48,7 +48,8 @@ static inline int list_vectors(enum phase_list list) {
 }
 
 struct device_facts {
-    int streams, sharers; /* given to `open`: how many this process will use, and the workers on the device */
+    int streams,
+        sharers; /* given to `open`: how many should run side by side, and the workers on the device */
     char model[256];
     int64_t memory_bytes; /* what jobs may use */
     int siblings;         /* devices of this back end, this one included */

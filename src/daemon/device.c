@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "src/base/clock.h"
@@ -81,10 +82,10 @@ static void ailment_heed(struct device *device) {
 static json_t *settings_view(const struct device *device) {
     const struct settings *settings = device->scheduler->settings;
     return json_pack(
-        "{ss ss si si si sI sI sI sI sI sf sf sf sf}", "device", device->name, "backend",
-        device->is_cpu ? "cpu" : "cuda", "index", device->index, "sharers", device->sharers, "account",
-        device->account, "slots", (json_int_t)settings->slots + SPARE_SLOTS, "device_memory",
-        (json_int_t)settings->device_memory_mib << 20, "host_memory",
+        "{sb ss ss si si si sI sI sI sI sI sf sf sf sf}", "is_crowded", device->is_crowded, "device",
+        device->name, "backend", device->is_cpu ? "cpu" : "cuda", "index", device->index, "sharers",
+        device->sharers, "account", device->account, "slots", (json_int_t)settings->slots + SPARE_SLOTS,
+        "device_memory", (json_int_t)settings->device_memory_mib << 20, "host_memory",
         (json_int_t)settings->host_memory_mib << 20, "unpacked_max", (json_int_t)settings->unpacked_mib << 20,
         "storage_quota", (json_int_t)settings->quotas.stored_bytes, "checkpoint_s", settings->checkpoint_s,
         "idle_s", settings->idle_s, "hang_s", settings->hang_s, "heartbeat_s",
@@ -107,6 +108,8 @@ enum status device_greet(struct device *device, struct error *err) {
     TRY(status);
     device->siblings = (int)json_member_integer(answer.body, "siblings");
     const char *refusal = json_member_text(json_object_get(answer.body, "error"), "detail");
+    const char *code = json_member_text(json_object_get(answer.body, "error"), "code");
+    device->is_crowded |= code && strcmp(code, status_code(ERR_MEMORY)) == 0;
     if (refusal) return fail(err, ERR_DEVICE, "%s", refusal);
     /* On a node, the agent is the first to see that a worker hangs, and gets time to say so. */
     if (!link_limit_silence(&device->link, scheduler->settings->hang_s * (device->allocation ? 2 : 1)))

@@ -72,6 +72,8 @@ struct device {
     struct allocation *allocation; /* NULL on this machine */
     bool is_cpu;
     int index, sharers; /* the latter are workers on the same hardware, this one included */
+    bool is_crowded;    /* a worker was told "out of memory" at its start, so later ones ask for few hardware
+                           queues */
     char name[DEVICE_NAME_MAX], model[256];
     int account; /* in its machine's ledger */
     struct memory_state memory, *memories[MEMORIES];

@@ -30,9 +30,11 @@ int local_worker_reap(struct device *device) {
 }
 
 static enum status worker_start(struct device *device, struct error *err) {
+    bool was_crowded = device->is_crowded;
     enum status status = process_start(device, err);
     if (status == OK) status = device_greet(device, err);
     if (status != OK) local_worker_reap(device);
+    if (status != OK && device->is_crowded && !was_crowded) return worker_start(device, err);
     return status == OK ? OK : fail(err, ERR_DEVICE, "cannot use %s: %s", device->name, err->detail);
 }
 

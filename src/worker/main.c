@@ -158,7 +158,8 @@ static enum status worker_open(struct worker *worker, const json_t *hello, struc
     snprintf(worker->device, sizeof worker->device, "%s", json_member_text(hello, "device"));
     int slots = (int)MIN(json_member_integer(hello, "slots"), SLOTS_MAX + SPARE_SLOTS);
     int sharers = (int)MAX(1, json_member_integer(hello, "sharers"));
-    *facts = (struct device_facts){.streams = slots + 1, .sharers = sharers};
+    bool is_crowded = json_is_true(json_object_get(hello, "is_crowded"));
+    *facts = (struct device_facts){.streams = is_crowded ? 1 : slots + 1, .sharers = sharers};
     TRY(worker->backend->open((int)json_member_integer(hello, "index"), facts, err));
     snprintf(worker->model, sizeof worker->model, "%s", facts->model);
     TRY(budgets_open(worker, hello, facts->memory_bytes / sharers, err));

@@ -22,6 +22,10 @@ build() {
   make -C "$directory" --silent --no-print-directory -j"$(nproc)"
 }
 
+build_sanitized() {
+  build build-sanitized --without-cuda CFLAGS="-O2 -g -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
+}
+
 python_tools_install() {
   [[ -x .venv/bin/pip ]] || python3 -m venv .venv
   .venv/bin/pip install --quiet --no-compile --requirement tests/requirements.txt

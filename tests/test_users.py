@@ -355,7 +355,9 @@ def test_long_jobs_that_fill_the_slots_give_way_and_lose_nothing(start):
     older, younger = (until_iterating(alice, alice.submit(**ENDLESS)) for _ in range(2))
     began = alice.job(older)["started_at"]
     own = until_iterating(bob, bob.submit(**ENDLESS))
-    assert alice.job(younger)["status"] == "queued"
+    eventually(
+        lambda: alice.job(younger)["status"] == "queued"
+    )  # Bob starts in a spare slot, and does not wait
     saved = alice.job(younger)["outputs"]["residual_history"]["shape"][0]
     assert saved > 1
     time.sleep(1.5)  # an even share stays as it is

@@ -1,12 +1,12 @@
 #include "src/kinds/reaction_diffusion/expand.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "src/base/mix.h"
+#include "src/kinds/reaction_diffusion/memo.h"
 
-enum { WORK_MAX = 5000000, DEPTH_MAX = 3000, MAPS_MAX = 4096, UNDER_WAY = -1 };
+enum { WORK_MAX = 5000000, DEPTH_MAX = 3000, MAPS_MAX = 4096 };
 enum { DERIVATIVE_DEPTH = 20 }; /* a derivative takes the stack of this many plain terms */
 enum { TIME_MEANS_MAX = 32 };   /* each is a run, with a kernel of its own */
 
@@ -165,57 +165,6 @@ static term array_expand(struct model *m, const struct scope *scope, struct give
 }
 
 /* ---- Names. */
-
-/* What a name has expanded to. m->known holds its address. */
-struct expansion {
-    term value; /* or UNDER_WAY */
-    struct usage usage;
-};
-
-/* A key has up to three parts, and an expansion is known by as few of them as it depends on. */
-enum key_part { KEY_ELEMENT, KEY_PLACE, KEY_OWNER };
-struct expansion_key {
-    char text[200];
-};
-
-struct element {
-    const struct given *given;
-    int rank;
-    const int *subscripts;
-};
-
-static struct expansion_key key_of(const struct scope *scope, struct element element, enum key_part last) {
-    struct expansion_key key;
-    int used = snprintf(key.text, sizeof key.text, "%p", (const void *)element.given);
-    for (int k = 0; k < element.rank; k++)
-        used += snprintf(key.text + used, sizeof key.text - (size_t)used, " %d", element.subscripts[k]);
-    if (last == KEY_ELEMENT) return key;
-    const int8_t *by = scope->offset.along;
-    int flags = scope->is_start | scope->is_on_face << 1 | scope->is_nested << 2 | scope->is_material << 3 |
-                scope->extrapolates << 4;
-    used += snprintf(key.text + used, sizeof key.text - (size_t)used, ":%d %d %d %d %d %d %d %d %d", by[0],
-                     by[1], by[2], by[0] || by[1] || by[2] ? scope->walls : 0, scope->face, scope->across,
-                     scope->probed_wall, scope->carried, flags);
-    if (last == KEY_OWNER && scope->owner && !scope->is_nested)
-        snprintf(key.text + used, sizeof key.text - (size_t)used, ":%d", scope->owner->field);
-    return key;
-}
-
-/* These two are kept out of line, since keys would otherwise sit in every frame of a deep recursion. */
-__attribute__((noinline)) static struct expansion *
-expansion_find(const struct model *m, const struct scope *scope, struct element element, enum key_part part) {
-    struct expansion_key key = key_of(scope, element, part);
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): jansson is the hash table
-    return (struct expansion *)(intptr_t)json_integer_value(json_object_get(m->known, key.text));
-}
-
-__attribute__((noinline)) static void expansion_note(struct model *m, const struct scope *scope,
-                                                     struct element element, enum key_part part,
-                                                     const struct expansion *expansion) {
-    struct expansion_key key = key_of(scope, element, part);
-    if (json_object_set_new(m->known, key.text, json_integer((intptr_t)expansion)) && m->graph.status == OK)
-        m->graph.status = fail_memory(m->err);
-}
 
 /* Expands each element once for each place, which also shows a formula that needs itself. */
 static term remembered(struct model *m, const struct scope *outer, struct given *given, int rank,

@@ -4,6 +4,7 @@ libcommon_a_SOURCES += \
   src/kinds/reaction_diffusion/model.c src/kinds/reaction_diffusion/model.h \
   src/kinds/reaction_diffusion/reaction_diffusion.h src/kinds/reaction_diffusion/stencil.c \
   src/kinds/reaction_diffusion/stencil.h src/kinds/reaction_diffusion/faces.c \
+  src/kinds/reaction_diffusion/memo.c src/kinds/reaction_diffusion/memo.h \
   src/kinds/reaction_diffusion/walls.c src/kinds/reaction_diffusion/slope.c \
   src/kinds/reaction_diffusion/timetable.c src/kinds/reaction_diffusion/timetable.h
 
